@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Connects the daemon's parts to the event loop, and handles its start, reloads and shutdown. */
 #include "daemon/daemon.h"
 
 #include <signal.h>
@@ -16,11 +17,11 @@
 #include "privilege/privilege.h"
 
 #define PRUNING_PERIOD_NS (3600 * SECOND)
-#define FIRST_RETRY_NS SECOND
-#define LAST_RETRY_NS (60 * SECOND)
-#define PAUSED_REVIEW_NS SECOND
-#define GPU_LINGER_NS (60 * SECOND)     /* the error that ended a job may still come */
-#define LEAVING_TIMEOUT_NS (8 * SECOND) /* Docker kills after 10 */
+#define MIN_RETRY_NS SECOND
+#define MAX_RETRY_NS (60 * SECOND)
+#define PAUSED_POLL_NS SECOND
+#define GPU_LINGER_NS (60 * SECOND)      /* the GPU error that ended a job may come late */
+#define SHUTDOWN_TIMEOUT_NS (8 * SECOND) /* Docker sends SIGKILL after 10 s */
 
 static const int signal_numbers[] = {SIGHUP, SIGTERM, SIGINT};
 
@@ -30,7 +31,7 @@ struct daemon {
     struct daemon_settings settings;
     struct event_base *base;
     struct event *signals[ARRAY_LENGTH(signal_numbers)];
-    struct event *retry_timer; /* runs while the watch does not */
+    struct event *retry_timer; /* pending while the monitor is stopped */
     struct event *pruning_timer;
     struct children *children;
     struct metrics *metrics;
@@ -39,14 +40,15 @@ struct daemon {
     struct budget budget;
     struct training_processes processes;
     struct gpu_monitor gpu_monitor;
-    uint64_t had_jobs_ns;
+    uint64_t last_job_seen_ns;
     struct detailed_capture *detailed_capture;
     struct snapshots snapshots;
     struct control *control;
     struct servers servers;
+    /* The monitor has started once. A failure before that ends the daemon. */
     bool is_ready;
-    bool is_leaving;
-    uint64_t began_ns; /* the watch, the last time */
+    bool is_stopping;
+    uint64_t monitor_started_ns; /* when the monitor last started; 0 after it has failed */
     uint64_t retry_ns;
     struct error *failure;
 };
@@ -56,7 +58,8 @@ static void prune(evutil_socket_t fd, short what, void *context)
     struct daemon *daemon = context;
     const struct storage_settings *storage = &daemon->settings.storage;
 
-    if (detailed_capture_is_idle(daemon->detailed_capture)) /* else it is done when that ends */
+    /* A detailed capture may be writing a run. on_capture_idle prunes when it has ended. */
+    if (detailed_capture_is_idle(daemon->detailed_capture))
         metrics_daemon_stats(daemon->metrics)->runs_bytes = saved_runs_prune(storage);
     timer_set(daemon->pruning_timer, min_u64(PRUNING_PERIOD_NS, storage->runs_ns / 2));
 }
@@ -66,11 +69,14 @@ static void on_capture_idle(void *context)
     struct daemon *daemon = context;
 
     prune(-1, 0, daemon);
-    if (daemon->is_leaving)
+    if (daemon->is_stopping)
         event_base_loopbreak(daemon->base);
 }
 
-/* The watch has stopped, so the jobs are lost sight of, and nothing need wait for the history. */
+/*
+ * Call when the monitor has stopped. Forgets the jobs, releases whatever waits for the history to
+ * grow, and schedules a restart.
+ */
 static void continue_without_monitor(struct daemon *daemon, uint64_t retry_ns)
 {
     step_feed_clear(&daemon->processes.feed);
@@ -80,12 +86,12 @@ static void continue_without_monitor(struct daemon *daemon, uint64_t retry_ns)
     timer_set(daemon->retry_timer, retry_ns);
 }
 
-static void review_budget(struct daemon *daemon)
+static void update_budget(struct daemon *daemon)
 {
-    static const char *const measures[] = {
-        [BACKOFF_URGENT_ONLY] = "it looks closer only at slow steps and hangs",
-        [BACKOFF_NO_CAPTURES] = "it looks closer at nothing",
-        [BACKOFF_MONITOR_PAUSED] = "it has stopped watching for some minutes",
+    static const char *const consequences[] = {
+        [BACKOFF_URGENT_ONLY] = "it makes detailed captures only for slow steps and hangs",
+        [BACKOFF_NO_CAPTURES] = "it makes no detailed captures",
+        [BACKOFF_MONITOR_PAUSED] = "it has stopped the monitor for some minutes",
     };
     struct daemon_stats *stats = metrics_daemon_stats(daemon->metrics);
     enum backoff_level before = daemon->budget.backoff;
@@ -105,19 +111,22 @@ static void review_budget(struct daemon *daemon)
     else if (backoff != before)
         log_line(LOG_WARNING,
                  "backing off: the daemon is over its budget of %g%% of the host's CPUs, so %s "
-                 "(raise budget in [policy], or look less often)",
-                 100 * share, measures[backoff]);
+                 "(raise budget in [policy], or set a longer `every`)",
+                 100 * share, consequences[backoff]);
 }
 
-/* Only while there are jobs: a GPU cannot be reset or repartitioned while NVML has it open. */
-static void review_gpus(struct daemon *daemon)
+/*
+ * Reads the GPUs' health, but only while there are jobs: a GPU cannot be reset or repartitioned
+ * while NVML has it open.
+ */
+static void poll_gpus(struct daemon *daemon)
 {
     struct record record;
 
     if (daemon->processes.all.count) {
-        daemon->had_jobs_ns = monotonic_ns();
+        daemon->last_job_seen_ns = monotonic_ns();
         gpu_monitor_start(&daemon->gpu_monitor);
-    } else if (monotonic_ns() - daemon->had_jobs_ns > GPU_LINGER_NS) {
+    } else if (monotonic_ns() - daemon->last_job_seen_ns > GPU_LINGER_NS) {
         gpu_monitor_stop(&daemon->gpu_monitor);
     }
     while (gpu_monitor_next(&daemon->gpu_monitor, &record))
@@ -137,18 +146,18 @@ static void on_batch(void *context, uint64_t now_ns)
 
     metrics_daemon_stats(daemon->metrics)->monitor_last_batch_ns = monotonic_ns();
     state_lock_renew(&daemon->lock);
-    review_budget(daemon);
+    update_budget(daemon);
     training_processes_update(&daemon->processes, now_ns);
-    review_gpus(daemon);
+    poll_gpus(daemon);
     detailed_capture_update(daemon->detailed_capture, now_ns);
     snapshots_update(&daemon->snapshots, now_ns);
     struct training_process *process = training_processes_most_urgent(&daemon->processes);
 
     if (daemon->budget.backoff == BACKOFF_MONITOR_PAUSED) {
         monitor_stop(daemon->monitor);
-        continue_without_monitor(daemon, PAUSED_REVIEW_NS);
+        continue_without_monitor(daemon, PAUSED_POLL_NS);
     } else if (process && detailed_capture_is_idle(daemon->detailed_capture) &&
-               !daemon->is_leaving) {
+               !daemon->is_stopping) {
         detailed_capture_begin(daemon->detailed_capture, process);
     }
 }
@@ -157,7 +166,7 @@ static void on_monitor_begin(void *context)
 {
     struct daemon *daemon = context;
 
-    daemon->began_ns = monotonic_ns();
+    daemon->monitor_started_ns = monotonic_ns();
     log_line(LOG_INFO, "watching this host; runs go to %s/runs",
              daemon->settings.storage.directory);
     if (!daemon->is_ready)
@@ -168,33 +177,38 @@ static void on_monitor_begin(void *context)
 static void on_monitor_failure(void *context, struct error *error)
 {
     struct daemon *daemon = context;
-    bool had_settled = daemon->began_ns && monotonic_ns() > daemon->began_ns + LAST_RETRY_NS;
+    bool was_stable =
+        daemon->monitor_started_ns && monotonic_ns() > daemon->monitor_started_ns + MAX_RETRY_NS;
 
     if (!daemon->is_ready) {
         daemon->failure = error;
         event_base_loopbreak(daemon->base);
         return;
     }
-    daemon->began_ns = 0;
-    daemon->retry_ns = had_settled || !daemon->retry_ns
-                           ? FIRST_RETRY_NS
-                           : min_u64(2 * daemon->retry_ns, LAST_RETRY_NS);
-    log_error(LOG_ERR, error_context(error, "the watch starts again in %ju s",
+    daemon->monitor_started_ns = 0;
+    if (was_stable || !daemon->retry_ns)
+        daemon->retry_ns = MIN_RETRY_NS;
+    else
+        daemon->retry_ns = min_u64(2 * daemon->retry_ns, MAX_RETRY_NS);
+    log_error(LOG_ERR, error_context(error, "the monitor starts again in %ju s",
                                      (uintmax_t)(daemon->retry_ns / SECOND)));
     continue_without_monitor(daemon, daemon->retry_ns);
 }
 
-static void retry(evutil_socket_t fd, short what, void *context)
+static void retry_monitor(evutil_socket_t fd, short what, void *context)
 {
     struct daemon *daemon = context;
 
-    review_budget(daemon);
+    update_budget(daemon);
     training_processes_update(&daemon->processes, monotonic_ns());
-    review_gpus(daemon);
-    /* A run is cut from one watch's history, and the one in hand needs the last watch's. */
+    poll_gpus(daemon);
+    /*
+     * A run uses the history of a single start of the monitor, so a detailed capture that is under
+     * way must be saved before the restart.
+     */
     if (daemon->budget.backoff == BACKOFF_MONITOR_PAUSED ||
         !detailed_capture_is_idle(daemon->detailed_capture)) {
-        timer_set(daemon->retry_timer, PAUSED_REVIEW_NS);
+        timer_set(daemon->retry_timer, PAUSED_POLL_NS);
         return;
     }
     struct error *error = monitor_start(daemon->monitor);
@@ -226,9 +240,11 @@ static void reload(struct daemon *daemon)
         control_apply_group(daemon->control);
         prune(-1, 0, daemon);
     }
-    error = error_context(error, "the settings stay as they were")
-                ?: servers_apply(&daemon->servers, &daemon->settings);
-    metrics_daemon_stats(daemon->metrics)->is_config_stale = error;
+    if (error)
+        error = error_context(error, "the settings stay as they were");
+    else
+        error = servers_apply(&daemon->servers, &daemon->settings);
+    metrics_daemon_stats(daemon->metrics)->is_config_stale = error != NULL;
     if (!log_error(LOG_ERR, error))
         log_line(LOG_NOTICE, "reloaded the settings");
 }
@@ -239,13 +255,14 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 
     if (number == SIGHUP) {
         reload(daemon);
-    } else if (daemon->is_leaving || detailed_capture_is_idle(daemon->detailed_capture)) {
+    } else if (daemon->is_stopping || detailed_capture_is_idle(daemon->detailed_capture)) {
         event_base_loopbreak(daemon->base);
     } else {
-        daemon->is_leaving = true;
-        log_line(LOG_INFO, "saving the run in hand before stopping");
+        daemon->is_stopping = true;
+        log_line(LOG_INFO, "saving the current detailed capture before stopping");
         detailed_capture_stop_early(daemon->detailed_capture);
-        event_base_loopexit(daemon->base, &(struct timeval){LEAVING_TIMEOUT_NS / SECOND});
+        event_base_loopexit(daemon->base,
+                            &(struct timeval){.tv_sec = SHUTDOWN_TIMEOUT_NS / SECOND});
     }
 }
 
@@ -253,8 +270,13 @@ static struct error *daemon_init(struct daemon *daemon)
 {
     struct daemon_settings *settings = &daemon->settings;
     struct event_base *base = daemon->base = event_base_new();
-    struct monitor_observer observer = {on_record, on_batch, on_monitor_begin, on_monitor_failure,
-                                        daemon};
+    struct monitor_observer observer = {
+        .on_record = on_record,
+        .on_batch = on_batch,
+        .on_begin = on_monitor_begin,
+        .on_failure = on_monitor_failure,
+        .context = daemon,
+    };
 
     if (!base)
         out_of_memory();
@@ -262,25 +284,32 @@ static struct error *daemon_init(struct daemon *daemon)
         daemon->signals[i] = evsignal_new(base, signal_numbers[i], on_signal, daemon);
         evsignal_add(daemon->signals[i], NULL);
     }
-    daemon->retry_timer = evtimer_new(base, retry, daemon);
+    daemon->retry_timer = evtimer_new(base, retry_monitor, daemon);
     daemon->pruning_timer = evtimer_new(base, prune, daemon);
     daemon->children = children_create(base);
     daemon->metrics = metrics_create();
-    daemon->servers = (struct servers){base, daemon->children, daemon->metrics};
-    struct error *error =
-        daemon->load(daemon->load_context, settings)
-            ?: error_context(privilege_check(), "cannot watch this host")
-            ?: procfs_remount_if_needed()
-            ?: state_lock_init(&daemon->lock, settings->storage.directory)
-            ?: control_create(base, daemon->children, &settings->control, snapshots_add,
-                              &daemon->snapshots, &daemon->control)
-            ?: servers_apply(&daemon->servers, settings)
-            ?: monitor_create(base, daemon->children, settings, daemon->metrics, &observer,
-                            &daemon->monitor);
+    daemon->servers =
+        (struct servers){.base = base, .children = daemon->children, .metrics = daemon->metrics};
+    struct error *error = daemon->load(daemon->load_context, settings);
 
+    if (!error)
+        error = error_context(privilege_check(), "cannot monitor this host");
+    if (!error)
+        error = procfs_remount_if_needed();
+    if (!error)
+        error = state_lock_init(&daemon->lock, settings->storage.directory);
+    if (!error)
+        error = control_create(base, daemon->children, &settings->control, snapshots_add,
+                               &daemon->snapshots, &daemon->control);
+    if (!error)
+        error = servers_apply(&daemon->servers, settings);
+    if (!error)
+        error = monitor_create(base, daemon->children, settings, daemon->metrics, &observer,
+                               &daemon->monitor);
     if (error)
         return error;
-    daemon->snapshots = (struct snapshots){daemon->children, daemon->monitor};
+    daemon->snapshots =
+        (struct snapshots){.children = daemon->children, .monitor = daemon->monitor};
     training_processes_init(&daemon->processes, settings, &daemon->budget, daemon->metrics,
                             monitor_host_threads(daemon->monitor));
     daemon->detailed_capture =
@@ -314,7 +343,8 @@ static void daemon_deinit(struct daemon *daemon)
 
 struct error *daemon_run(settings_loader *load, void *context)
 {
-    CLEANUP(daemon_deinit) struct daemon daemon = {load, context, .lock.fd = -1};
+    CLEANUP(daemon_deinit)
+    struct daemon daemon = {.load = load, .load_context = context, .lock.fd = -1};
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

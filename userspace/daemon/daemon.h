@@ -7,8 +7,8 @@
 
 #include "daemon/core/settings.h"
 
-/* Called at the start, and again on SIGHUP. */
+/* Fills in the settings. The daemon calls it at the start, and again on SIGHUP. */
 typedef struct error *settings_loader(void *context, struct daemon_settings *settings);
 
-/* Returns on SIGTERM or SIGINT, or if it cannot start. */
+/* Runs until SIGTERM or SIGINT. Returns an error if the daemon cannot start. */
 MUST_CHECK struct error *daemon_run(settings_loader *load, void *context);

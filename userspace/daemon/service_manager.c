@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Sends sd_notify's datagram to $NOTIFY_SOCKET. */
 #include "daemon/service_manager.h"
 
 #include <string.h>
@@ -10,7 +11,7 @@
 void service_manager_notify(const char *state)
 {
     const char *path = getenv("NOTIFY_SOCKET");
-    struct sockaddr_un address = {AF_UNIX};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
     size_t length = path ? strlen(path) : 0;
 
     if (!length || length >= sizeof(address.sun_path))

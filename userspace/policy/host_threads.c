@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Keeps the latest thread, process and rank record of each thread. */
 #include "policy/host_threads.h"
 
 #include <stdio.h>
@@ -6,8 +7,11 @@
 #include "base/os/liveness.h"
 
 #define MAX_ANCESTORS 256
-/* An idle thread is reported ever more rarely, so silence alone does not show a lost exit. */
-#define SUSPECT_SILENCE_NS (5 * SECOND)
+/*
+ * A thread with no report for this long may have exited unseen. Idle threads are also reported
+ * rarely, so task_is_gone has to confirm that.
+ */
+#define STALE_AFTER_NS (5 * SECOND)
 
 static void set_text(const char **owned, const char *text)
 {
@@ -41,7 +45,9 @@ static void push_thread(struct host_threads *host_threads, const struct record *
     const struct thread_record *report = &record->thread;
     struct host_thread *thread = hash_find(host_threads->threads, report->tid);
 
-    /* When a thread execs, the old leader's exit may be reported after its id has been taken. */
+    /*
+     * A thread that execs takes over its leader's tid. The old leader's exit may be reported later.
+     */
     if (thread && thread->latest.born_ns != report->born_ns && report->event == THREAD_EXIT)
         return;
     if (thread && thread->latest.born_ns != report->born_ns && report->event != THREAD_EXEC)
@@ -70,8 +76,9 @@ static void push_process(struct host_threads *host_threads, const struct process
 
     if (!leader)
         return;
-    /* An orphan still belongs to the job that started it. */
-    leader->process.parent_pid = leader->process.parent_pid ?: report->parent_pid;
+    /* Keep the first parent: an orphan still belongs to the job that started it. */
+    if (!leader->process.parent_pid)
+        leader->process.parent_pid = report->parent_pid;
     leader->process.inner_pid = report->inner_pid;
     leader->process.flags = report->flags;
     set_text(&leader->process.cgroup, report->cgroup);
@@ -84,8 +91,10 @@ static void push_rank(struct host_threads *host_threads, const struct rank_recor
 
     if (!leader)
         return;
-    leader->rank =
-        (struct rank_record){report->pid, report->rank, report->world_size, leader->rank.job};
+    leader->rank = (struct rank_record){.pid = report->pid,
+                                        .rank = report->rank,
+                                        .world_size = report->world_size,
+                                        .job = leader->rank.job};
     set_text(&leader->rank.job, report->job);
 }
 
@@ -101,11 +110,11 @@ void host_threads_push(struct host_threads *host_threads, const struct record *r
 
 void host_threads_forget_ended(struct host_threads *host_threads)
 {
-    uint64_t suspect_before_ns = sub_sat(monotonic_ns(), SUSPECT_SILENCE_NS);
+    uint64_t stale_before_ns = sub_sat(monotonic_ns(), STALE_AFTER_NS);
 
     hash_for_each (thread, host_threads->threads)
         if (thread->has_exited ||
-            (thread->reported_ns < suspect_before_ns && task_is_gone(thread->key)))
+            (thread->reported_ns < stale_before_ns && task_is_gone(thread->key)))
             remove_thread(host_threads, thread);
 }
 
@@ -126,8 +135,9 @@ bool host_threads_is_within(const struct host_threads *host_threads, uint32_t ti
 void host_threads_emit_records(const struct host_thread *thread, uint64_t time_ns,
                                record_sink *sink, void *context)
 {
-    struct record found = {RECORD_THREAD, time_ns, .thread = thread->latest};
-    struct record process = {RECORD_PROCESS, time_ns, .process = thread->process};
+    struct record found = {.kind = RECORD_THREAD, .time_ns = time_ns, .thread = thread->latest};
+    struct record process = {
+        .kind = RECORD_PROCESS, .time_ns = time_ns, .process = thread->process};
 
     found.thread.event = THREAD_FOUND;
     found.thread.parent_tid = 0;
@@ -137,5 +147,6 @@ void host_threads_emit_records(const struct host_thread *thread, uint64_t time_n
     process.process.pid = thread->key;
     sink(context, &process);
     if (thread->rank.pid)
-        sink(context, &(struct record){RECORD_RANK, time_ns, .rank = thread->rank});
+        sink(context,
+             &(struct record){.kind = RECORD_RANK, .time_ns = time_ns, .rank = thread->rank});
 }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Who is on the host, kept up from a stream of records, so that a capture can begin anywhere in it.
+/*
+ * A table of the host's threads, updated from a stream of records. It lets a capture begin at any
+ * point of the stream.
  */
 #pragma once
 
@@ -14,12 +16,12 @@ struct host_thread {
     char name[16];
 
     /* Only a main thread has these. Their strings are owned. */
-    struct process_record process; /* its parent, at least */
-    struct rank_record rank;       /* its pid is 0 if it has none */
+    struct process_record process; /* may hold only the parent's pid */
+    struct rank_record rank;       /* rank.pid is 0 if the process has no rank */
     UT_hash_handle hh;
 };
 
-/* A zeroed one is empty. */
+/* A zeroed table is empty. */
 struct host_threads {
     struct host_thread *threads;
     uint64_t switches; /* of all threads, since each was first reported */
@@ -28,7 +30,7 @@ struct host_threads {
 void host_threads_deinit(struct host_threads *host_threads);
 void host_threads_push(struct host_threads *host_threads, const struct record *record);
 
-/* Until this is called, threads that have exited are still found. */
+/* Removes the threads that have exited. Until then, host_threads_find still returns them. */
 void host_threads_forget_ended(struct host_threads *host_threads);
 
 static inline const struct host_thread *host_threads_find(const struct host_threads *host_threads,
@@ -37,7 +39,7 @@ static inline const struct host_thread *host_threads_find(const struct host_thre
     return hash_find(host_threads->threads, tid);
 }
 
-/* Whether the thread is in this process, or in one that it started. */
+/* Whether the thread belongs to the process `pid`, or to one of its descendants. */
 bool host_threads_is_within(const struct host_threads *host_threads, uint32_t tid, uint32_t pid);
 
 /* Delivers the records that introduce a thread which is already running at `time_ns`. */

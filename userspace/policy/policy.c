@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The triggers, lengths and budget of detailed captures. Nothing here reads a clock. */
 #include "policy/policy.h"
 
 #define BUCKET_NS (600 * SECOND) /* the bucket holds this much time's budget */
 #define JITTER 0.2
+/* A hang lasts at least this many times the job's usual longest step. */
 #define HANG_TYPICAL_STEPS 10
-/* A verdict needs a few whole steps, so the look at a job with long ones is longer. */
+/* A verdict needs a few whole steps, so a job with long steps gets a longer capture. */
 #define WANTED_STEPS 4
-#define MOST_LENGTHENING 6
+#define MAX_LENGTH_FACTOR 6
 #define MAX_CAPTURE_NS (300 * SECOND)
-/* Parts of a look's greatest size: what it usually gets, and what it gets for more than one step.
+/*
+ * A capture with enough steps ends at max_bytes / USUAL_SIZE_DIVISOR. One with fewer, but at least
+ * one, ends at max_bytes / LARGE_SIZE_DIVISOR.
  */
 #define USUAL_SIZE_DIVISOR 32
 #define LARGE_SIZE_DIVISOR 4
@@ -35,10 +39,13 @@ void budget_update(struct budget *budget, double cpus, uint64_t now_ns, uint64_t
         debt_ns += (double)sub_sat(spent_ns, budget->spent_ns) -
                    cpus * (double)sub_sat(now_ns, budget->reviewed_ns);
     /* With a limit on the debt, a pause always ends. */
-    debt_ns = debt_ns < 0 ? 0 : debt_ns > 2 * bucket_ns ? 2 * bucket_ns : debt_ns;
+    if (debt_ns < 0)
+        debt_ns = 0;
+    else if (debt_ns > 2 * bucket_ns)
+        debt_ns = 2 * bucket_ns;
     bool is_paused = budget->backoff == BACKOFF_MONITOR_PAUSED;
 
-    *budget = (struct budget){now_ns, spent_ns, debt_ns};
+    *budget = (struct budget){.reviewed_ns = now_ns, .spent_ns = spent_ns, .debt_ns = debt_ns};
     if (debt_ns >= 2 * bucket_ns || (is_paused && debt_ns >= bucket_ns))
         budget->backoff = BACKOFF_MONITOR_PAUSED;
     else if (debt_ns >= bucket_ns)
@@ -53,9 +60,10 @@ bool budget_allows(const struct budget *budget, enum capture_reason reason)
            (budget->backoff == BACKOFF_URGENT_ONLY && reason >= REASON_SLOW_STEP);
 }
 
-static bool has_gone_silent(const struct policy_settings *settings,
-                            const struct policy_state *policy_state,
-                            const struct step_baseline *baseline, uint64_t now_ns)
+/* Whether the job has made no step for long enough to count as hung, and this is a new hang. */
+static bool has_new_hang(const struct policy_settings *settings,
+                         const struct policy_state *policy_state,
+                         const struct step_baseline *baseline, uint64_t now_ns)
 {
     uint64_t typical_ns = baseline->median_ns[BASELINE_LONGEST];
 
@@ -76,15 +84,16 @@ unsigned policy_check_triggers(const struct policy_settings *settings,
 
     if (!policy_state->is_known && policy_state->steps >= settings->first_steps) {
         policy_state->is_known = true;
-        reasons |= settings->first_steps ? 1U << REASON_NEW_JOB : 0;
+        if (settings->first_steps)
+            reasons |= 1U << REASON_NEW_JOB;
     }
-    /* The period may have been shortened since. */
+    /* A reload may have shortened the period since the capture was scheduled. */
     if (!policy_state->due_ns || policy_state->due_ns > now_ns + 2 * settings->period_ns)
         policy_state->due_ns = now_ns + settings->period_ns;
     if (settings->period_ns && now_ns >= policy_state->due_ns && !policy_state->is_wanted)
         reasons |= 1U << REASON_SCHEDULE;
-    /* A hang lasts, so it waits for the cooldown and is not lost to it. */
-    if (has_gone_silent(settings, policy_state, baseline, now_ns) &&
+    /* A hang during the cooldown is not dropped: it triggers when the cooldown ends. */
+    if (has_new_hang(settings, policy_state, baseline, now_ns) &&
         now_ns >= policy_state->cooldown_end_ns[REASON_HANG]) {
         policy_state->hang_progress_ns = policy_state->progress_ns;
         reasons |= 1U << REASON_HANG;
@@ -106,33 +115,34 @@ bool policy_request_capture(struct policy_state *policy_state, enum capture_reas
 }
 
 void policy_postpone(const struct policy_settings *settings, struct policy_state *policy_state,
-                     uint64_t now_ns, double chance)
+                     uint64_t now_ns, double random_share)
 {
-    double spread = 1 - JITTER + 2 * JITTER * chance;
+    double spread = 1 - JITTER + 2 * JITTER * random_share;
 
     policy_state->is_wanted = false;
     policy_state->due_ns = now_ns + (uint64_t)((double)settings->period_ns * spread);
 }
 
 void policy_on_capture_begin(const struct policy_settings *settings,
-                             struct policy_state *policy_state, uint64_t now_ns, double chance)
+                             struct policy_state *policy_state, uint64_t now_ns,
+                             double random_share)
 {
     if (policy_state->is_wanted && policy_state->reason >= REASON_SLOW_STEP)
         policy_state->cooldown_end_ns[policy_state->reason] =
             now_ns + settings->capture_ns + settings->cooldown_ns;
     policy_state->is_known = true;
-    policy_postpone(settings, policy_state, now_ns, chance);
+    policy_postpone(settings, policy_state, now_ns, random_share);
 }
 
 uint64_t policy_capture_length_ns(const struct policy_settings *settings,
                                   enum capture_reason reason, uint64_t step_ns)
 {
     uint64_t length_ns = min_u64(max_u64(settings->capture_ns, WANTED_STEPS * step_ns),
-                                 MOST_LENGTHENING * settings->capture_ns);
+                                 MAX_LENGTH_FACTOR * settings->capture_ns);
 
     if (reason == REASON_HANG)
         return length_ns;
-    /* It begins anywhere in a step, so it takes two, and a little more, to hold a whole one. */
+    /* A capture may begin anywhere in a step, so it needs a little over two to hold a whole one. */
     return max_u64(length_ns, min_u64(2 * step_ns + step_ns / 4, MAX_CAPTURE_NS));
 }
 

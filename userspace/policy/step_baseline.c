@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Groups steps into windows, and compares each with the medians of the recent windows. */
 #include "policy/step_baseline.h"
 
-#include "base/vector.h"
+#include "base/stats.h"
 
 #define WINDOW_STEPS 4
 #define WINDOW_NS SECOND
-#define LONG_WINDOW_NS (5 * SECOND) /* however few its steps */
+#define LONG_WINDOW_NS (5 * SECOND) /* a window this long is full, however few steps it has */
 #define MIN_WINDOWS 2
-/* A short step doubles whenever the host is busy for a moment. */
-#define LEAST_LOSS_NS (500 * MILLISECOND)
+/*
+ * A slow window must lose this much, since a short step doubles whenever the host is briefly busy.
+ */
+#define MIN_LOSS_NS (500 * MILLISECOND)
 
 void step_window_add_step(struct step_window *window, struct period step, uint64_t input_ns)
 {
@@ -29,26 +32,25 @@ bool step_baseline_window_is_full(const struct step_baseline *baseline)
 static bool is_much_longer(uint64_t length_ns, uint64_t median_ns, double factor)
 {
     return median_ns && factor > 0 && (double)length_ns >= factor * (double)median_ns &&
-           length_ns >= median_ns + LEAST_LOSS_NS;
+           length_ns >= median_ns + MIN_LOSS_NS;
 }
 
-static void learn(struct step_baseline *baseline, const struct step_window *window)
+static void update_medians(struct step_baseline *baseline, const struct step_window *window)
 {
-    const uint64_t figures_ns[BASELINE_STATISTICS] = {
+    const uint64_t values_ns[BASELINE_STATISTICS] = {
         [BASELINE_MEAN] = window->length_ns / window->steps,
         [BASELINE_MEAN_WORK] = (window->length_ns - window->input_ns) / window->steps,
         [BASELINE_LONGEST] = window->longest_ns,
     };
     size_t slot = baseline->window_count++ % BASELINE_WINDOWS;
     size_t count = min_u64(baseline->window_count, BASELINE_WINDOWS);
-    uint64_t sorted_ns[BASELINE_WINDOWS];
+    uint64_t scratch_ns[BASELINE_WINDOWS];
 
     for (enum baseline_statistic statistic = 0; statistic < BASELINE_STATISTICS; statistic++) {
-        baseline->recent_ns[statistic][slot] = figures_ns[statistic];
-        memcpy(sorted_ns, baseline->recent_ns[statistic], count * sizeof(*sorted_ns));
-        qsort(sorted_ns, count, sizeof(*sorted_ns), compare_u64);
+        baseline->recent_ns[statistic][slot] = values_ns[statistic];
+        memcpy(scratch_ns, baseline->recent_ns[statistic], count * sizeof(*scratch_ns));
         /* The lower median: with median_u64, one slow window of two would raise the baseline. */
-        baseline->median_ns[statistic] = count < MIN_WINDOWS ? 0 : sorted_ns[(count - 1) / 2];
+        baseline->median_ns[statistic] = count < MIN_WINDOWS ? 0 : median_low(scratch_ns, count);
     }
 }
 
@@ -66,6 +68,6 @@ struct step_window step_baseline_close_window(struct step_baseline *baseline, do
     if (window.is_slow)
         window.extra_work_ns = sub_sat(window.length_ns - window.input_ns,
                                        window.steps * median_ns[BASELINE_MEAN_WORK]);
-    learn(baseline, &window);
+    update_medians(baseline, &window);
     return window;
 }

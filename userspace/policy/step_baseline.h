@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * How fast a job usually steps. Loaders deliver in bursts, so steps are judged in stretches of a
+ * A job's usual step time. Data loaders deliver in bursts, so steps are compared in windows of a
  * second or more.
  */
 #pragma once
@@ -18,12 +18,12 @@ struct step_window {
     uint64_t length_ns; /* of its steps, each with the gap before it */
     uint64_t input_ns;
     uint64_t longest_ns;
-    /* Against the job's norm. */
+    /* These compare the window with the baseline, and are set when the window is closed. */
     bool is_slow;
-    uint64_t extra_work_ns; /* outside input, if it is slow */
+    uint64_t extra_work_ns; /* if it is slow: its time outside input, beyond the usual */
 };
 
-/* Each is the median over the recent stretches, and 0 until there are two. */
+/* What is measured of a window: its mean step, that mean without input, and its longest step. */
 enum baseline_statistic {
     BASELINE_MEAN,
     BASELINE_MEAN_WORK,
@@ -31,18 +31,21 @@ enum baseline_statistic {
     BASELINE_STATISTICS,
 };
 
-/* A zeroed one knows nothing. */
+/* Zero it for a new job. */
 struct step_baseline {
     struct step_window open;
     size_t window_count;
     uint64_t recent_ns[BASELINE_STATISTICS][BASELINE_WINDOWS];
-    uint64_t median_ns[BASELINE_STATISTICS];
+    uint64_t median_ns[BASELINE_STATISTICS]; /* of recent_ns; 0 until there are two windows */
 };
 
 void step_window_add_step(struct step_window *window, struct period step, uint64_t input_ns);
 
-/* Whether the open stretch is long enough to be judged. */
+/* Whether the open window is long enough to be closed. */
 bool step_baseline_window_is_full(const struct step_baseline *baseline);
 
-/* Judges the open stretch, and learns from it. With a factor of 0, none is slow. */
+/*
+ * Compares the open window with the baseline, adds it to the baseline, and returns it. If
+ * `slow_factor` is 0, no window is slow.
+ */
 struct step_window step_baseline_close_window(struct step_baseline *baseline, double slow_factor);

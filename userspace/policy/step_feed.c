@@ -1,13 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Routes marks to an analyser for each process, and picks each process's main loop. */
 #include "policy/step_feed.h"
 
 #include "analyze/analysis.h"
 
 #define MAX_PROCESSES 1024
-/* An analyser never forgets a thread or a name, so it is replaced. That costs a step or two. */
+/*
+ * An analyser never forgets a thread or a name, so it is replaced at these limits. Each replacement
+ * loses a step or two.
+ */
 #define RENEWAL_RECORDS 500000
 #define RENEWAL_THREADS 256
-/* An analyser waits this long after a tick for its reports, and here they come with it. */
+/*
+ * An analyser waits this long after a tick for the threads' reports. Here they arrive with the
+ * tick, so ticks are moved earlier by as much.
+ */
 #define TICK_LEAD_NS (100 * MILLISECOND)
 #define LOOP_TIMEOUT_NS (60 * SECOND)
 
@@ -17,7 +24,7 @@ struct marking_process {
     struct analysis *analysis;
     size_t records;
     const struct loop *main_loop;
-    uint64_t main_step_ns; /* the end of its last */
+    uint64_t main_step_ns; /* when the main loop's last step ended */
     UT_hash_handle hh;
 };
 
@@ -25,12 +32,12 @@ static bool may_be_training(const struct step_feed *feed, const struct loop *loo
 {
     if (loop->is_evaluation || loop->method == METHOD_TORCH_EVALUATION)
         return false;
-    /* Other inferred loops take samples, which `light` has not. */
+    /* The other inferred loops need stack samples, which `light` does not take. */
     return loop->method <= METHOD_JITTED_LOOP || feed->settings;
 }
 
-static void take_step(void *context, const struct loop *loop, const struct step *step,
-                      const struct step_detail *detail)
+static void on_step(void *context, const struct loop *loop, const struct step *step,
+                    const struct step_detail *detail)
 {
     struct marking_process *process = context;
     const struct loop *main_loop = process->main_loop;
@@ -68,7 +75,8 @@ static const struct thread_table *threads_of(const struct marking_process *proce
     return &analysis_model(process->analysis)->threads;
 }
 
-static void introduce(struct marking_process *process, uint32_t tid, uint64_t time_ns)
+/* Tells the process's analyser of a thread, unless it knows the thread already. */
+static void introduce_thread(struct marking_process *process, uint32_t tid, uint64_t time_ns)
 {
     const struct host_thread *thread = host_threads_find(process->feed->host_threads, tid);
     const struct thread *known = thread_find(threads_of(process), tid);
@@ -77,18 +85,18 @@ static void introduce(struct marking_process *process, uint32_t tid, uint64_t ti
         host_threads_emit_records(thread, time_ns, feed_record, process);
 }
 
-static void renew(struct marking_process *process, uint64_t time_ns)
+static void replace_analyser(struct marking_process *process, uint64_t time_ns)
 {
     if (process->analysis)
         analysis_destroy(process->analysis);
-    process->analysis = analysis_create(take_step, process);
+    process->analysis = analysis_create(on_step, process);
     process->records = 0;
     process->main_loop = NULL;
     if (process->feed->settings)
         feed_record(process, &(struct record){.kind = RECORD_START,
                                               .time_ns = time_ns,
                                               .start = *process->feed->settings});
-    introduce(process, process->key, time_ns);
+    introduce_thread(process, process->key, time_ns);
 }
 
 static void end_process(struct step_feed *feed, struct marking_process *process)
@@ -116,13 +124,13 @@ static void push_mark(struct step_feed *feed, uint32_t tid, const struct record 
     process->feed = feed;
     if (!process->analysis || process->records >= RENEWAL_RECORDS ||
         threads_of(process)->all.count >= RENEWAL_THREADS)
-        renew(process, record->time_ns);
-    introduce(process, tid, record->time_ns);
+        replace_analyser(process, record->time_ns);
+    introduce_thread(process, tid, record->time_ns);
     feed_record(process, record);
 }
 
-/* The process, if its analyser has been told of this thread. */
-static struct marking_process *follower_of(struct step_feed *feed, uint32_t tid)
+/* Returns the thread's process if its analyser knows the thread, and otherwise NULL. */
+static struct marking_process *process_tracking(struct step_feed *feed, uint32_t tid)
 {
     const struct host_thread *thread =
         feed->processes ? host_threads_find(feed->host_threads, tid) : NULL;
@@ -135,7 +143,7 @@ static struct marking_process *follower_of(struct step_feed *feed, uint32_t tid)
 static void push_thread(struct step_feed *feed, const struct record *record)
 {
     const struct thread_record *report = &record->thread;
-    struct marking_process *process = follower_of(feed, report->tid);
+    struct marking_process *process = process_tracking(feed, report->tid);
 
     if (process && report->event == THREAD_EXIT)
         feed_record(process, record);
@@ -165,9 +173,10 @@ void step_feed_push(struct step_feed *feed, const struct record *record)
     } else if (record->kind == RECORD_TICK) {
         push_tick(feed, *record);
     } else if (record->kind == RECORD_CYCLE && (record->cycle.flags & CYCLE_OPEN)) {
-        struct marking_process *process = follower_of(feed, record->cycle.tid);
+        struct marking_process *process = process_tracking(feed, record->cycle.tid);
 
-        if (process) /* it says only that the thread's steps so far are whole */
+        /* an open cycle tells the analyser that the thread's steps so far are complete */
+        if (process)
             feed_record(process, record);
     }
 }

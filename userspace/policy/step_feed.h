@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Finds steps in the watch's stream. Each process that makes marks gets an analyser of its own, fed
- * little but those marks, so the daemon's memory does not grow with the host's age or its load.
+ * Finds steps in a live stream of records. Each process that makes marks gets its own analyser,
+ * which is given little more than those marks. So memory use does not grow with the host's uptime
+ * or load.
  */
 #pragma once
 
@@ -12,8 +13,9 @@ struct feed_step {
     struct period period; /* with the gap before it */
     uint64_t gap_ns;
     uint64_t input_ns;
-    bool is_training; /* of the process's main loop. Any other shows only that it is getting on. */
-    bool is_sampled;  /* found in samples of its stack, and not in marks */
+    /* The step is in the process's main loop. Any other step shows only that it makes progress. */
+    bool is_training;
+    bool is_sampled; /* found in samples of its stack, and not in marks */
 };
 
 struct step_feed {
@@ -21,12 +23,15 @@ struct step_feed {
     void (*on_step)(void *context, const struct feed_step *step);
     void (*on_end)(void *context, uint32_t pid); /* of a process that made marks */
     void *context;
-    /* Of a recording with samples, in which any loop may be the main one; NULL for the watch. */
+    /*
+     * The settings of a recording with samples, whose main loop may be inferred. NULL for the
+     * monitor.
+     */
     const struct start_record *settings;
     struct marking_process *processes;
 };
 
-/* After the roster has taken the record. */
+/* Call this after host_threads_push has seen the record. */
 void step_feed_push(struct step_feed *feed, const struct record *record);
 
 /* Ends every process. The feed can be used again. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Starts and reaps the daemon's children, and adds up their CPU time. */
 #include "daemon/core/children.h"
 
 #include <errno.h>
@@ -27,7 +28,7 @@ struct child {
 };
 
 struct children {
-    struct child *living;
+    struct child *running;
     struct event *signal;
     uint64_t ended_cpu_ns;
 };
@@ -37,7 +38,7 @@ static uint64_t timeval_ns(struct timeval time)
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * MICROSECOND;
 }
 
-/* As the first process of a container, the daemon is also handed orphans. */
+/* Handles SIGCHLD. As PID 1 of a container, the daemon also reaps orphans that it did not start. */
 static void reap(evutil_socket_t number, short what, void *context)
 {
     struct children *children = context;
@@ -45,11 +46,11 @@ static void reap(evutil_socket_t number, short what, void *context)
     int status;
 
     for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
-        AUTO_FREE struct child *child = hash_find(children->living, pid);
+        AUTO_FREE struct child *child = hash_find(children->running, pid);
 
         if (!child)
             continue;
-        HASH_DEL(children->living, child);
+        HASH_DEL(children->running, child);
         if (!child->is_on_request)
             children->ended_cpu_ns += timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
         if (child->on_exit)
@@ -69,20 +70,21 @@ struct children *children_create(struct event_base *base)
 void children_destroy(struct children *children)
 {
     event_free(children->signal);
-    hash_for_each (child, children->living)
+    hash_for_each (child, children->running)
         if (child->frees_context)
             free(child->context);
-    hash_destroy(children->living, free);
+    hash_destroy(children->running, free);
     free(children);
 }
 
-static void become(const struct child_settings *settings)
+/* Runs in the new child. Returns only on failure. */
+static void exec_child(const struct child_settings *settings)
 {
     char *arguments[MAX_ARGUMENTS + 2] = {"stallplane"};
 
     for (size_t i = 0; i < MAX_ARGUMENTS && settings->arguments[i]; i++)
         arguments[i + 1] = (char *)settings->arguments[i];
-    setpgid(0, 0); /* Ctrl-C is for the daemon, which then ends them in order */
+    setpgid(0, 0); /* Ctrl-C must reach only the daemon, which ends its children in order */
     if (keep_only_descriptors(settings->fds, settings->fd_count, CHILD_FIRST_FD))
         execv("/proc/self/exe", arguments);
 }
@@ -98,10 +100,10 @@ struct error *child_start(struct children *children, const struct child_settings
     if (error)
         return error;
     if (pid == 0) {
-        become(settings);
+        exec_child(settings);
         _exit(EXIT_CANNOT_RUN);
     }
-    struct child *child = hash_ensure(children->living, pid);
+    struct child *child = hash_ensure(children->running, pid);
 
     child->is_on_request = settings->is_on_request;
     child->on_exit = settings->on_exit;
@@ -124,7 +126,7 @@ uint64_t children_cpu_ns(const struct children *children)
     uint64_t total_ns = children->ended_cpu_ns;
     clockid_t clock;
 
-    hash_for_each (child, children->living)
+    hash_for_each (child, children->running)
         if (!child->is_on_request && clock_getcpuclockid(child->key, &clock) == 0)
             total_ns += clock_ns(clock);
     return total_ns;
@@ -137,7 +139,7 @@ struct error *child_drop_privileges(const char *user)
 
     if (error)
         return error;
-    /* A change of user cancels the signal that the daemon's end would send. */
+    /* Changing the user id clears the parent-death signal, so set it again. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return error_system(errno, "cannot give up the daemon's privileges");
     return getppid() == parent ? NULL : error_new("the daemon has ended");

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The daemon's helper processes. Whatever parses a job's files or a stranger's bytes, or needs much
- * memory for a moment, runs in one. Each is this program again, with a hidden command.
+ * The daemon's child processes. Code that parses a job's files or untrusted input, or that needs
+ * much memory for a moment, runs in a child. Each child executes this program with a hidden
+ * command.
  */
 #pragma once
 
@@ -20,29 +21,29 @@ struct child_settings {
     const char *const *arguments; /* the command and its arguments, then NULL */
     int fds[CHILD_MAX_FDS];       /* borrowed; the child has them from CHILD_FIRST_FD on */
     size_t fd_count;
-    bool outlives_daemon; /* else it is killed when the daemon ends, in whatever way */
-    bool is_on_request;   /* someone asked for its work, so its cost is not the daemon's own */
-    /* May be NULL. `status` is as from wait. The child's handle is gone by then. */
+    bool outlives_daemon; /* if false, the child is killed when the daemon ends or crashes */
+    bool is_on_request;   /* a user asked for its work, so it is not charged to the budget */
+    /* May be NULL. `status` is as from wait(2). The child's handle is no longer valid. */
     void (*on_exit)(void *context, int status);
     void *context;
-    bool frees_context; /* if the daemon ends first, so that on_exit is never called */
+    bool frees_context; /* free `context` if the daemon ends before the child does */
 };
 
 struct children *children_create(struct event_base *base);
 void children_destroy(struct children *children);
 
-/* It keeps standard error. `child` may be NULL. */
+/* Starts a child, which shares the daemon's standard error. `child` may be NULL. */
 MUST_CHECK struct error *child_start(struct children *children,
                                      const struct child_settings *settings, struct child **child);
 
 /* Sends the signal, unless it is 0, and gives up the handle: on_exit will not be called. */
 void child_release(struct child *child, int signal_number);
 
-/* The CPU time so far of all that were not on request, living or ended. */
+/* The CPU time of all children, running or ended, except those with is_on_request. */
 uint64_t children_cpu_ns(const struct children *children);
 
 /*
- * For a child to call before it reads from the network. It becomes `user` if it is root, and loses
- * every capability for good.
+ * A child calls this before it reads from the network. A child that is root becomes `user`. Any
+ * child loses all its capabilities permanently.
  */
 MUST_CHECK struct error *child_drop_privileges(const char *user);

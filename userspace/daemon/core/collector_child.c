@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The daemon's end of a collector's control socket. */
 #include "daemon/core/collector_child.h"
 
 #include <errno.h>
@@ -17,7 +18,7 @@ struct collector_child {
     void *context;
 };
 
-static struct error *receive(int fd, struct collector_reply *reply)
+static struct error *receive_reply(int fd, struct collector_reply *reply)
 {
     if (!socket_receive(fd, reply, sizeof(*reply), NULL, 0))
         return error_new("the collector ended unexpectedly (was it killed, or out of memory?)");
@@ -26,11 +27,12 @@ static struct error *receive(int fd, struct collector_reply *reply)
     return reply->failure[0] ? error_new("%s", reply->failure) : NULL;
 }
 
+/* A collector replies twice: when the recording has begun, and when it has ended. */
 static void on_reply(evutil_socket_t fd, short what, void *context)
 {
     struct collector_child *collector = context;
     struct collector_reply reply;
-    struct error *error = receive(fd, &reply);
+    struct error *error = receive_reply(fd, &reply);
 
     if (error || collector->has_begun) {
         collector->on_end(collector->context, error);
@@ -52,7 +54,7 @@ static struct error *send_request(int control_fd, const struct collector_child_s
     agent_environment_explain_no_gpu(&request);
     if (!error && !socket_send(control_fd, &request, sizeof(request),
                                (int[]){settings->capture_fd, listener_fd}, 2))
-        error = error_system(errno, "cannot instruct a collector");
+        error = error_system(errno, "cannot send a request to a collector");
     return error;
 }
 
@@ -69,11 +71,13 @@ struct error *collector_child_start(struct event_base *base, struct children *ch
         .arguments = (const char *[]){"collect", "--inherited", NULL},
         .fds = {theirs},
         .fd_count = 1,
-        .outlives_daemon = true, /* by long enough to switch the job's CUPTI off */
+        .outlives_daemon = true, /* it needs a moment to turn off CUPTI in the job */
         .is_on_request = settings->is_on_request,
     };
-    struct error *error = send_request(ours, settings) ?: child_start(children, &child, NULL);
+    struct error *error = send_request(ours, settings);
 
+    if (!error)
+        error = child_start(children, &child, NULL);
     if (error)
         return error;
     struct collector_child *collector = *out = allocate(1, sizeof(*collector));
@@ -91,9 +95,9 @@ struct error *collector_child_start(struct event_base *base, struct children *ch
 
 void collector_child_stop(struct collector_child *collector, bool job_ended)
 {
-    struct collector_stop stop = {job_ended};
+    struct collector_stop stop = {.job_ended = job_ended};
 
-    /* If it cannot be sent, the collector has ended, and its reply or silence says why. */
+    /* Sending fails only if the collector has ended, and on_reply reports that. */
     socket_send(collector->control_fd, &stop, sizeof(stop), NULL, 0);
 }
 

@@ -12,7 +12,7 @@ struct collector_child_settings {
     int capture_fd; /* borrowed */
     bool is_on_request;
     void (*on_begin)(void *context, const char *notice); /* the notice may be empty */
-    /* The last call. It takes the error, which is NULL if the capture is whole. */
+    /* The last callback. It owns the error, which is NULL if the capture is complete. */
     void (*on_end)(void *context, struct error *error);
     void *context;
 };
@@ -21,8 +21,8 @@ MUST_CHECK struct error *collector_child_start(struct event_base *base, struct c
                                                const struct collector_child_settings *settings,
                                                struct collector_child **collector);
 
-/* Asks it to finish. Call it once, after on_begin. */
+/* Asks the collector to finish. Call this once, after on_begin. */
 void collector_child_stop(struct collector_child *collector, bool job_ended);
 
-/* Also from a callback. A collector that is still recording ends by itself. */
+/* May be called from a callback. A collector that is still recording ends by itself. */
 void collector_child_destroy(struct collector_child *collector);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Looks up groups and their members through NSS. */
 #include "daemon/core/groups.h"
 
 #include <grp.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The settings that name a group of users: by its name, its number, EVERYONE, or empty for none. */
+/* Groups of users. A `group` setting holds a name, a number, EVERYONE, or "" for no group. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,8 +7,8 @@
 
 #define EVERYONE "*"
 
-/* False if there is no such group, as for EVERYONE. */
+/* Returns false if there is no such group. EVERYONE is not a group. */
 bool group_find(const char *group, gid_t *gid);
 
-/* By the system's lists of users and groups, and not by any process's own groups. */
+/* Consults the system's user and group databases, not the groups of any process. */
 bool group_has_user(const char *group, uid_t user);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Formats log lines for a terminal or for journald. */
 #include "daemon/core/log.h"
 
 #include <inttypes.h>
@@ -9,7 +10,10 @@
 #include "base/memory.h"
 #include "export/text/terminal.h"
 
-/* systemd names the stream, since a service may have redirected its standard error. */
+/*
+ * JOURNAL_STREAM has the stream's device and inode. They are compared with standard error's, since
+ * a service may have redirected that.
+ */
 bool log_is_journal(void)
 {
     const char *stream = getenv("JOURNAL_STREAM");

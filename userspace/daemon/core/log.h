@@ -6,11 +6,17 @@
 
 #include "base/error.h"
 
-/* `priority` is LOG_ERR, LOG_WARNING, LOG_NOTICE or LOG_INFO. Users' text cannot break the line. */
+/*
+ * `priority` is LOG_ERR, LOG_WARNING, LOG_NOTICE or LOG_INFO. Control characters are escaped, so
+ * text from users cannot break the line.
+ */
 PRINTF_LIKE(2, 3) void log_line(int priority, const char *format, ...);
 
-/* Logs and destroys the error, if there is one. Returns whether there was. */
+/* Logs and destroys the error, which may be NULL. Returns true if there was an error. */
 bool log_error(int priority, struct error *error);
 
-/* The journal is read by more than root, and is often sent off the host. */
+/*
+ * Whether the log goes to the journal. Users other than root can read the journal, and it is often
+ * sent off the host.
+ */
 bool log_is_journal(void);

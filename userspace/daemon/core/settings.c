@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The table of settings, their defaults, and the parser of daemon.ini. */
 #include "daemon/core/settings.h"
 
 #include <ctype.h>
@@ -16,6 +17,7 @@
 #define MEBIBYTE (UINT64_C(1) << 20)
 #define MAX_LINES 10000
 
+/* The types up to TYPE_ADDRESS are stored as text. */
 enum setting_type {
     TYPE_TEXT,
     TYPE_GROUP, /* may be empty */
@@ -28,6 +30,7 @@ enum setting_type {
     TYPE_PERCENT,
 };
 
+/* The offset and the size of a member of struct daemon_settings. */
 #define AT(member)                                                                                 \
     offsetof(struct daemon_settings, member), sizeof(((struct daemon_settings *)0)->member)
 
@@ -37,28 +40,28 @@ static const struct setting {
     enum setting_type type;
     size_t offset;
     size_t size_bytes;
-    uint64_t least;
-    uint64_t most;
-    const char *wanted; /* in words */
-} known[] = {
+    uint64_t min;
+    uint64_t max;
+    const char *expected; /* describes the valid values, for an error message */
+} all_settings[] = {
     {"daemon", "socket", TYPE_TEXT, AT(control.socket)},
     {"daemon", "group", TYPE_GROUP, AT(control.group)},
     {"daemon", "state_dir", TYPE_TEXT, AT(storage.directory)},
     {"daemon", "metrics", TYPE_ADDRESS, AT(metrics_address)},
     {"daemon", "grpc", TYPE_ADDRESS, AT(remote.address)},
     {"daemon", "user", TYPE_TEXT, AT(user)},
-    {"daemon", "hide_names", TYPE_SWITCH, AT(hides_names), .wanted = "yes or no"},
+    {"daemon", "hide_names", TYPE_SWITCH, AT(hides_names), .expected = "yes or no"},
     {"policy", "look", TYPE_DURATION, AT(policy.capture_ns), SECOND, 5 * MINUTE, "from 1s to 5m"},
     {"policy", "every", TYPE_DURATION, AT(policy.period_ns), 0, 30 * DAY,
      "a time such as 10m, or 0"},
     {"policy", "first_steps", TYPE_COUNT, AT(policy.first_steps), 0, UINT32_MAX,
      "a number of steps, or 0"},
     {"policy", "slow_factor", TYPE_FACTOR, AT(policy.slow_factor),
-     .wanted = "a number above 1, or 0"},
+     .expected = "a number above 1, or 0"},
     {"policy", "hang", TYPE_DURATION, AT(policy.hang_ns), 0, DAY, "a time such as 5s, or 0"},
     {"policy", "cooldown", TYPE_DURATION, AT(policy.cooldown_ns), 0, DAY,
      "a time such as 2m, or 0"},
-    {"policy", "budget", TYPE_PERCENT, AT(policy.budget), .wanted = "a percentage such as 0.5%"},
+    {"policy", "budget", TYPE_PERCENT, AT(policy.budget), .expected = "a percentage such as 0.5%"},
     {"policy", "max_look_size", TYPE_SIZE, AT(policy.max_capture_bytes), MEBIBYTE, INT64_MAX,
      "1M or more"},
     {"history", "max_age", TYPE_DURATION, AT(storage.history_ns), 10 * SECOND, DAY,
@@ -89,17 +92,20 @@ struct daemon_settings settings_default(void)
                     .max_recordings_per_user = 8},
         .remote = {.max_duration_ns = MINUTE, .max_bytes = 64 * MEBIBYTE, .max_captures = 1},
         .policy = policy_default_settings(),
-        .storage = {DEFAULT_STATE_DIRECTORY, .history_ns = 5 * MINUTE,
-                    .history_bytes = 256 * MEBIBYTE, .runs_ns = 7 * DAY,
+        .storage = {.directory = DEFAULT_STATE_DIRECTORY,
+                    .history_ns = 5 * MINUTE,
+                    .history_bytes = 256 * MEBIBYTE,
+                    .runs_ns = 7 * DAY,
                     .runs_bytes = 2048 * MEBIBYTE},
     };
 }
 
 static const struct setting *find_setting(const char *section, const char *key)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(known); i++)
-        if (strcasecmp(known[i].section, section) == 0 && strcasecmp(known[i].key, key) == 0)
-            return &known[i];
+    for (size_t i = 0; i < ARRAY_LENGTH(all_settings); i++)
+        if (strcasecmp(all_settings[i].section, section) == 0 &&
+            strcasecmp(all_settings[i].key, key) == 0)
+            return &all_settings[i];
     return NULL;
 }
 
@@ -107,31 +113,38 @@ static struct error *unknown_setting(const char *section, const char *key)
 {
     AUTO_FREE char *keys = NULL, *sections = NULL;
 
-    for (size_t i = 0; i < ARRAY_LENGTH(known); i++) {
-        if (strcasecmp(known[i].section, section) == 0)
-            text_append(&keys, ", ", known[i].key);
-        if (!i || strcmp(known[i].section, known[i - 1].section) != 0)
-            text_append(&sections, ", ", known[i].section);
+    for (size_t i = 0; i < ARRAY_LENGTH(all_settings); i++) {
+        if (strcasecmp(all_settings[i].section, section) == 0)
+            text_append(&keys, ", ", all_settings[i].key);
+        if (!i || strcmp(all_settings[i].section, all_settings[i - 1].section) != 0)
+            text_append(&sections, ", ", all_settings[i].section);
     }
     if (keys)
         return error_new("[%s] has no setting \"%s\" (it has %s)", section, key, keys);
     if (!*section)
-        return error_new("\"%s\" is in no section (begin one of %s, as in [daemon])", key,
-                         sections);
+        return error_new("\"%s\" is in no section (put it under one of %s, written as in [daemon])",
+                         key, sections);
     return error_new("there is no section [%s] (there are %s)", section, sections);
 }
 
-static bool parse_whole(const struct setting *setting, const char *text, uint64_t *number)
+static bool parse_integer(const struct setting *setting, const char *text, uint64_t *number)
 {
-    bool is_number = setting->type == TYPE_COUNT || strcmp(text, "0") == 0
-                         ? parse_unsigned(text, number)
-                     : setting->type == TYPE_SIZE ? parse_size(text, number)
-                                                  : parse_duration(text, number);
+    bool is_number;
 
-    /* 2000 may have been meant as megabytes, and as bytes it would delete every run. */
+    if (setting->type == TYPE_COUNT || strcmp(text, "0") == 0)
+        is_number = parse_unsigned(text, number);
+    else if (setting->type == TYPE_SIZE)
+        is_number = parse_size(text, number);
+    else
+        is_number = parse_duration(text, number);
+
+    /*
+     * Refuse a small size with no unit: "2000" may have been meant as megabytes, and as bytes it
+     * would delete every run.
+     */
     if (setting->type == TYPE_SIZE && !strpbrk(text, "bBkKmMgGtT") && *number < MEBIBYTE)
         return false;
-    return is_number && *number >= setting->least && *number <= setting->most;
+    return is_number && *number >= setting->min && *number <= setting->max;
 }
 
 static bool parse_fraction(const struct setting *setting, const char *text, double *number)
@@ -154,7 +167,7 @@ static bool parse_switch(const char *text, bool *is_on)
 
     for (size_t i = 0; i < ARRAY_LENGTH(words); i++) {
         if (strcasecmp(text, words[i]) == 0) {
-            *is_on = i % 2;
+            *is_on = i % 2 == 1;
             return true;
         }
     }
@@ -167,7 +180,7 @@ static bool parse_value(const struct setting *setting, const char *text, void *m
         return parse_switch(text, member);
     if (setting->type == TYPE_FACTOR || setting->type == TYPE_PERCENT)
         return parse_fraction(setting, text, member);
-    return parse_whole(setting, text, member);
+    return parse_integer(setting, text, member);
 }
 
 static struct error *set_text(const struct setting *setting, const char *text, char *member)
@@ -198,46 +211,60 @@ struct error *settings_set(struct daemon_settings *settings, const char *section
         return set_text(setting, value, member);
     if (parse_value(setting, value, member))
         return NULL;
-    return error_new("%s must be %s, not \"%s\"", key, setting->wanted, value);
+    return error_new("%s must be %s, not \"%s\"", key, setting->expected, value);
 }
 
-struct reading {
+struct parser {
     FILE *file;
     int line;
-    int set_on_line[ARRAY_LENGTH(known)];
+    int set_on_line[ARRAY_LENGTH(all_settings)];
     struct daemon_settings settings;
     struct error *error;
 };
 
-/* inih would split a long line, end one at a NUL, and take an indented one for a continuation. */
+/* Whether `next` is neither indentation nor a comment's text. `line` has `length` bytes so far. */
+static bool should_keep(const char *line, int length, int next)
+{
+    if (!length)
+        return !isspace(next);
+    return *line != '#' && *line != ';';
+}
+
+/*
+ * Reads a line for inih, without its indentation or a comment's text. inih's own reader would split
+ * a long line, end a line at a NUL, and treat an indented line as a continuation.
+ */
 static char *read_line(char *line, int size, void *context)
 {
-    struct reading *reading = context;
+    struct parser *parser = context;
     int length = 0, next;
 
-    if (reading->error)
+    if (parser->error)
         return NULL;
-    if (++reading->line > MAX_LINES)
-        reading->error = error_new("the file is too long to be the daemon's settings");
-    while (!reading->error && (next = getc(reading->file)) != '\n') {
-        if (next == EOF && ferror(reading->file))
-            reading->error = error_system(errno, "cannot read it");
+    if (++parser->line > MAX_LINES)
+        parser->error = error_new("the file is too long to be the daemon's settings");
+    while (!parser->error && (next = getc(parser->file)) != '\n') {
+        if (next == EOF && ferror(parser->file))
+            parser->error = error_system(errno, "cannot read the file");
         else if (next == EOF && !length)
             return NULL;
         else if (next == EOF)
             break;
         else if (!next)
-            reading->error = error_new("this is not text (save the file as UTF-8)");
+            parser->error = error_new("this is not text (save the file as UTF-8)");
         else if (length == size - 1)
-            reading->error = error_new("the line is longer than %d bytes", size - 1);
-        else if (length ? *line != '#' && *line != ';' : !isspace(next))
+            parser->error = error_new("the line is longer than %d bytes", size - 1);
+        else if (should_keep(line, length, next))
             line[length++] = (char)next;
     }
     line[length] = '\0';
-    return reading->error ? NULL : line;
+    return parser->error ? NULL : line;
 }
 
-/* inih ends a value only at " ;", and keeps its quotes. */
+/*
+ * Returns a new string without the value's quotes or trailing "# comment". inih removes only a
+ * comment that begins with " ;".
+ */
 static char *clean_value(const char *value)
 {
     const char *quote = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
@@ -247,34 +274,38 @@ static char *clean_value(const char *value)
         end++;
     while (end > value && isblank((unsigned char)end[-1]))
         end--;
-    bool is_quoted = quote && end == quote + 1;
-
-    return format_string("%.*s", (int)(end - value) - 2 * is_quoted, value + is_quoted);
+    if (quote && end == quote + 1) {
+        value++;
+        end--;
+    }
+    return format_string("%.*s", (int)(end - value), value);
 }
 
-static int take_setting(void *context, const char *section, const char *key, const char *value)
+static int on_setting(void *context, const char *section, const char *key, const char *value)
 {
-    struct reading *reading = context;
+    struct parser *parser = context;
     const struct setting *setting = find_setting(section, key);
-    int *earlier = setting ? &reading->set_on_line[setting - known] : &(int){0};
+    int *earlier_line = setting ? &parser->set_on_line[setting - all_settings] : &(int){0};
     AUTO_FREE char *clean = clean_value(value ?: "");
 
-    reading->error = *earlier ? error_new("%s is set on line %d already", key, *earlier)
-                              : settings_set(&reading->settings, section, key, clean);
-    *earlier = reading->line;
+    if (*earlier_line)
+        parser->error = error_new("%s is set on line %d already", key, *earlier_line);
+    else
+        parser->error = settings_set(&parser->settings, section, key, clean);
+    *earlier_line = parser->line;
     return true;
 }
 
 struct error *settings_read(FILE *file, const char *name, struct daemon_settings *settings)
 {
-    struct reading reading = {file, .settings = *settings};
-    int garbled_line = ini_parse_stream(read_line, &reading, take_setting, &reading);
+    struct parser parser = {.file = file, .settings = *settings};
+    int bad_line = ini_parse_stream(read_line, &parser, on_setting, &parser);
 
-    if (garbled_line) {
-        error_destroy(reading.error);
-        return error_new("%s:%d: expected [SECTION] or NAME = VALUE", name, garbled_line);
+    if (bad_line) {
+        error_destroy(parser.error);
+        return error_new("%s:%d: expected [SECTION] or NAME = VALUE", name, bad_line);
     }
-    if (!reading.error)
-        *settings = reading.settings;
-    return error_context(reading.error, "%s:%d", name, reading.line);
+    if (!parser.error)
+        *settings = parser.settings;
+    return error_context(parser.error, "%s:%d", name, parser.line);
 }

@@ -15,14 +15,14 @@
 
 struct control_settings {
     char socket[PATH_MAX];
-    char group[SETTING_BYTES]; /* that may use it; see groups.h */
+    char group[SETTING_BYTES]; /* who may use the socket; see groups.h */
     uint64_t max_recordings;   /* at once, for all users; 0 turns recording off */
     uint64_t max_recordings_per_user;
 };
 
 struct remote_settings {
     char address[SETTING_BYTES]; /* empty: off */
-    char group[SETTING_BYTES];   /* that may call on loopback; see groups.h */
+    char group[SETTING_BYTES];   /* who may call on loopback; see groups.h */
     uint64_t max_duration_ns;
     uint64_t max_bytes;    /* of a reply */
     uint64_t max_captures; /* at once */
@@ -37,9 +37,10 @@ struct storage_settings {
 };
 
 struct daemon_settings {
-    char user[SETTING_BYTES];            /* of the processes that face the network */
+    char user[SETTING_BYTES];            /* the metrics and gRPC servers run as this user */
     char metrics_address[SETTING_BYTES]; /* empty: off */
-    bool hides_names;                    /* of jobs and their owners, in the metrics and the log */
+    /* Keep the names of jobs and of their owners out of the metrics and the log. */
+    bool hides_names;
     struct control_settings control;
     struct remote_settings remote;
     struct policy_settings policy;
@@ -48,10 +49,10 @@ struct daemon_settings {
 
 struct daemon_settings settings_default(void);
 
-/* Changes `settings` only if all of the file is right. `name` is for messages. */
+/* Changes `settings` only if the whole file is valid. `name` is the file's name in messages. */
 MUST_CHECK struct error *settings_read(FILE *file, const char *name,
                                        struct daemon_settings *settings);
 
-/* As a line of the file would. */
+/* Sets one setting, with the same checks as for a line of the file. */
 MUST_CHECK struct error *settings_set(struct daemon_settings *settings, const char *section,
                                       const char *key, const char *value);

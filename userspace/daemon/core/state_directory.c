@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Creates and locks the state directory. */
 #include "daemon/core/state_directory.h"
 
 #include <errno.h>
@@ -26,7 +27,7 @@ static char *lock_path(const char *directory, const char *host)
     return format_string("%s/.%s.lock", directory, host);
 }
 
-/* On NFS, a lock on a directory is not seen by other hosts, and one on a file is. */
+/* Locks a file, because on NFS other hosts do not see a lock on a directory. */
 static struct error *acquire(struct state_lock *lock, const char *path)
 {
     AUTO_FREE char *runs = format_string("%s/runs", lock->directory);
@@ -68,7 +69,8 @@ void state_lock_renew(struct state_lock *lock)
     AUTO_FREE char *host = run_host_name(), *path = lock_path(lock->directory, host);
 
     if (access(path, F_OK) < 0) {
-        error_destroy(acquire(lock, path)); /* the history's next write reports what is wrong */
+        /* An error is ignored here: the next write to the history reports the same problem. */
+        error_destroy(acquire(lock, path));
     } else if (monotonic_ns() - lock->touched_ns > TOUCH_PERIOD_NS) {
         futimens(lock->fd, NULL);
         lock->touched_ns = monotonic_ns();

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The state directory, which the daemons of several hosts may share. Each locks a file that has its
- * host's name, and keeps that file's time fresh.
+ * The state directory, which the daemons of several hosts may share. Each daemon locks a file that
+ * is named after its host, and updates the file's mtime every hour to show that it is alive.
  */
 #pragma once
 
@@ -13,15 +13,18 @@ struct state_lock {
     uint64_t touched_ns;
 };
 
-/* Makes the directory, and borrows its name. Fails if another daemon on this host has it. */
+/*
+ * Creates and locks the directory, and borrows the string. Fails if another daemon on this host
+ * holds the lock.
+ */
 MUST_CHECK struct error *state_lock_init(struct state_lock *lock, const char *directory);
 void state_lock_deinit(struct state_lock *lock);
 
-/* Call it often. It makes the directory again if that was deleted. */
+/* Call this often. It updates the lock's mtime, and creates the directory again if it is gone. */
 void state_lock_renew(struct state_lock *lock);
 
 /* Whether `host` is another host, whose daemon has used the directory in the last week. */
 bool state_is_shared_with(const char *directory, const char *host);
 
-/* Gives a failure to write there the remedy that suits a daemon. Passes NULL through. */
+/* Replaces the remedy of a write error with one that suits a daemon. Passes NULL through. */
 MUST_CHECK struct error *state_directory_error(struct error *error);

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* TCP addresses, as the daemon's options give them. */
+/* Listening TCP sockets, at the addresses that the daemon's settings give. */
 #pragma once
 
 #include "base/error.h"
 
-/* PORT or :PORT, which mean loopback; ADDRESS:PORT; or [ADDRESS]:PORT. */
+/* Accepts ADDRESS:PORT and [ADDRESS]:PORT, and PORT or :PORT, which mean loopback. */
 MUST_CHECK struct error *tcp_listener_check_address(const char *address);
 
 /* The socket does not block, and closes on exec. */

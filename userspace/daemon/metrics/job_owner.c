@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads a job's user from /proc, and its Slurm job and Kubernetes pod from its cgroup. */
 #include "daemon/metrics/job_owner.h"
 
 #include <pwd.h>
@@ -7,14 +8,16 @@
 #include "base/text.h"
 
 #define POD_LOGS "/var/log/pods"
-#define LEAST_POD_UID_BYTES 32 /* a static pod's has no dashes */
+#define MIN_POD_UID_BYTES 32 /* a static pod's UID has no dashes */
 
 static void read_user(uint32_t pid, struct job_owner *owner)
 {
     AUTO_FREE char *path = format_string("/proc/%u", pid);
     struct stat directory;
 
-    /* Unlike its files, the directory stays the user's when the process is not dumpable. */
+    /*
+     * The files in /proc/PID become root's if the process is not dumpable. The directory does not.
+     */
     if (stat(path, &directory) < 0)
         return;
     const struct passwd *user = getpwuid(directory.st_uid);
@@ -26,8 +29,9 @@ static void read_user(uint32_t pid, struct job_owner *owner)
 }
 
 /*
- * /slurm/uid_1000/job_7/step_0 in v1, and /system.slice/slurmstepd.scope/job_7/step_0 in v2. From
- * Slurm 26.05 the latter has the job's SLUID, such as s5K1KKYAYG5D00, in place of job_7.
+ * The path is /slurm/uid_1000/job_7/step_0 in cgroup v1, and
+ * /system.slice/slurmstepd.scope/job_7/step_0 in v2. From Slurm 26.05, the v2 path has the job's
+ * SLUID, such as s5K1KKYAYG5D00, in place of job_7.
  */
 static void read_slurm_job(const char *cgroups, struct job_owner *owner)
 {
@@ -44,7 +48,7 @@ static void read_slurm_job(const char *cgroups, struct job_owner *owner)
     }
 }
 
-/* A pod's cgroup has "podUID" in its name, and its logs are in NAMESPACE_NAME_UID. */
+/* A pod's cgroup has "podUID" in its name, and its log directory is named NAMESPACE_NAME_UID. */
 static void read_pod(const char *cgroups, const char *pod_logs, struct job_owner *owner)
 {
     AUTO_CLOSEDIR DIR *directory = opendir(pod_logs);
@@ -59,7 +63,7 @@ static void read_pod(const char *cgroups, const char *pod_logs, struct job_owner
 
         if (sscanf(entry->d_name, "%63[^_]_%255[^_]_%63s", found.k8s_namespace, found.k8s_pod,
                    uid) != 3 ||
-            strlen(uid) < LEAST_POD_UID_BYTES)
+            strlen(uid) < MIN_POD_UID_BYTES)
             continue;
         AUTO_FREE char *name = format_string("pod%s", uid);
 
@@ -95,7 +99,7 @@ bool job_owners_match(const struct job_owner *a, const struct job_owner *b)
            strcmp(a->k8s_namespace, b->k8s_namespace) == 0;
 }
 
-static void describe(char **text, const char *what, const char *value)
+static void append_field(char **text, const char *what, const char *value)
 {
     AUTO_FREE char *words = format_string("%s %s", what, value);
 
@@ -107,9 +111,9 @@ char *job_owner_describe(const struct job_owner *owner)
 {
     char *text = NULL;
 
-    describe(&text, "user", owner->user);
-    describe(&text, "Slurm job", owner->slurm_job);
-    describe(&text, "namespace", owner->k8s_namespace);
-    describe(&text, "pod", owner->k8s_pod);
+    append_field(&text, "user", owner->user);
+    append_field(&text, "Slurm job", owner->slurm_job);
+    append_field(&text, "namespace", owner->k8s_namespace);
+    append_field(&text, "pod", owner->k8s_pod);
     return text;
 }

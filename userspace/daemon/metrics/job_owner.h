@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Whose job a process is. It comes from the kernel and the kubelet, and not from the job's memory.
- */
+/* Who owns a job. The facts come from the kernel and the kubelet, not from the job's memory. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What is not known is empty. */
+/* An unknown field is empty. */
 struct job_owner {
     char user[64]; /* a name, or else a number */
     char slurm_job[16];
@@ -16,12 +15,14 @@ struct job_owner {
 
 struct job_owner job_owner_of(uint32_t pid);
 
-/* `cgroups` is the text of /proc/PID/cgroup. The kubelet has a directory in `pod_logs` for each
- * pod. */
+/*
+ * Fills in the Slurm job and the pod. `cgroups` is the text of /proc/PID/cgroup. `pod_logs` is
+ * where the kubelet keeps a directory for each pod.
+ */
 void job_owner_read_cgroups(const char *cgroups, const char *pod_logs, struct job_owner *owner);
 
-/* The pod may differ, since the ranks of one job may have one each. */
+/* Compares all fields but the pod, since each rank of a job may have its own pod. */
 bool job_owners_match(const struct job_owner *a, const struct job_owner *b);
 
-/* Such as "user alice, Slurm job 7". A new string, or NULL if nothing is known. */
+/* Returns a new string such as "user alice, Slurm job 7", or NULL if nothing is known. */
 char *job_owner_describe(const struct job_owner *owner);

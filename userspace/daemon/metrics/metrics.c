@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Keeps the counters of jobs, GPUs and the daemon, and writes them for Prometheus. */
 #include "daemon/metrics/metrics.h"
 
 #include <inttypes.h>
@@ -13,21 +14,22 @@
 #define MAX_SERIES 64
 #define MAX_LOSS_COUNTERS 48
 #define MAX_GPUS 64
-#define STALE_NS (10 * SECOND) /* for what should come every second */
+#define STALE_NS (10 * SECOND) /* for data that should arrive every second */
 #define MAX_NAME_BYTES 96
 #define OVERFLOW_LABELS "job_name=\"(other)\""
 /* An ended job stays for a few scrapes, so that its last steps are seen. */
 #define LINGER_NS (180 * SECOND)
 
-/* Closest where steps usually fall. Each costs a series for every job. */
+/* The step histogram's bounds, densest at common step times. Each adds a series to every job. */
 static const uint32_t bucket_ms[] = {5,   10,  20,   35,   50,   75,   100,   150,   250,   350,
                                      500, 750, 1000, 1500, 2500, 5000, 10000, 20000, 60000, 300000};
 #define BUCKETS ARRAY_LENGTH(bucket_ms)
 
-/* What is counted under one name, rank and owner, by however many processes. */
+/* The counters of all processes that have the same name, rank and owner. */
 struct series {
     char *labels;
-    uint64_t handles; /* an ended job keeps its own until its last look */
+    /* the processes that use it; an ended one does until its last capture is saved */
+    uint64_t references;
     uint64_t hung;
     uint64_t last_end_ns;
     uint64_t steps[BUCKETS + 1];
@@ -36,10 +38,10 @@ struct series {
     uint64_t stall_ns[CATEGORY_COUNT];
     uint64_t gpu_observed_ns;
     uint64_t gpu_idle_ns;
-    /* Of its running jobs, and worked out for each scrape. */
-    uint64_t alive;
+    /* These cover the running processes, and are computed for each scrape. */
+    uint64_t running;
     uint64_t verdicts[VERDICT_KINDS];
-    double lost_share; /* the highest; below 0 if none has been judged */
+    double lost_share; /* the highest; negative if no process has a verdict */
 };
 
 struct process_metrics {
@@ -57,7 +59,7 @@ struct loss {
 
 struct gpu_series {
     char *labels;
-    struct gpu_health_record last; /* less its strings */
+    struct gpu_health_record last; /* its strings are set to NULL */
     uint64_t read_ns;
     size_t processes;
     uint64_t xids;
@@ -65,7 +67,7 @@ struct gpu_series {
 };
 
 struct metrics {
-    struct daemon_stats figures;
+    struct daemon_stats stats;
     VECTOR(struct series *) series;
     VECTOR(struct process_metrics *) processes;
     VECTOR(struct gpu_series) gpus;
@@ -103,24 +105,27 @@ void metrics_destroy(struct metrics *metrics)
 
 struct daemon_stats *metrics_daemon_stats(struct metrics *metrics)
 {
-    return &metrics->figures;
+    return &metrics->stats;
 }
 
 bool metrics_is_monitoring(const struct metrics *metrics)
 {
-    uint64_t heard_ns = metrics->figures.monitor_last_batch_ns;
+    uint64_t last_batch_ns = metrics->stats.monitor_last_batch_ns;
 
-    return heard_ns && monotonic_ns() - heard_ns < STALE_NS;
+    return last_batch_ns && monotonic_ns() - last_batch_ns < STALE_NS;
 }
 
-/* Control characters become \xNN, since a label is also shown in terminals and sent to pagers. */
+/*
+ * Returns key="value" as a new string. Control characters become \xNN, since labels are also shown
+ * in terminals and sent to pagers.
+ */
 static char *format_label(const char *key, const char *value)
 {
     AUTO_FREE char *printable = text_for_terminal(value);
-    AUTO_FREE char *abridged = text_abbreviate(printable, MAX_NAME_BYTES);
+    AUTO_FREE char *abbreviated = text_abbreviate(printable, MAX_NAME_BYTES);
     char quoted[2 * MAX_NAME_BYTES + 1], *out = quoted;
 
-    for (const char *at = abridged; *at; at++) {
+    for (const char *at = abbreviated; *at; at++) {
         if (*at == '\\' || *at == '"')
             *out++ = '\\';
         *out++ = *at;
@@ -141,16 +146,16 @@ void metrics_add_loss(struct metrics *metrics, const char *counter, uint64_t cou
         }
     }
     if (metrics->losses.count < MAX_LOSS_COUNTERS)
-        vector_push(&metrics->losses, (struct loss){take(label), count});
+        vector_push(&metrics->losses, (struct loss){.label = take(label), .count = count});
 }
 
-/* Removes the series that ended first, if it did so by `time_ns`. */
+/* Removes the unused series that ended first, if it ended by `time_ns`. Returns whether it did. */
 static bool remove_ended(struct metrics *metrics, uint64_t time_ns)
 {
     struct series **first = NULL;
 
     vector_for_each (series, &metrics->series)
-        if (!(*series)->handles && (!first || (*series)->last_end_ns < (*first)->last_end_ns))
+        if (!(*series)->references && (!first || (*series)->last_end_ns < (*first)->last_end_ns))
             first = series;
     if (!first || (*first)->last_end_ns > time_ns)
         return false;
@@ -180,7 +185,10 @@ static char *format_job_labels(const char *name, int64_t rank, const struct job_
     return labels;
 }
 
-/* Series are told apart by their text, so names that are abridged alike cannot clash. */
+/*
+ * Finds or creates a series, or returns NULL if there are too many. The key is the labels' final
+ * text, so two names with the same abbreviation cannot produce duplicate series.
+ */
 static struct series *series_for(struct metrics *metrics, const char *labels)
 {
     bool is_overflow = strcmp(labels, OVERFLOW_LABELS) == 0;
@@ -203,8 +211,10 @@ struct process_metrics *metrics_add_process(struct metrics *metrics, const char 
     struct process_metrics *process = allocate(1, sizeof(*process));
     AUTO_FREE char *labels = format_job_labels(name, rank, owner);
 
-    process->series = series_for(metrics, labels) ?: series_for(metrics, OVERFLOW_LABELS);
-    process->series->handles++;
+    process->series = series_for(metrics, labels);
+    if (!process->series)
+        process->series = series_for(metrics, OVERFLOW_LABELS);
+    process->series->references++;
     vector_push(&metrics->processes, process);
     return process;
 }
@@ -212,7 +222,7 @@ struct process_metrics *metrics_add_process(struct metrics *metrics, const char 
 void metrics_remove_process(struct metrics *metrics, struct process_metrics *process)
 {
     metrics_set_hung(process, false);
-    process->series->handles--;
+    process->series->references--;
     process->series->last_end_ns = monotonic_ns();
     for (size_t i = 0; i < metrics->processes.count; i++)
         if (metrics->processes.items[i] == process)
@@ -253,7 +263,10 @@ void metrics_add_gpu_time(struct process_metrics *process, uint64_t observed_ns,
 
 void metrics_set_hung(struct process_metrics *process, bool is_hung)
 {
-    process->series->hung = process->series->hung - process->is_hung + is_hung;
+    if (is_hung && !process->is_hung)
+        process->series->hung++;
+    else if (!is_hung && process->is_hung)
+        process->series->hung--;
     process->is_hung = is_hung;
 }
 
@@ -264,7 +277,7 @@ void metrics_set_verdict(struct process_metrics *process, enum verdict_kind verd
     process->lost_share = lost_share;
 }
 
-/* NULL if there are too many. */
+/* Finds or creates a GPU's series. Returns NULL if there are too many GPUs. */
 static struct gpu_series *gpu_series_for(struct metrics *metrics,
                                          const struct gpu_health_record *reading)
 {
@@ -294,9 +307,10 @@ void metrics_add_gpu_reading(struct metrics *metrics, const struct gpu_health_re
     gpu->last = *reading;
     gpu->last.uuid = gpu->last.pids = NULL;
     gpu->read_ns = monotonic_ns();
-    gpu->processes = reading->pids != NULL;
+    gpu->processes = reading->pids ? 1 : 0;
     for (const char *at = reading->pids; at && *at; at++)
-        gpu->processes += *at == ' ';
+        if (*at == ' ')
+            gpu->processes++;
 }
 
 static void count_verdicts(struct metrics *metrics)
@@ -304,28 +318,29 @@ static void count_verdicts(struct metrics *metrics)
     vector_for_each (series, &metrics->series) {
         memset((*series)->verdicts, 0, sizeof((*series)->verdicts));
         (*series)->lost_share = -1;
-        (*series)->alive = 0;
+        (*series)->running = 0;
     }
     vector_for_each (each, &metrics->processes) {
         const struct process_metrics *process = *each;
 
         if (process->has_exited)
             continue;
-        process->series->alive++;
+        process->series->running++;
         process->series->verdicts[process->is_hung ? VERDICT_HANG : process->verdict]++;
         if (process->verdict != VERDICT_NONE)
             process->series->lost_share = fmax(process->series->lost_share, process->lost_share);
     }
 }
 
-/* The text format, version 0.0.4. */
+/* Prometheus's text format, version 0.0.4. */
 
 struct family {
     FILE *out;
     const char *name;
     const char *help;
     bool is_histogram;
-    bool is_declared; /* not before its first sample, so that what is unmeasured is absent */
+    /* HELP and TYPE are written with the first sample, so a family with no samples is left out. */
+    bool is_declared;
 };
 
 static void put_sample(struct family *family, const char *suffix, const char *labels, double value)
@@ -363,7 +378,7 @@ static void put_steps(struct family *family, const struct series *series)
     put_sample(family, "_count", series->labels, (double)count);
 }
 
-/* Every cause is there from the start: rate() would miss the stall that gave birth to a series. */
+/* Writes every cause, even at 0: rate() would miss the first stall of a series that was absent. */
 static void put_stalls(struct family *family, const struct series *series)
 {
     for (enum category category = 0; category < CATEGORY_COUNT; category++) {
@@ -399,7 +414,7 @@ static void put_lost_share(struct family *family, const struct series *series)
 
 static void put_running(struct family *family, const struct series *series)
 {
-    put_sample(family, "", series->labels, (double)series->alive);
+    put_sample(family, "", series->labels, (double)series->running);
 }
 
 static void put_hung(struct family *family, const struct series *series)
@@ -432,14 +447,17 @@ static void write_jobs(const struct metrics *metrics, FILE *out)
         {"between_steps_seconds_total", put_gaps, "Time from one step's end to the next's start."},
         {"stall_seconds_total", put_stalls, "Time lost in and between steps, by cause."},
         {"jobs_by_verdict", put_verdicts,
-         "Running jobs, by the verdict of their last closer look."},
-        {"lost_ratio", put_lost_share, "The share of the loop that was lost in that look."},
+         "Running jobs, by the verdict of their last detailed capture."},
+        {"lost_ratio", put_lost_share,
+         "The share of the loop that was lost in the last detailed capture."},
         {"gpu_observed_seconds_total", put_gpu_observed, "Step time with GPU work recorded."},
         {"gpu_idle_seconds_total", put_gpu_idle, "Observed step time in which the GPU was idle."},
     };
 
     for (size_t i = 0; i < ARRAY_LENGTH(families); i++) {
-        struct family family = {out, families[i].name, families[i].help,
+        struct family family = {.out = out,
+                                .name = families[i].name,
+                                .help = families[i].help,
                                 .is_histogram = families[i].put == put_steps};
 
         vector_for_each (series, &metrics->series)
@@ -462,18 +480,19 @@ static bool is_fresh(const struct gpu_series *gpu)
     return gpu->read_ns && monotonic_ns() - gpu->read_ns < STALE_NS;
 }
 
-struct gpu_figure_sample {
-    const char *name; /* NULL past the last */
+struct gpu_sample {
+    const char *name; /* NULL if the index is past the last metric */
     bool is_known;
     double value;
     const char *help;
 };
 
-static struct gpu_figure_sample gpu_figure(const struct gpu_series *gpu, size_t index)
+/* Returns one of a GPU's metrics, by its index. A stale reading counts as unknown. */
+static struct gpu_sample gpu_sample_at(const struct gpu_series *gpu, size_t index)
 {
     const struct gpu_health_record *last =
         is_fresh(gpu) ? &gpu->last : &(struct gpu_health_record){0};
-    const struct gpu_figure_sample figures[] = {
+    const struct gpu_sample samples[] = {
         {"gpu_busy_ratio", last->known & FIGURE_BUSY, last->busy_percent / 100.0,
          "The share of the time in which a kernel ran."},
         {"gpu_clock_hertz", last->clock_mhz, last->clock_mhz * 1e6, "The multiprocessors' clock."},
@@ -484,7 +503,7 @@ static struct gpu_figure_sample gpu_figure(const struct gpu_series *gpu, size_t 
          last->pcie_width / (double)max_u64(last->max_pcie_width, 1),
          "The share of its PCIe lanes that are in use."},
         {"gpu_processes", last->known & FIGURE_PROCESSES, (double)gpu->processes,
-         "Processes that compute on it."},
+         "Processes that compute on the GPU."},
         {"gpu_memory_errors_total", last->known & FIGURE_MEMORY_ERRORS,
          (double)last->uncorrected_errors, "Uncorrectable memory errors."},
         {"gpu_link_errors_total", last->known & FIGURE_LINK_ERRORS, (double)last->link_errors,
@@ -495,22 +514,25 @@ static struct gpu_figure_sample gpu_figure(const struct gpu_series *gpu, size_t 
         {NULL},
     };
 
-    return figures[index];
+    return samples[index];
 }
 
 static void write_gpus(const struct metrics *metrics, FILE *out)
 {
     static const char *const fault_names[] = {"lost", "remap_pending", "remap_failed", NULL};
-    struct family throttled = {out, "gpu_throttled", "1 while this holds the GPU's clock down."};
-    struct family faults = {out, "gpu_fault", "1 while the GPU has this fault."};
+    struct family throttled = {.out = out,
+                               .name = "gpu_throttled",
+                               .help = "1 while the GPU's clock is lowered for this reason."};
+    struct family faults = {
+        .out = out, .name = "gpu_fault", .help = "1 while the GPU has this fault."};
 
-    for (size_t i = 0; metrics->gpus.count && gpu_figure(metrics->gpus.items, i).name; i++) {
-        struct gpu_figure_sample first = gpu_figure(metrics->gpus.items, i);
-        struct family family = {out, first.name, first.help};
+    for (size_t i = 0; metrics->gpus.count && gpu_sample_at(metrics->gpus.items, i).name; i++) {
+        struct gpu_sample first = gpu_sample_at(metrics->gpus.items, i);
+        struct family family = {.out = out, .name = first.name, .help = first.help};
 
         vector_for_each (gpu, &metrics->gpus)
-            if (gpu_figure(gpu, i).is_known)
-                put_sample(&family, "", gpu->labels, gpu_figure(gpu, i).value);
+            if (gpu_sample_at(gpu, i).is_known)
+                put_sample(&family, "", gpu->labels, gpu_sample_at(gpu, i).value);
     }
     vector_for_each (gpu, &metrics->gpus)
         if (is_fresh(gpu) && (gpu->last.known & FIGURE_THROTTLES))
@@ -531,40 +553,48 @@ static void put_by_reason(struct family *family, const uint64_t counts[CAPTURE_R
 
 static void write_daemon(const struct metrics *metrics, FILE *out)
 {
-    const struct daemon_stats *figures = &metrics->figures;
+    const struct daemon_stats *stats = &metrics->stats;
     const struct {
         const char *name;
         double value;
         const char *help;
-    } plain[] = {
+    } unlabelled[] = {
         {"watching", metrics_is_monitoring(metrics), "1 while the probes' records are arriving."},
-        {"config_stale", figures->is_config_stale, "1 if the last reload of the settings failed."},
-        {"cpu_seconds_total", seconds(figures->own_cpu_ns),
+        {"config_stale", stats->is_config_stale, "1 if the last reload of the settings failed."},
+        {"cpu_seconds_total", seconds(stats->own_cpu_ns),
          "CPU time of the daemon and its helpers."},
-        {"probe_cpu_seconds_total", seconds(figures->probe_cpu_ns),
+        {"probe_cpu_seconds_total", seconds(stats->probe_cpu_ns),
          "CPU time of the probes, estimated."},
-        {"cpu_budget_ratio", figures->budget, "The share of one CPU that both may use together."},
-        {"backing_off", figures->is_backing_off, "1 while the budget holds closer looks back."},
-        {"saved_runs_total", (double)figures->saved_runs, "Runs saved."},
-        {"failed_runs_total", (double)figures->failed_runs, "Runs that could not be saved."},
-        {"runs_bytes", (double)figures->runs_bytes, "The size of the saved runs."},
-        {"history_bytes", (double)figures->history_bytes, "The size of the history."},
-        {"history_write_errors_total", (double)figures->history_write_errors,
+        {"cpu_budget_ratio", stats->budget,
+         "The share of one CPU that the daemon and probes may use."},
+        {"backing_off", stats->is_backing_off, "1 while the budget limits detailed captures."},
+        {"saved_runs_total", (double)stats->saved_runs, "Runs saved."},
+        {"failed_runs_total", (double)stats->failed_runs, "Runs that could not be saved."},
+        {"runs_bytes", (double)stats->runs_bytes, "The size of the saved runs."},
+        {"history_bytes", (double)stats->history_bytes, "The size of the history."},
+        {"history_write_errors_total", (double)stats->history_write_errors,
          "Failed writes to the history."},
         {"lost_events_total", (double)metrics->lost, "Events lost, for any reason."},
     };
-    struct family losses = {out, "lost_events_by_reason_total", "Events lost, by reason."};
+    struct family losses = {
+        .out = out, .name = "lost_events_by_reason_total", .help = "Events lost, by reason."};
 
-    put_sample(&(struct family){out, "build_info", "The daemon's version."}, "",
-               "version=\"" STALLPLANE_VERSION "\"", 1);
-    for (size_t i = 0; i < ARRAY_LENGTH(plain); i++)
-        put_sample(&(struct family){out, plain[i].name, plain[i].help}, "", NULL, plain[i].value);
+    put_sample(&(struct family){.out = out, .name = "build_info", .help = "The daemon's version."},
+               "", "version=\"" STALLPLANE_VERSION "\"", 1);
+    for (size_t i = 0; i < ARRAY_LENGTH(unlabelled); i++)
+        put_sample(
+            &(struct family){.out = out, .name = unlabelled[i].name, .help = unlabelled[i].help},
+            "", NULL, unlabelled[i].value);
     vector_for_each (loss, &metrics->losses)
         put_sample(&losses, "", loss->label, (double)loss->count);
-    put_by_reason(&(struct family){out, "looks_total", "Closer looks taken."}, figures->captures);
-    put_by_reason(&(struct family){out, "skipped_looks_total",
-                                   "Closer looks left out for the cooldown or the budget."},
-                  figures->skipped_captures);
+    put_by_reason(
+        &(struct family){.out = out, .name = "looks_total", .help = "Detailed captures made."},
+        stats->captures);
+    put_by_reason(
+        &(struct family){.out = out,
+                         .name = "skipped_looks_total",
+                         .help = "Detailed captures skipped for the cooldown or the budget."},
+        stats->skipped_captures);
 }
 
 void metrics_write(struct metrics *metrics, FILE *out)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What the daemon counts, and its text for Prometheus. docs/reference/fleet.md lists the metrics.
- */
+/* The daemon's metrics, and their text for Prometheus. docs/reference/fleet.md lists them. */
 #pragma once
 
 #include <stdint.h>
@@ -13,14 +12,14 @@
 struct metrics;
 struct process_metrics;
 
-/* Kept up to date by the daemon. */
+/* Metrics about the daemon itself. The daemon's other parts write to these directly. */
 struct daemon_stats {
-    uint64_t monitor_last_batch_ns; /* when the watch last sent anything; 0 while it is stopped */
+    uint64_t monitor_last_batch_ns; /* when the monitor last sent data; 0 while it is stopped */
     uint64_t own_cpu_ns;
     uint64_t probe_cpu_ns; /* estimated */
     double budget;         /* a share of one CPU */
     bool is_backing_off;
-    bool is_paused; /* the budget has stopped the watch */
+    bool is_paused; /* the budget has stopped the monitor */
     uint64_t captures[CAPTURE_REASONS];
     uint64_t skipped_captures[CAPTURE_REASONS]; /* for the cooldown or the budget */
     uint64_t saved_runs;
@@ -35,24 +34,26 @@ struct metrics *metrics_create(void);
 void metrics_destroy(struct metrics *metrics);
 
 struct daemon_stats *metrics_daemon_stats(struct metrics *metrics);
-/* False too if the watch is stuck, as it is on a wedged file system. */
+/* False if the monitor is stopped, or is stuck, for example on a hung file system. */
 bool metrics_is_monitoring(const struct metrics *metrics);
 void metrics_add_loss(struct metrics *metrics, const char *counter, uint64_t count);
 
-/* `name` is a user's text. `rank` is -1 for none. The handle lasts until metrics_remove_process. */
+/*
+ * `name` is untrusted text. `rank` is -1 for none. The handle lasts until metrics_remove_process.
+ */
 struct process_metrics *metrics_add_process(struct metrics *metrics, const char *name, int64_t rank,
                                             const struct job_owner *owner);
-/* It no longer counts as running, though a look may still add to its stalls. */
+/* The process stops counting as running. A detailed capture may still add to its stalls. */
 void metrics_set_exited(struct process_metrics *process);
 void metrics_remove_process(struct metrics *metrics, struct process_metrics *process);
 
 void metrics_add_step(struct process_metrics *process, uint64_t length_ns);
 void metrics_add_gap(struct process_metrics *process, uint64_t length_ns);
 void metrics_add_stall(struct process_metrics *process, enum category cause, uint64_t lost_ns);
-/* Of steps whose GPU work was recorded, which happens only during a closer look. */
+/* For steps whose GPU work was recorded, which happens only during a detailed capture. */
 void metrics_add_gpu_time(struct process_metrics *process, uint64_t observed_ns, uint64_t idle_ns);
 void metrics_set_hung(struct process_metrics *process, bool is_hung);
-/* Of a closer look. It stands until the next, but for while the job is hung. */
+/* Sets a detailed capture's verdict. It holds until the next one, but a hang overrides it. */
 void metrics_set_verdict(struct process_metrics *process, enum verdict_kind verdict,
                          double lost_share);
 

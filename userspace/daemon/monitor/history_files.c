@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes, rotates and deletes the history's files. */
 #include "daemon/monitor/history_files.h"
 
 #include <errno.h>
@@ -14,7 +15,7 @@
 #define DIRECTORY "history"
 #define SUFFIX ".segment"
 #define FILES_IN_HISTORY 8
-#define CLOCK_TOLERANCE_NS (60 * SECOND) /* a file server's clock is not ours */
+#define CLOCK_TOLERANCE_NS (60 * SECOND) /* a file server's clock may differ from this host's */
 
 char *history_file_path(const char *prefix, uint64_t number)
 {
@@ -31,7 +32,10 @@ static struct error *make_history_directory(const struct history_files *history)
     return error;
 }
 
-/* Its times are monotonic, so they are of this boot if its last record is as old as the file. */
+/*
+ * Reads a file's period and size, and returns whether it was written since the host booted. Its
+ * times are monotonic, so that is taken to be so if its last record is as old as its mtime.
+ */
 static bool read_if_of_this_boot(const char *path, struct history_file *entry)
 {
     AUTO_CAPTURE struct capture_reader *reader = NULL;
@@ -49,7 +53,10 @@ static bool read_if_of_this_boot(const char *path, struct history_file *entry)
            written_ns < ended_ns + CLOCK_TOLERANCE_NS;
 }
 
-/* Its name is HOST.NUMBER.segment, or NUMBER.segment from a daemon before an upgrade. */
+/*
+ * Handles a file that an earlier daemon left. `name` is HOST.NUMBER.segment, or NUMBER.segment from
+ * an older release. Files of other live hosts are left alone.
+ */
 static void keep_or_delete(struct history_files *history, const char *directory, const char *name)
 {
     size_t length = strlen(name) - strlen(SUFFIX);
@@ -138,10 +145,12 @@ static void clear(struct history_files *history)
 void history_files_begin_series(struct history_files *history)
 {
     close_indirect(&history->open_fd);
-    history->next_number += history->kept.count > 0;
+    if (history->kept.count)
+        history->next_number++; /* a skipped number marks the gap */
     history->series_first_number = history->next_number;
 }
 
+/* Whether someone else has deleted the newest file. */
 static bool was_deleted(const struct history_files *history)
 {
     if (!history->kept.count)
@@ -151,24 +160,26 @@ static bool was_deleted(const struct history_files *history)
     return access(path, F_OK) < 0 && errno == ENOENT;
 }
 
-/* This and the next return 0 or an errno. */
+/* Starts a new file with its preamble. Returns 0 or an errno. */
 static int begin_file(struct history_files *history, uint64_t time_ns,
-                      history_preamble_writer *head, void *context)
+                      history_preamble_writer *write_preamble, void *context)
 {
     AUTO_FREE char *path = history_file_path(history->prefix, history->next_number);
 
     error_destroy(make_history_directory(history)); /* opening the file fails too */
-    vector_push(&history->kept, (struct history_file){history->next_number++, 0, {time_ns}});
+    vector_push(&history->kept, (struct history_file){.number = history->next_number++,
+                                                      .period.start_ns = time_ns});
     history->open_fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (history->open_fd < 0)
         return errno;
     CLEANUP(capture_writer_destroy_indirect)
     struct capture_writer *writer = capture_writer_create(history->open_fd);
 
-    head(context, writer, time_ns);
+    write_preamble(context, writer, time_ns);
     return capture_flush(writer);
 }
 
+/* Appends to the open file, and closes it once it is large or old enough. Returns 0 or an errno. */
 static int extend_file(struct history_files *history, const void *chunks, size_t size_bytes,
                        uint64_t end_ns)
 {
@@ -190,15 +201,17 @@ static int extend_file(struct history_files *history, const void *chunks, size_t
 
 struct error *history_files_append(struct history_files *history, const void *chunks,
                                    size_t size_bytes, struct period period,
-                                   history_preamble_writer *head, void *context)
+                                   history_preamble_writer *write_preamble, void *context)
 {
     const struct storage_settings *settings = history->settings;
 
     if (was_deleted(history))
         clear(history);
-    int failure = history->open_fd < 0 ? begin_file(history, period.start_ns, head, context) : 0;
+    int failure =
+        history->open_fd < 0 ? begin_file(history, period.start_ns, write_preamble, context) : 0;
 
-    failure = failure ?: extend_file(history, chunks, size_bytes, period.end_ns);
+    if (!failure)
+        failure = extend_file(history, chunks, size_bytes, period.end_ns);
     if (failure) {
         clear(history);
         return error_system(failure, "cannot write the history in %s", settings->directory);

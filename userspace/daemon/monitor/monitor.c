@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads the monitor's collector through a pipe, in batches of about a second. */
 #include "daemon/monitor/monitor.h"
 
 #include <errno.h>
@@ -17,11 +18,12 @@
 #define READ_BYTES (64 << 10)
 #define MAX_BATCH_BYTES (4 << 20)
 #define MAX_BATCH_NS (2 * SECOND)
-#define RECORD_SLACK_BYTES                                                                         \
-    11 /* the most that the writer allows for a record beyond what it takes */
+/* The most by which the writer overestimates the size of a record. */
+#define RECORD_SLACK_BYTES 11
 #define MAX_LOGGED_NOTICES 100
-#define HIDDEN_NOTICE "the watch has a warning that may name a job (`stallplane snapshot` shows it)"
-#define TIDYING_PERIOD_NS (30 * SECOND)
+#define HIDDEN_NOTICE                                                                              \
+    "a warning is hidden because it may name a job (`stallplane snapshot` shows it)"
+#define CLEANUP_PERIOD_NS (30 * SECOND)
 
 struct monitor {
     struct event_base *base;
@@ -34,14 +36,14 @@ struct monitor {
     int batch_fd; /* a capture in memory, through which each batch is read */
     char *batch_path;
 
-    /* Of the collector that is running. */
+    /* The state of the running collector, which monitor_stop resets. */
     struct collector_child *collector;
     struct event *readable;
     VECTOR(uint8_t) pending; /* a capture's header, then chunks, of which the last may be partial */
     struct host_threads host_threads;
     struct recording recording;
     uint64_t probe_cost_ns;
-    uint64_t tidied_ns;
+    uint64_t last_cleanup_ns;
 };
 
 static void add_to_writer(void *writer, const struct record *record)
@@ -49,14 +51,15 @@ static void add_to_writer(void *writer, const struct record *record)
     capture_add(writer, record);
 }
 
-static void write_head(void *context, struct capture_writer *writer, uint64_t time_ns)
+/* Begins a history file with the settings, threads and losses so far, so that it stands alone. */
+static void write_preamble(void *context, struct capture_writer *writer, uint64_t time_ns)
 {
     const struct monitor *monitor = context;
     const struct recording *recording = &monitor->recording;
-    struct record start = {RECORD_START, time_ns, .start = recording->settings};
-    struct record tick = {RECORD_TICK, time_ns, .tick = recording->cost};
+    struct record start = {.kind = RECORD_START, .time_ns = time_ns, .start = recording->settings};
+    struct record tick = {.kind = RECORD_TICK, .time_ns = time_ns, .tick = recording->cost};
 
-    if (recording->has_settings) { /* else the batch begins with them */
+    if (recording->has_settings) { /* otherwise the first batch has the start record */
         start.start.realtime_ns = tick.tick.realtime_ns =
             clock_ns(CLOCK_REALTIME) - (monotonic_ns() - time_ns);
         capture_add(writer, &start);
@@ -66,7 +69,9 @@ static void write_head(void *context, struct capture_writer *writer, uint64_t ti
             host_threads_emit_records(thread, time_ns, add_to_writer, writer);
     vector_for_each (loss, &recording->losses)
         capture_add(writer,
-                    &(struct record){RECORD_LOSS, time_ns, .loss = {loss->counter, loss->count}});
+                    &(struct record){.kind = RECORD_LOSS,
+                                     .time_ns = time_ns,
+                                     .loss = {.counter = loss->counter, .count = loss->count}});
     capture_add(writer, &tick);
 }
 
@@ -80,7 +85,7 @@ static void count_loss(struct monitor *monitor, const struct loss_record *report
     metrics_add_loss(monitor->metrics, report->counter, sub_sat(report->count, before));
 }
 
-static void take_record(void *context, const struct record *record)
+static void handle_record(void *context, const struct record *record)
 {
     struct monitor *monitor = context;
     const struct string_pool *notices = &monitor->recording.notices;
@@ -95,25 +100,29 @@ static void take_record(void *context, const struct record *record)
     monitor->observer.on_record(monitor->observer.context, record);
 }
 
-static void keep_history(struct monitor *monitor, size_t size_bytes, struct period period)
+static void append_to_history(struct monitor *monitor, size_t size_bytes, struct period period)
 {
     struct daemon_stats *stats = metrics_daemon_stats(monitor->metrics);
     size_t header_bytes = sizeof(struct capture_header);
     AUTO_ERROR struct error *error =
         history_files_append(&monitor->history, monitor->pending.items + header_bytes,
-                             size_bytes - header_bytes, period, write_head, monitor);
+                             size_bytes - header_bytes, period, write_preamble, monitor);
 
     if (error && !monitor->is_history_failing)
         log_line(LOG_ERR,
-                 "%s; metrics go on, but runs will lack their earlier steps (make room, "
+                 "%s; metrics continue, but runs will lack their earlier steps (make room, "
                  "or lower max_size in [runs])",
                  error->message);
     else if (!error && monitor->is_history_failing && monitor->history.kept.count > 1)
         log_line(LOG_NOTICE, "the history is being written again");
-    /* Deleting it made room, so it has recovered only once a whole segment has fitted. */
+    /*
+     * A failure deletes the history, which frees space, so the next write may succeed on a full
+     * disk. The history counts as recovered only once a whole file has been written.
+     */
     monitor->is_history_failing =
         error || (monitor->is_history_failing && monitor->history.kept.count < 2);
-    stats->history_write_errors += error != NULL;
+    if (error)
+        stats->history_write_errors++;
     stats->history_bytes = monitor->history.size_bytes;
 }
 
@@ -128,42 +137,50 @@ static void count_probe_cost(struct monitor *monitor)
     monitor->probe_cost_ns = cost_ns;
 }
 
-/* The reader puts the records of several chunks in order, so a batch goes through it. */
-static struct error *take_batch(struct monitor *monitor, size_t size_bytes)
+/*
+ * Stores the first `size_bytes` of `pending` in the history, and delivers their records. They go
+ * through a capture reader, which sorts the records of several chunks by time.
+ */
+static struct error *handle_batch(struct monitor *monitor, size_t size_bytes)
 {
     AUTO_CAPTURE struct capture_reader *reader = NULL;
 
     if (pwrite(monitor->batch_fd, monitor->pending.items, size_bytes, 0) != (ssize_t)size_bytes ||
         ftruncate(monitor->batch_fd, (off_t)size_bytes) < 0)
-        return error_system(errno, "cannot keep what the collector sent");
+        return error_system(errno, "cannot buffer the collector's output");
     struct error *error = capture_open(monitor->batch_path, &reader);
 
     if (error)
         return error;
     struct period period = capture_period(reader);
 
-    if (period.end_ns > monitor->tidied_ns + TIDYING_PERIOD_NS) {
-        monitor->tidied_ns = period.end_ns;
+    if (period.end_ns > monitor->last_cleanup_ns + CLEANUP_PERIOD_NS) {
+        monitor->last_cleanup_ns = period.end_ns;
         host_threads_forget_ended(&monitor->host_threads);
-        malloc_trim(0); /* or we stay as large as the largest batch ever made us */
+        malloc_trim(0); /* otherwise the heap stays as large as the largest batch made it */
     }
-    keep_history(monitor, size_bytes, period);
-    error = capture_read(reader, take_record, monitor);
+    append_to_history(monitor, size_bytes, period);
+    error = capture_read(reader, handle_record, monitor);
     count_probe_cost(monitor);
     vector_remove(&monitor->pending, sizeof(struct capture_header),
                   size_bytes - sizeof(struct capture_header));
     return error;
 }
 
-/* The writer ends a chunk each second, and sooner if it could not hold its records at their
- * largest. */
+/*
+ * Whether the chunk may have been ended for its size. The writer ends a chunk every second, or
+ * sooner if its records at their largest would not fit.
+ */
 static bool may_be_full(const struct chunk_header *header)
 {
     return header->raw_bytes + (uint64_t)header->record_count * RECORD_SLACK_BYTES >
            CHUNK_MAX_BYTES - CHUNK_MAX_BYTES / 8;
 }
 
-/* Where the last whole second ends, or 0. A full chunk is followed by more of the same second. */
+/*
+ * Returns the offset in `pending` at which the last complete second ends, or 0. A full chunk is
+ * followed by more of the same second, so it ends a batch only if that is overdue or too large.
+ */
 static size_t end_of_batch(const struct monitor *monitor)
 {
     size_t at = sizeof(struct capture_header), end = 0;
@@ -181,7 +198,7 @@ static size_t end_of_batch(const struct monitor *monitor)
     return end;
 }
 
-static void fail(void *context, struct error *error)
+static void on_collector_end(void *context, struct error *error)
 {
     struct monitor *monitor = context;
 
@@ -195,18 +212,18 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     struct monitor *monitor = context;
 
     vector_reserve(&monitor->pending, monitor->pending.count + READ_BYTES);
-    ssize_t got = read(fd, monitor->pending.items + monitor->pending.count, READ_BYTES);
+    ssize_t read_bytes = read(fd, monitor->pending.items + monitor->pending.count, READ_BYTES);
 
-    if (got == 0) /* its reply or its silence will say why */
+    if (read_bytes == 0) /* the collector has ended; on_collector_end will get the reason */
         event_del(monitor->readable);
-    if (got <= 0)
+    if (read_bytes <= 0)
         return;
-    monitor->pending.count += (size_t)got;
+    monitor->pending.count += (size_t)read_bytes;
     size_t size_bytes = end_of_batch(monitor);
-    struct error *error = size_bytes ? take_batch(monitor, size_bytes) : NULL;
+    struct error *error = size_bytes ? handle_batch(monitor, size_bytes) : NULL;
 
     if (error)
-        fail(monitor, error);
+        on_collector_end(monitor, error);
     else if (size_bytes)
         monitor->observer.on_batch(monitor->observer.context, monitor->recording.period.end_ns);
 }
@@ -227,12 +244,16 @@ struct error *monitor_create(struct event_base *base, struct children *children,
 {
     struct monitor *monitor = allocate(1, sizeof(*monitor));
 
-    *monitor = (struct monitor){base, children, metrics, *observer};
+    *monitor = (struct monitor){
+        .base = base, .children = children, .metrics = metrics, .observer = *observer};
     monitor->hides_names = settings->hides_names;
     monitor->batch_fd = memfd_create("batch", MFD_CLOEXEC);
-    struct error *error = monitor->batch_fd < 0
-                              ? error_system(errno, "cannot make a file in memory")
-                              : history_files_init(&monitor->history, &settings->storage);
+    struct error *error;
+
+    if (monitor->batch_fd < 0)
+        error = error_system(errno, "cannot make a file in memory");
+    else
+        error = history_files_init(&monitor->history, &settings->storage);
 
     monitor->batch_path = format_string("/proc/self/fd/%d", monitor->batch_fd);
     if (error) {
@@ -267,7 +288,7 @@ struct error *monitor_start(struct monitor *monitor)
                     .title = "all processes"},
         .capture_fd = theirs,
         .on_begin = on_begin,
-        .on_end = fail,
+        .on_end = on_collector_end,
         .context = monitor,
     };
     struct error *error =

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Watches the host at `light`: runs a collector, keeps its history, and passes its records on. */
+/*
+ * The monitor records the whole host at `light`. It runs a collector, stores the output as the
+ * history, and passes the records to an observer.
+ */
 #pragma once
 
 #include "daemon/core/children.h"
@@ -10,15 +13,17 @@
 struct monitor;
 
 struct monitor_observer {
-    record_sink *on_record;                           /* the roster has taken it already */
-    void (*on_batch)(void *context, uint64_t now_ns); /* every second: all is known up to here */
+    /* The monitor's host_threads has already seen the record. */
+    record_sink *on_record;
+    /* Called about every second. All records up to `now_ns` have been delivered. */
+    void (*on_batch)(void *context, uint64_t now_ns);
     void (*on_begin)(void *context);
-    /* It stopped by itself. This takes the error. */
+    /* The monitor has stopped unasked. The callback owns the error. */
     void (*on_failure)(void *context, struct error *error);
     void *context;
 };
 
-/* Borrows all but the observer. It begins stopped. */
+/* Copies the observer, and borrows the other arguments. The new monitor is stopped. */
 MUST_CHECK struct error *monitor_create(struct event_base *base, struct children *children,
                                         const struct daemon_settings *settings,
                                         struct metrics *metrics,
@@ -26,7 +31,7 @@ MUST_CHECK struct error *monitor_create(struct event_base *base, struct children
                                         struct monitor **monitor);
 void monitor_destroy(struct monitor *monitor);
 
-/* Starts afresh, with an empty roster. The history is kept. */
+/* Starts a new collector, with an empty table of threads. The history is kept. */
 MUST_CHECK struct error *monitor_start(struct monitor *monitor);
 void monitor_stop(struct monitor *monitor);
 bool monitor_is_started(const struct monitor *monitor);

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reduces a run's summary to what the metrics and the log need. */
 #include "daemon/monitor/process_result.h"
 
 #include "analyze/hangs/hang_evidence.h"
 #include "analyze/summary/summary.h"
 #include "base/text.h"
 
+/* The `latest` profile covers a loop's last few seconds, and at least its last few steps. */
 #define LATEST_NS (3 * SECOND)
 #define LATEST_STEPS 4
-#define HEADLINE_EVIDENCE 3
+#define HEADLINE_EVIDENCE_LINES 3
 
 static void add_step(struct stall_profile *profile, const struct summary *summary,
                      const struct loop_summary *loop, const struct step *step)
@@ -18,21 +20,21 @@ static void add_step(struct stall_profile *profile, const struct summary *summar
             profile->lost_ns[finding->cause] += step_category_ns(step, finding->cause);
 }
 
-static void add_loop(struct process_result *verdict, const struct summary *summary,
+static void add_loop(struct process_result *result, const struct summary *summary,
                      const struct loop_summary *loop)
 {
     const struct step *last = vector_last(&loop->steps);
 
     for (const struct step *step = loop_summary_first_counted(loop); step <= last; step++) {
-        add_step(&verdict->whole, summary, loop, step);
+        add_step(&result->whole, summary, loop, step);
         if (last - step < LATEST_STEPS || step->period.end_ns + LATEST_NS > last->period.end_ns)
-            add_step(&verdict->latest, summary, loop, step);
+            add_step(&result->latest, summary, loop, step);
     }
-    verdict->word = loop->verdict;
-    verdict->lost_share = (double)loop->lost_ns / (double)max_u64(loop->totals.whole_ns, 1);
-    verdict->first_step_ns = loop_summary_first_counted(loop)->period.start_ns;
-    verdict->gpu_observed_ns = loop->totals.gpu_length_ns;
-    verdict->gpu_idle_ns = sub_sat(loop->totals.gpu_length_ns, loop->totals.gpu.busy_ns);
+    result->verdict = loop->verdict;
+    result->lost_share = (double)loop->lost_ns / (double)max_u64(loop->totals.whole_ns, 1);
+    result->first_step_ns = loop_summary_first_counted(loop)->period.start_ns;
+    result->gpu_observed_ns = loop->totals.gpu_length_ns;
+    result->gpu_idle_ns = sub_sat(loop->totals.gpu_length_ns, loop->totals.gpu.busy_ns);
 }
 
 static enum category category_named(const char *key)
@@ -45,19 +47,19 @@ static enum category category_named(const char *key)
 
 struct process_result process_result_of(const struct summary *summary, uint32_t pid)
 {
-    struct process_result verdict = {pid};
+    struct process_result result = {.pid = pid};
 
     vector_for_each (loop, &summary->loops)
         if (loop->loop->thread->pid == pid && !loop->loop->is_evaluation &&
-            !verdict.whole.steps.steps)
-            add_loop(&verdict, summary, loop);
+            !result.whole.steps.steps)
+            add_loop(&result, summary, loop);
     vector_for_each (hang, &summary->hangs) {
-        if (hang->stuck->pid == pid && !verdict.is_hung) {
-            verdict.is_hung = true;
-            verdict.hang_cause = category_named(hang->info->key);
+        if (hang->stuck->pid == pid && !result.is_hung) {
+            result.is_hung = true;
+            result.hang_cause = category_named(hang->info->key);
         }
     }
-    return verdict;
+    return result;
 }
 
 static char *describe_loop(const char *finding, const struct loop_summary *loop)
@@ -84,15 +86,15 @@ char *summary_headline(const struct summary *summary, bool hides_evidence)
         return summary->loops.count ? describe_loop("no cause found", summary->loops.items)
                                     : copy_string("no steps found");
     if (hides_evidence && summary->hangs.count)
-        return format_string("it hangs, with the cause %s", hang->info->key);
+        return format_string("the job hangs, with the cause %s", hang->info->key);
     if (hides_evidence)
         return describe_finding(finding);
     const struct evidence *evidence = summary->hangs.count ? &hang->evidence : &finding->evidence;
     char *headline = summary->hangs.count ? describe_hang(hang) : describe_finding(finding);
 
-    for (size_t i = 0; i < evidence->lines.count && i < HEADLINE_EVIDENCE; i++) {
+    for (size_t i = 0; i < evidence->lines.count && i < HEADLINE_EVIDENCE_LINES; i++) {
         const char *line = evidence->lines.items[i];
-        size_t indent = strspn(line, " "); /* it goes on from the line before */
+        size_t indent = strspn(line, " "); /* an indented line continues the one before */
 
         text_append(&headline, indent ? ", " : "; ", line + indent);
     }

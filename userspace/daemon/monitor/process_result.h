@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a closer look found in one training process. */
+/* What a detailed capture found in one training process. */
 #pragma once
 
 #include "analyze/loops/loop_summary.h"
 #include "policy/step_baseline.h"
 
-/* How some steps looked, and what each cause among the findings took from them. */
+/* The times of some steps, and how much of that time each finding's cause took. */
 struct stall_profile {
     struct step_window steps;
     uint64_t lost_ns[CATEGORY_COUNT];
@@ -13,11 +13,11 @@ struct stall_profile {
 
 struct process_result {
     uint32_t pid;
-    enum verdict_kind word; /* on its steps, so never a hang */
+    enum verdict_kind verdict; /* of the steps alone, so never VERDICT_HANG */
     double lost_share;
-    uint64_t first_step_ns; /* when the first that counts began, after its gap */
+    uint64_t first_step_ns; /* the start of the first step that counts, without its gap */
     struct stall_profile whole;
-    struct stall_profile latest; /* its last seconds, which may be unlike the first */
+    struct stall_profile latest; /* the last seconds, which may differ from the first */
     uint64_t gpu_observed_ns;
     uint64_t gpu_idle_ns;
     bool is_hung;
@@ -26,11 +26,11 @@ struct process_result {
 
 struct summary;
 
-/* Leaves it empty if the process has neither steps nor a hang. */
+/* The result has only its pid if the process has neither steps nor a hang. */
 struct process_result process_result_of(const struct summary *summary, uint32_t pid);
 
 /*
- * The run's first finding and its loop's verdict, in a line for the log. A new string. Without the
- * evidence it has no file, peer, function or thread of the job's.
+ * Returns a new line for the log, with the run's first finding and its loop's verdict. With
+ * `hides_evidence`, the line names none of the job's files, peers, functions or threads.
  */
 char *summary_headline(const struct summary *summary, bool hides_evidence);

@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Matches windows of steps with the profiles of recent detailed captures. */
 #include "daemon/monitor/stall_estimator.h"
 
-#define LIKE_FACTOR 1.5
-#define LIKE_INPUT_SHARE 0.15
-/* Where a cause starves the loop, one stretch may hold a burst of batches and the next none. */
+/* A window is similar to a profile if its step time and input share differ by at most these. */
+#define SIMILAR_FACTOR 1.5
+#define SIMILAR_INPUT_SHARE 0.15
+/*
+ * The match is looser if both wait much for input, since one window may then hold a burst of
+ * batches and the next none.
+ */
 #define STARVED_FACTOR 3
 #define STARVED_INPUT_SHARE 0.2
-#define MAX_HELD 600
+#define MAX_DEFERRED 600
 
-void stall_estimator_deinit(struct stall_estimator *stall_estimator)
+void stall_estimator_deinit(struct stall_estimator *estimator)
 {
-    vector_deinit(&stall_estimator->deferred);
+    vector_deinit(&estimator->deferred);
 }
 
 static double input_share(const struct step_window *window)
@@ -36,7 +41,9 @@ static uint64_t total_lost_ns(const struct stall_profile *profile)
     return total_ns;
 }
 
-/* What the pattern's losses are multiplied by to give the stretch's; below 0 if it does not hold.
+/*
+ * Returns the factor that turns the profile's lost time into the window's, or a negative number if
+ * the window does not match the profile.
  */
 static double scale_of(const struct stall_profile *profile, const struct step_window *window)
 {
@@ -47,8 +54,8 @@ static double scale_of(const struct stall_profile *profile, const struct step_wi
         return -1;
     double difference = input_share(window) - input_share(seen);
 
-    if (has_step_time_within(window, seen, LIKE_FACTOR) && difference <= LIKE_INPUT_SHARE &&
-        difference >= -LIKE_INPUT_SHARE && (lost_ns || !window->is_slow))
+    if (has_step_time_within(window, seen, SIMILAR_FACTOR) && difference <= SIMILAR_INPUT_SHARE &&
+        difference >= -SIMILAR_INPUT_SHARE && (lost_ns || !window->is_slow))
         return (double)window->length_ns / (double)seen->length_ns;
     if (lost_ns && input_share(seen) >= STARVED_INPUT_SHARE &&
         input_share(window) >= STARVED_INPUT_SHARE &&
@@ -57,87 +64,85 @@ static double scale_of(const struct stall_profile *profile, const struct step_wi
     return -1;
 }
 
-static void enter(struct stall_estimator *stall_estimator, enum category cause, uint64_t lost_ns,
-                  double scale)
+static void count_stall(struct stall_estimator *estimator, enum category cause, uint64_t lost_ns,
+                        double scale)
 {
     lost_ns = (uint64_t)((double)lost_ns * scale);
     if (lost_ns)
-        stall_estimator->sink(stall_estimator->context, cause, lost_ns);
+        estimator->sink(estimator->context, cause, lost_ns);
 }
 
-static void count_profile(struct stall_estimator *stall_estimator,
-                          const struct stall_profile *profile, double scale)
+static void count_profile(struct stall_estimator *estimator, const struct stall_profile *profile,
+                          double scale)
 {
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        enter(stall_estimator, category, profile->lost_ns[category], scale);
+        count_stall(estimator, category, profile->lost_ns[category], scale);
 }
 
-static void count_window(struct stall_estimator *stall_estimator, const struct step_window *window)
+static void count_window(struct stall_estimator *estimator, const struct step_window *window)
 {
-    double unsettled = 1 - (double)period_overlap(window->period, stall_estimator->counted) /
+    /* The share of the window that has not been counted already. */
+    double uncounted = 1 - (double)period_overlap(window->period, estimator->counted) /
                                (double)period_length(window->period);
 
     for (size_t i = 0; i < STALL_PROFILES; i++) {
-        double scale = scale_of(&stall_estimator->profiles[i], window);
+        double scale = scale_of(&estimator->profiles[i], window);
 
         if (scale >= 0) {
-            count_profile(stall_estimator, &stall_estimator->profiles[i], scale * unsettled);
+            count_profile(estimator, &estimator->profiles[i], scale * uncounted);
             return;
         }
     }
-    /* Every job spends a little on getting batches, and that is no stall. */
+    /* No profile matches. Every job spends a little time on input, and that is not a stall. */
     if (window->is_slow || 100 * input_share(window) >= SLOW_PERCENT)
-        enter(stall_estimator, CATEGORY_INPUT, window->input_ns, unsettled);
-    enter(stall_estimator, CATEGORY_UNKNOWN, window->extra_work_ns, unsettled);
+        count_stall(estimator, CATEGORY_INPUT, window->input_ns, uncounted);
+    count_stall(estimator, CATEGORY_UNKNOWN, window->extra_work_ns, uncounted);
 }
 
-void stall_estimator_defer(struct stall_estimator *stall_estimator,
-                           const struct step_window *window)
+void stall_estimator_defer(struct stall_estimator *estimator, const struct step_window *window)
 {
-    if (stall_estimator->deferred.count == MAX_HELD)
-        stall_estimator_flush(stall_estimator);
+    if (estimator->deferred.count == MAX_DEFERRED)
+        stall_estimator_flush(estimator);
     if (window->length_ns && period_length(window->period))
-        vector_push(&stall_estimator->deferred, *window);
+        vector_push(&estimator->deferred, *window);
 }
 
-void stall_estimator_flush(struct stall_estimator *stall_estimator)
+void stall_estimator_flush(struct stall_estimator *estimator)
 {
-    vector_for_each (window, &stall_estimator->deferred)
-        count_window(stall_estimator, window);
-    stall_estimator->deferred.count = 0;
+    vector_for_each (window, &estimator->deferred)
+        count_window(estimator, window);
+    estimator->deferred.count = 0;
 }
 
-static void remember(struct stall_estimator *stall_estimator, const struct stall_profile *profile)
+static void push_profile(struct stall_estimator *estimator, const struct stall_profile *profile)
 {
-    memmove(stall_estimator->profiles + 1, stall_estimator->profiles,
-            (STALL_PROFILES - 1) * sizeof(*profile));
-    stall_estimator->profiles[0] = *profile;
+    memmove(estimator->profiles + 1, estimator->profiles, (STALL_PROFILES - 1) * sizeof(*profile));
+    estimator->profiles[0] = *profile;
 }
 
-void stall_estimator_learn(struct stall_estimator *stall_estimator,
-                           const struct process_result *verdict, uint64_t last_step_ns)
+void stall_estimator_learn(struct stall_estimator *estimator, const struct process_result *result,
+                           uint64_t last_step_ns)
 {
-    const struct step_window *seen = &verdict->whole.steps;
+    const struct step_window *seen = &result->whole.steps;
 
     if (seen->steps) {
-        remember(stall_estimator, &verdict->whole);
-        remember(stall_estimator, &verdict->latest);
-        count_profile(stall_estimator, &verdict->whole, 1);
-        stall_estimator->counted = seen->period;
+        push_profile(estimator, &result->whole);
+        push_profile(estimator, &result->latest);
+        count_profile(estimator, &result->whole, 1);
+        estimator->counted = seen->period;
     }
-    if (!verdict->is_hung)
+    if (!result->is_hung)
         return;
-    if (!stall_estimator->is_hung) {
-        stall_estimator_flush(stall_estimator);
-        stall_estimator->counted = (struct period){last_step_ns, last_step_ns};
+    if (!estimator->is_hung) {
+        stall_estimator_flush(estimator);
+        estimator->counted = (struct period){last_step_ns, last_step_ns};
     }
-    stall_estimator->is_hung = true;
-    stall_estimator->hang_cause = verdict->hang_cause;
+    estimator->is_hung = true;
+    estimator->hang_cause = result->hang_cause;
 }
 
-void stall_estimator_extend_hang(struct stall_estimator *stall_estimator, uint64_t now_ns)
+void stall_estimator_extend_hang(struct stall_estimator *estimator, uint64_t now_ns)
 {
-    enter(stall_estimator, stall_estimator->hang_cause,
-          sub_sat(now_ns, stall_estimator->counted.end_ns), 1);
-    stall_estimator->counted.end_ns = max_u64(stall_estimator->counted.end_ns, now_ns);
+    count_stall(estimator, estimator->hang_cause, sub_sat(now_ns, estimator->counted.end_ns), 1);
+    estimator->counted.end_ns = max_u64(estimator->counted.end_ns, now_ns);
 }

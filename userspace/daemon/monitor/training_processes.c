@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Passes each process's steps to its metrics, baseline and policy. */
 #include "daemon/monitor/training_processes.h"
 
 #include "daemon/core/log.h"
@@ -31,9 +32,12 @@ bool training_process_shares_job(const struct training_process *process,
            job_owners_match(&process->owner, &other->owner);
 }
 
-/* It is random, and not a hash, so that a name cannot be guessed from it. */
-static char *stand_in_for(const struct training_processes *processes,
-                          const struct training_process *process)
+/*
+ * Returns a new alias for hide_names, shared by processes with the same name and owner. It is
+ * random, because a hash would let a name be guessed.
+ */
+static char *alias_for(const struct training_processes *processes,
+                       const struct training_process *process)
 {
     vector_for_each (other, &processes->all)
         if (strcmp((*other)->name, process->name) == 0 &&
@@ -43,7 +47,7 @@ static char *stand_in_for(const struct training_processes *processes,
 }
 
 /* A process may set its rank after its first steps, or be given another. */
-static void review_rank(struct training_processes *processes, struct training_process *process,
+static void update_rank(struct training_processes *processes, struct training_process *process,
                         const struct host_thread *leader)
 {
     int64_t rank = leader->rank.pid ? (int64_t)leader->rank.rank : -1;
@@ -69,9 +73,9 @@ static struct training_process *add_process(struct training_processes *processes
     process->name = copy_string(leader->process.script ?: leader->name);
     process->owner = job_owner_of(process->pid);
     process->display_name =
-        processes->hides_names ? stand_in_for(processes, process) : copy_string(process->name);
-    process->stall_estimator = (struct stall_estimator){count_stall, process};
-    review_rank(processes, process, leader);
+        processes->hides_names ? alias_for(processes, process) : copy_string(process->name);
+    process->stall_estimator = (struct stall_estimator){.sink = count_stall, .context = process};
+    update_rank(processes, process, leader);
     vector_push(&processes->all, process);
     log_line(LOG_INFO, "%s (pid %u) is training", process->display_name, process->pid);
     return process;
@@ -88,15 +92,15 @@ static void process_destroy(struct training_processes *processes, struct trainin
     free(process);
 }
 
-static void want(struct training_processes *processes, struct training_process *process,
-                 enum capture_reason reason, uint64_t since_ns)
+static void request_capture(struct training_processes *processes, struct training_process *process,
+                            enum capture_reason reason, uint64_t since_ns)
 {
     struct policy_state *policy_state = &process->policy_state;
     uint64_t now_ns = monotonic_ns();
 
     if (process->is_being_captured && since_ns < process->capture_middle_ns &&
         reason != REASON_HANG)
-        return; /* that look will show it */
+        return; /* the capture that is under way will show it */
     if (!policy_request_capture(policy_state, reason, since_ns, now_ns))
         metrics_daemon_stats(processes->metrics)->skipped_captures[reason]++;
 }
@@ -106,16 +110,17 @@ static void close_window(struct training_processes *processes, struct training_p
     uint64_t baseline_ns = process->baseline.median_ns[BASELINE_MEAN];
     struct step_window window =
         step_baseline_close_window(&process->baseline, processes->settings->slow_factor);
-    bool goes_on = window.period.start_ns <= process->slow_ns + SECOND;
+    bool continues_slowdown = window.period.start_ns <= process->last_slow_ns + SECOND;
 
     stall_estimator_defer(&process->stall_estimator, &window);
     if (!window.is_slow)
         return;
-    process->slow_ns = window.period.end_ns;
-    if (goes_on)
+    process->last_slow_ns = window.period.end_ns;
+    /* Only the first window of a slowdown triggers a capture. */
+    if (continues_slowdown)
         return;
     process->baseline_step_ns = baseline_ns;
-    want(processes, process, REASON_SLOW_STEP, window.period.start_ns);
+    request_capture(processes, process, REASON_SLOW_STEP, window.period.start_ns);
 }
 
 static void end_hang(struct training_process *process, uint64_t end_ns)
@@ -124,11 +129,12 @@ static void end_hang(struct training_process *process, uint64_t end_ns)
         return;
     stall_estimator_extend_hang(&process->stall_estimator, end_ns);
     process->stall_estimator.is_hung = false;
-    process->slow_ns = end_ns; /* the long step has been explained */
+    /* The hang explains this long step, so the step must not trigger another capture. */
+    process->last_slow_ns = end_ns;
     metrics_set_hung(process->metrics, false);
 }
 
-static void take_step(void *context, const struct feed_step *step)
+static void on_step(void *context, const struct feed_step *step)
 {
     struct training_processes *processes = context;
     const struct host_thread *leader = host_threads_find(processes->feed.host_threads, step->pid);
@@ -144,9 +150,10 @@ static void take_step(void *context, const struct feed_step *step)
     if (!step->is_training)
         return;
     if (leader)
-        review_rank(processes, process, leader);
+        update_rank(processes, process, leader);
     process->policy_state.steps++;
-    process->recorded_steps += step->period.start_ns >= process->recorded_from_ns;
+    if (step->period.start_ns >= process->recorded_from_ns)
+        process->recorded_steps++;
     metrics_add_step(process->metrics, period_length(step->period) - step->gap_ns);
     metrics_add_gap(process->metrics, step->gap_ns);
     step_window_add_step(&process->baseline.open, step->period, step->input_ns);
@@ -154,7 +161,7 @@ static void take_step(void *context, const struct feed_step *step)
         close_window(processes, process);
 }
 
-static void take_end(void *context, uint32_t pid)
+static void on_process_end(void *context, uint32_t pid)
 {
     struct training_processes *processes = context;
     struct training_process *process = find_process(processes, pid);
@@ -165,7 +172,7 @@ static void take_end(void *context, uint32_t pid)
     end_hang(process, 0);
     process->has_ended = true;
     metrics_set_exited(process->metrics);
-    log_line(LOG_INFO, "%s (pid %u) is no longer watched, after %ju steps", process->display_name,
+    log_line(LOG_INFO, "%s (pid %u) is no longer monitored, after %ju steps", process->display_name,
              process->pid, (uintmax_t)process->policy_state.steps);
 }
 
@@ -178,9 +185,13 @@ void training_processes_init(struct training_processes *processes,
         .budget = budget,
         .metrics = metrics,
         .hides_names = settings->hides_names,
-        .feed = {host_threads, take_step, take_end, processes},
+        .feed = {.host_threads = host_threads,
+                 .on_step = on_step,
+                 .on_end = on_process_end,
+                 .context = processes},
     };
-    srand48((long)clock_ns(CLOCK_REALTIME)); /* or every host would look at the same moments */
+    /* Without a seed, every host would make its scheduled captures at the same moments. */
+    srand48((long)clock_ns(CLOCK_REALTIME));
 }
 
 void training_processes_deinit(struct training_processes *processes)
@@ -191,21 +202,21 @@ void training_processes_deinit(struct training_processes *processes)
     vector_deinit(&processes->all);
 }
 
-static void review(struct training_processes *processes, struct training_process *process,
-                   uint64_t now_ns)
+static void apply_policy(struct training_processes *processes, struct training_process *process,
+                         uint64_t now_ns)
 {
     struct policy_state *policy_state = &process->policy_state;
-    unsigned reasons =
-        process->is_being_captured
-            ? 0
-            : policy_check_triggers(processes->settings, policy_state, &process->baseline, now_ns);
+    unsigned reasons = 0;
 
+    if (!process->is_being_captured)
+        reasons =
+            policy_check_triggers(processes->settings, policy_state, &process->baseline, now_ns);
     if (process->has_ended)
         reasons &= 1U << REASON_NEW_JOB;
     for (enum capture_reason reason = 0; reason < CAPTURE_REASONS; reason++)
         if (reasons & 1U << reason)
-            want(processes, process, reason,
-                 reason == REASON_HANG ? policy_state->progress_ns : now_ns);
+            request_capture(processes, process, reason,
+                            reason == REASON_HANG ? policy_state->progress_ns : now_ns);
     if (policy_state->is_wanted && !budget_allows(processes->budget, policy_state->reason)) {
         metrics_daemon_stats(processes->metrics)->skipped_captures[policy_state->reason]++;
         policy_postpone(processes->settings, policy_state, now_ns, drand48());
@@ -221,7 +232,7 @@ void training_processes_update(struct training_processes *processes, uint64_t no
     for (size_t i = processes->all.count; i--;) {
         struct training_process *process = processes->all.items[i];
 
-        review(processes, process, now_ns);
+        apply_policy(processes, process, now_ns);
         if (process->has_ended && !process->policy_state.is_wanted && !process->is_being_captured) {
             process_destroy(processes, process);
             vector_remove(&processes->all, i, 1);
@@ -229,19 +240,25 @@ void training_processes_update(struct training_processes *processes, uint64_t no
     }
 }
 
+/* Compares the reasons first. For the same reason, the earlier trigger is more urgent. */
+static bool is_more_urgent(const struct policy_state *a, const struct policy_state *b)
+{
+    if (a->reason != b->reason)
+        return a->reason > b->reason;
+    return a->since_ns < b->since_ns;
+}
+
 struct training_process *training_processes_most_urgent(const struct training_processes *processes)
 {
-    struct training_process *most = NULL;
+    struct training_process *best = NULL;
 
     vector_for_each (process, &processes->all) {
         const struct policy_state *policy_state = &(*process)->policy_state;
 
-        if (policy_state->is_wanted &&
-            (!most || (COMPARE(policy_state->reason, most->policy_state.reason)
-                           ?: COMPARE(most->policy_state.since_ns, policy_state->since_ns)) > 0))
-            most = *process;
+        if (policy_state->is_wanted && (!best || is_more_urgent(policy_state, &best->policy_state)))
+            best = *process;
     }
-    return most;
+    return best;
 }
 
 void training_process_begin_capture(struct training_processes *processes,
@@ -258,15 +275,16 @@ void training_process_end_capture(struct training_process *process,
     process->is_being_captured = false;
     if (!found)
         return;
-    struct process_result verdict = *found;
+    struct process_result result = *found;
 
-    verdict.is_hung &= !process->has_ended && process->policy_state.progress_ns < end_ns;
-    if (verdict.is_hung)
+    if (process->has_ended || process->policy_state.progress_ns >= end_ns)
+        result.is_hung = false; /* the hang is over */
+    if (result.is_hung)
         process->policy_state.hang_progress_ns = process->policy_state.progress_ns;
-    stall_estimator_learn(&process->stall_estimator, &verdict, process->policy_state.progress_ns);
+    stall_estimator_learn(&process->stall_estimator, &result, process->policy_state.progress_ns);
     metrics_set_hung(process->metrics, process->stall_estimator.is_hung);
-    if (verdict.word != VERDICT_NONE)
-        metrics_set_verdict(process->metrics, verdict.word, verdict.lost_share);
-    if (verdict.gpu_observed_ns)
-        metrics_add_gpu_time(process->metrics, verdict.gpu_observed_ns, verdict.gpu_idle_ns);
+    if (result.verdict != VERDICT_NONE)
+        metrics_set_verdict(process->metrics, result.verdict, result.lost_share);
+    if (result.gpu_observed_ns)
+        metrics_add_gpu_time(process->metrics, result.gpu_observed_ns, result.gpu_idle_ns);
 }

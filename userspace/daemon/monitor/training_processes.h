@@ -11,7 +11,7 @@
 struct training_process {
     uint32_t pid;
     char *name;
-    char *display_name; /* in the metrics and the log: the name, or a stand-in */
+    char *display_name; /* in the metrics and the log: the name, or an alias */
     struct job_owner owner;
     int64_t rank; /* -1 for none */
     char *group;  /* the same for the ranks of a distributed job; else NULL */
@@ -19,13 +19,14 @@ struct training_process {
     struct step_baseline baseline;
     struct policy_state policy_state;
     struct stall_estimator stall_estimator;
-    uint64_t slow_ns;          /* when its last slow stretch ended */
-    uint64_t baseline_step_ns; /* just before its last slowdown began */
+    uint64_t last_slow_ns;     /* when its last slow window ended */
+    uint64_t baseline_step_ns; /* its baseline just before its last slowdown began */
     bool has_ended;
     bool is_being_captured;
+    /* A trigger from before this time is covered by the capture that is under way. */
     uint64_t capture_middle_ns;
-    uint64_t recorded_from_ns; /* by its last look */
-    uint64_t recorded_steps;   /* that have begun and ended since */
+    uint64_t recorded_from_ns; /* when its last detailed capture began to record */
+    uint64_t recorded_steps;   /* the steps that have begun and ended since then */
 };
 
 struct training_processes {
@@ -37,24 +38,24 @@ struct training_processes {
     VECTOR(struct training_process *) all;
 };
 
-/* Borrows all. */
+/* Borrows all its arguments. */
 void training_processes_init(struct training_processes *processes,
                              const struct daemon_settings *settings, const struct budget *budget,
                              struct metrics *metrics, const struct host_threads *host_threads);
 void training_processes_deinit(struct training_processes *processes);
 
-/* Call every second: applies the policy, and forgets those that have ended. */
+/* Call this every second. It applies the policy, and forgets processes that have ended. */
 void training_processes_update(struct training_processes *processes, uint64_t now_ns);
 
-/* The one that most needs a look, or NULL. */
+/* The process that most urgently needs a detailed capture, or NULL if none needs one. */
 struct training_process *training_processes_most_urgent(const struct training_processes *processes);
 
-/* Whether they are ranks of one distributed job. */
+/* Whether the two processes are different ranks of one distributed job. */
 bool training_process_shares_job(const struct training_process *process,
                                  const struct training_process *other);
 
 void training_process_begin_capture(struct training_processes *processes,
                                     struct training_process *process, uint64_t now_ns);
-/* `verdict` is NULL if there is none. `end_ns` is when the look ended. */
+/* `result` is NULL if the capture gave none. `end_ns` is when the recording ended. */
 void training_process_end_capture(struct training_process *process,
-                                  const struct process_result *verdict, uint64_t end_ns);
+                                  const struct process_result *result, uint64_t end_ns);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Takes a detailed capture through its phases, from the trigger to the saved run. */
 #include "daemon/runs/detailed_capture.h"
 
 #include <errno.h>
@@ -13,11 +14,13 @@
 #include "daemon/core/log.h"
 #include "daemon/runs/saver.h"
 
-/* A look is held in memory, then copied into its run, and that is analysed. */
+/* A capture is held in memory three times: as recorded, as its run's excerpt, and as analysed. */
 #define MEMORY_PER_CAPTURE_BYTE 3
-#define BEFORE_NS (30 * SECOND)
-#define BEFORE_STEPS 10
-#define LONGEST_ENDING_NS (30 * SECOND)
+/* A run begins this long, or this many steps, before its trigger, whichever is longer. */
+#define LEAD_NS (30 * SECOND)
+#define LEAD_STEPS 10
+/* A job may take this long to exit after its last step. */
+#define MAX_EXIT_NS (30 * SECOND)
 
 enum phase {
     PHASE_IDLE,
@@ -42,30 +45,32 @@ struct detailed_capture {
     enum capture_reason reason;
     uint64_t length_ns;
     uint64_t max_bytes;
-    bool is_of_fresh_silence;
-    struct training_process *subjects[EXCERPT_MAX_PIDS];
+    /* The trigger is a hang so recent that the job may only be exiting. */
+    bool may_be_exiting;
+    /* The process that triggered the capture, then its job's other ranks. */
+    struct training_process *targets[EXCERPT_MAX_PIDS];
     struct save_request request;
     struct collector_child *collector;
     int capture_fd;
 };
 
-static const char *const occasions[CAPTURE_REASONS] = {
+static const char *const reason_phrases[CAPTURE_REASONS] = {
     [REASON_SCHEDULE] = "was due on the schedule",
     [REASON_NEW_JOB] = "began training",
     [REASON_SLOW_STEP] = "became much slower than its baseline",
     [REASON_HANG] = "stopped making steps",
 };
 
-static bool have_subjects_ended(const struct detailed_capture *capture)
+static bool have_targets_ended(const struct detailed_capture *capture)
 {
     for (size_t i = 0; i < capture->request.excerpt.pid_count; i++)
-        if (!capture->subjects[i]->has_ended)
+        if (!capture->targets[i]->has_ended)
             return false;
     return true;
 }
 
-/* The watch tells of an exit a second late. */
-static bool have_subjects_left(const struct detailed_capture *capture)
+/* Asks /proc, because the monitor reports an exit a second late. */
+static bool are_targets_gone(const struct detailed_capture *capture)
 {
     const struct excerpt *excerpt = &capture->request.excerpt;
     struct process_status status;
@@ -82,7 +87,7 @@ static void stop_recording(evutil_socket_t fd, short what, void *context)
 
     evtimer_del(capture->timer);
     capture->phase = PHASE_STOPPING;
-    collector_child_stop(capture->collector, have_subjects_ended(capture));
+    collector_child_stop(capture->collector, have_targets_ended(capture));
 }
 
 static void on_begin(void *context, const char *notice)
@@ -90,18 +95,18 @@ static void on_begin(void *context, const char *notice)
     struct detailed_capture *capture = context;
 
     capture->phase = PHASE_RECORDING;
-    capture->subjects[0]->recorded_from_ns = monotonic_ns();
-    capture->subjects[0]->recorded_steps = 0;
+    capture->targets[0]->recorded_from_ns = monotonic_ns();
+    capture->targets[0]->recorded_steps = 0;
     timer_set(capture->timer, capture->length_ns);
 }
 
-/* `outcome` is NULL if nothing was to be saved. */
-static void conclude(struct detailed_capture *capture, const struct save_result *outcome)
+/* Passes on the results, and becomes idle. `outcome` is NULL if there was nothing to save. */
+static void finish(struct detailed_capture *capture, const struct save_result *outcome)
 {
     const struct excerpt *excerpt = &capture->request.excerpt;
 
     for (size_t i = 0; i < excerpt->pid_count; i++)
-        training_process_end_capture(capture->subjects[i],
+        training_process_end_capture(capture->targets[i],
                                      outcome && outcome->has_results ? &outcome->results[i] : NULL,
                                      excerpt->period.end_ns);
     close_indirect(&capture->capture_fd);
@@ -112,7 +117,7 @@ static void conclude(struct detailed_capture *capture, const struct save_result 
 static void on_saved(void *context, const struct save_result *outcome)
 {
     struct detailed_capture *capture = context;
-    const struct training_process *process = capture->subjects[0];
+    const struct training_process *process = capture->targets[0];
     struct daemon_stats *stats = metrics_daemon_stats(capture->processes->metrics);
     AUTO_FREE char *path =
         saved_run_path(capture->request.state_directory, capture->request.run_name);
@@ -124,40 +129,45 @@ static void on_saved(void *context, const struct save_result *outcome)
         log_line(LOG_NOTICE, "%s (pid %u): %s%s%s", process->display_name, process->pid,
                  outcome->headline, outcome->failure[0] ? "" : "; saved ",
                  outcome->failure[0] ? "" : path);
-    ++*(outcome->failure[0] ? &stats->failed_runs : &stats->saved_runs);
+    if (outcome->failure[0])
+        stats->failed_runs++;
+    else
+        stats->saved_runs++;
     stats->probe_cpu_ns += outcome->probe_cost_ns;
-    conclude(capture, outcome);
+    finish(capture, outcome);
 }
 
 static void save(struct detailed_capture *capture)
 {
     struct save_request *request = &capture->request;
 
-    /* A job that was silent for a few seconds, and then ended, was only clearing up. */
-    if (capture->is_of_fresh_silence && have_subjects_left(capture)) {
-        log_line(LOG_INFO, "%s (pid %u) was only ending", capture->subjects[0]->display_name,
+    /* A job that made no step for a few seconds and then exited was shutting down, not hung. */
+    if (capture->may_be_exiting && are_targets_gone(capture)) {
+        log_line(LOG_INFO, "%s (pid %u) was exiting, not hung", capture->targets[0]->display_name,
                  request->excerpt.pids[0]);
-        conclude(capture, NULL);
+        finish(capture, NULL);
         return;
     }
     capture->phase = PHASE_SAVING;
-    request->excerpt.job_ended = have_subjects_ended(capture);
+    request->excerpt.job_ended = have_targets_ended(capture);
     request->history = history_files_seal_series(monitor_history(capture->monitor),
                                                  request->excerpt.period.start_ns);
     saver_start(capture->children, request, capture->capture_fd, on_saved, capture);
 }
 
-/* Whatever went wrong, the history is still worth saving. */
+/*
+ * The collector has ended. Even if it failed, the run is saved, from the history alone if need be.
+ */
 static void on_end(void *context, struct error *error)
 {
     struct detailed_capture *capture = context;
 
     if (capture->phase == PHASE_STARTING)
         close_indirect(&capture->capture_fd);
-    if (error && have_subjects_left(capture))
+    if (error && are_targets_gone(capture))
         error_destroy(take(error));
-    log_error(LOG_WARNING,
-              error_context(error, "the look at %s", capture->subjects[0]->display_name));
+    log_error(LOG_WARNING, error_context(error, "the detailed capture of %s",
+                                         capture->targets[0]->display_name));
     evtimer_del(capture->timer);
     if (capture->collector)
         collector_child_destroy(take(capture->collector));
@@ -181,7 +191,7 @@ static struct error *start_recording(struct detailed_capture *capture)
     struct scope_request *scope = &settings.request.scope;
 
     for (size_t i = 0; i < excerpt->pid_count; i++)
-        if (!capture->subjects[i]->has_ended)
+        if (!capture->targets[i]->has_ended)
             scope->pids[scope->pid_count++] = excerpt->pids[i];
     scope->kind = scope->pid_count == 1 ? SCOPE_PROCESS : SCOPE_PROCESSES;
     settings.capture_fd = capture->capture_fd = memfd_create("look", MFD_CLOEXEC);
@@ -190,28 +200,28 @@ static struct error *start_recording(struct detailed_capture *capture)
     return collector_child_start(capture->base, capture->children, &settings, &capture->collector);
 }
 
-static void add_subject(struct detailed_capture *capture, struct training_process *process,
-                        uint64_t now_ns)
+static void add_target(struct detailed_capture *capture, struct training_process *process,
+                       uint64_t now_ns)
 {
     struct excerpt *excerpt = &capture->request.excerpt;
 
     if (excerpt->pid_count == EXCERPT_MAX_PIDS)
         return;
-    capture->subjects[excerpt->pid_count] = process;
+    capture->targets[excerpt->pid_count] = process;
     excerpt->pids[excerpt->pid_count++] = process->pid;
     training_process_begin_capture(capture->processes, process, now_ns);
 }
 
-static void describe_occasion(const struct training_process *process, struct save_request *request)
+static void describe_reason(const struct training_process *process, struct save_request *request)
 {
     AUTO_FREE char *owner = job_owner_describe(&process->owner);
     AUTO_FREE char *text = format_string("%.256s (pid %u) %s.", process->name, process->pid,
-                                         occasions[process->policy_state.reason]);
-    AUTO_FREE char *whose = format_string("It belongs to %s.", owner ?: "");
+                                         reason_phrases[process->policy_state.reason]);
+    AUTO_FREE char *ownership = format_string("It belongs to %s.", owner ?: "");
     AUTO_FREE char *alias = format_string("The metrics call it %s.", process->display_name);
 
     if (owner)
-        text_append(&text, " ", whose);
+        text_append(&text, " ", ownership);
     if (strcmp(process->name, process->display_name) != 0)
         text_append(&text, " ", alias);
     snprintf(request->reason_text, sizeof(request->reason_text), "%s", text);
@@ -229,41 +239,41 @@ void detailed_capture_begin(struct detailed_capture *capture, struct training_pr
                               .baseline_step_ns = process->baseline_step_ns,
                               .hides_evidence = capture->settings->hides_names || log_is_journal()};
     request->excerpt.period.start_ns =
-        sub_sat(process->policy_state.since_ns, max_u64(BEFORE_NS, BEFORE_STEPS * step_ns));
+        sub_sat(process->policy_state.since_ns, max_u64(LEAD_NS, LEAD_STEPS * step_ns));
     memcpy(request->state_directory, capture->settings->storage.directory, PATH_MAX);
     snprintf(request->excerpt.title, sizeof(request->excerpt.title), "%s", process->name);
     snprintf(request->excerpt.owner, sizeof(request->excerpt.owner), "%s",
              process->owner.k8s_namespace[0] ? process->owner.k8s_namespace : process->owner.user);
-    describe_occasion(process, request);
+    describe_reason(process, request);
     saved_run_name(reason, process->pid, request->run_name);
     log_line(LOG_INFO, "%s (pid %u) %s: looking closer", process->display_name, process->pid,
-             occasions[reason]);
+             reason_phrases[reason]);
     metrics_daemon_stats(capture->processes->metrics)->captures[reason]++;
 
-    add_subject(capture, process, now_ns);
+    add_target(capture, process, now_ns);
     vector_for_each (other, &capture->processes->all)
         if (training_process_shares_job(process, *other))
-            add_subject(capture, *other, now_ns);
+            add_target(capture, *other, now_ns);
     capture->reason = reason;
     capture->length_ns = policy_capture_length_ns(&capture->settings->policy, reason, step_ns);
     capture->max_bytes = min_u64(
         capture->settings->policy.max_capture_bytes,
         max_u64(memory_headroom_bytes() / MEMORY_PER_CAPTURE_BYTE, CAPTURE_MIN_LIMIT_BYTES));
-    capture->is_of_fresh_silence =
-        reason == REASON_HANG && now_ns < process->policy_state.since_ns + LONGEST_ENDING_NS;
+    capture->may_be_exiting =
+        reason == REASON_HANG && now_ns < process->policy_state.since_ns + MAX_EXIT_NS;
     capture->phase = PHASE_STARTING;
-    struct error *error = have_subjects_ended(capture) ? NULL : start_recording(capture);
+    struct error *error = have_targets_ended(capture) ? NULL : start_recording(capture);
 
     if (!capture->collector)
         on_end(capture, error);
 }
 
-static bool has_seen_enough(const struct detailed_capture *capture)
+static bool is_large_enough(const struct detailed_capture *capture)
 {
     struct stat file;
 
     return capture->phase == PHASE_RECORDING && fstat(capture->capture_fd, &file) == 0 &&
-           policy_should_stop_early(capture->reason, capture->subjects[0]->recorded_steps,
+           policy_should_stop_early(capture->reason, capture->targets[0]->recorded_steps,
                                     (uint64_t)file.st_size, capture->max_bytes);
 }
 
@@ -273,7 +283,7 @@ void detailed_capture_update(struct detailed_capture *capture, uint64_t now_ns)
         now_ns >= capture->request.excerpt.period.end_ns)
         save(capture);
     else if (capture->phase != PHASE_IDLE &&
-             (have_subjects_ended(capture) || has_seen_enough(capture)))
+             (have_targets_ended(capture) || is_large_enough(capture)))
         detailed_capture_stop_early(capture);
 }
 
@@ -297,8 +307,13 @@ struct detailed_capture *detailed_capture_create(struct event_base *base, struct
 {
     struct detailed_capture *capture = allocate(1, sizeof(*capture));
 
-    *capture =
-        (struct detailed_capture){base, children, settings, processes, monitor, on_idle, context};
+    *capture = (struct detailed_capture){.base = base,
+                                         .children = children,
+                                         .settings = settings,
+                                         .processes = processes,
+                                         .monitor = monitor,
+                                         .on_idle = on_idle,
+                                         .context = context};
     capture->timer = evtimer_new(base, stop_recording, capture);
     capture->capture_fd = -1;
     return capture;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The closer look: one at a time, a second collector at `normal` on one job, and then its run. */
+/*
+ * A detailed capture records one job at `normal` with a second collector, and saves the result as a
+ * run. The daemon makes one at a time.
+ */
 #pragma once
 
 #include "daemon/monitor/monitor.h"
@@ -7,7 +10,7 @@
 
 struct detailed_capture;
 
-/* Borrows all. `on_idle` is called each time that a run has been saved or given up. */
+/* Borrows its arguments. `on_idle` is called whenever a run has been saved or abandoned. */
 struct detailed_capture *detailed_capture_create(struct event_base *base, struct children *children,
                                                  const struct daemon_settings *settings,
                                                  struct training_processes *processes,
@@ -17,11 +20,11 @@ void detailed_capture_destroy(struct detailed_capture *capture);
 
 bool detailed_capture_is_idle(const struct detailed_capture *capture);
 
-/* Takes in the job's fellow ranks. Only while idle. */
+/* Captures the process and its job's other ranks on this host. Call this only while idle. */
 void detailed_capture_begin(struct detailed_capture *capture, struct training_process *process);
 
 /* Call when the history has grown up to `now_ns`, or with UINT64_MAX if it will not. */
 void detailed_capture_update(struct detailed_capture *capture, uint64_t now_ns);
 
-/* Ends the recording as soon as it can, and saves what there is. */
+/* Ends the recording as soon as possible, and saves what has been recorded. */
 void detailed_capture_stop_early(struct detailed_capture *capture);

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Makes one capture from a stretch of the history and, if there was one, a closer look.
+ * An excerpt is one capture, made from a period of the history and an optional detailed capture.
  *
- * The history runs through all of it, and gives the threads and the marks, so steps have no seam.
- * Where the look has a thread, it gives that thread's cycles, syscalls and stacks instead.
+ * Threads and marks come from the history throughout, so steps are continuous. While the detailed
+ * capture covers a thread, that thread's cycles, syscalls and stacks come from the detailed
+ * capture.
  */
 #pragma once
 
@@ -13,17 +14,18 @@
 
 struct excerpt {
     struct period period;
-    uint32_t pids[EXCERPT_MAX_PIDS]; /* with what they started; none means the whole host */
+    uint32_t pids[EXCERPT_MAX_PIDS]; /* and their descendants; none means the whole host */
     uint32_t pid_count;
     char title[256];
     char owner[64]; /* may be empty */
     bool job_ended;
-    bool includes_history_steps; /* else only the look's steps count for the verdict */
+    /* if false, the verdict counts only the detailed capture's steps */
+    bool includes_history_steps;
 };
 
 /*
- * `history_files` are consecutive, but for a NULL wherever the watch stopped. There may be none, or
- * `detailed` may be NULL. `fd` is an empty file.
+ * Writes the excerpt to `fd`, an empty file. `history_files` are consecutive, with a NULL wherever
+ * the monitor was stopped. Either `file_count` may be 0, or `detailed` may be NULL.
  */
 MUST_CHECK struct error *excerpt_write(const struct excerpt *excerpt,
                                        struct capture_reader *const *history_files,

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Names, commits and prunes the saved runs. */
 #include "daemon/runs/saved_runs.h"
 
 #include <errno.h>
@@ -18,8 +19,8 @@
 #define RUNS "runs"
 #define DRAFTS ".drafts" /* with a directory for each host */
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
-/* Anything else there is somebody's own, such as a run that they renamed in order to keep it. */
-#define OUR_NAMES                                                                                  \
+/* Only runs with such names are pruned, so a user can keep a run by renaming it. */
+#define RUN_NAME_PATTERN                                                                           \
     "[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z-*-*[0-9]"
 #define BLOCK_BYTES 512
 
@@ -27,7 +28,7 @@ DEFINE_GUARD(FTS *, fts_close)
 
 struct stored_run {
     char name[RUN_NAME_BYTES];
-    char host[NAME_MAX + 1]; /* as its capture is named */
+    char host[NAME_MAX + 1]; /* from the name of the run's capture */
     uint64_t written_ns;
     uint64_t size_bytes;
 };
@@ -52,7 +53,10 @@ void saved_run_name(enum capture_reason reason, uint32_t pid, char name[RUN_NAME
     snprintf(name + length, RUN_NAME_BYTES - length, "-%s-%u", capture_reason_name(reason), pid);
 }
 
-/* Visits each directory after what it holds, and follows no link. Returns the first errno. */
+/*
+ * Visits a tree, each directory after its contents, without following links. Returns the first
+ * errno, or 0.
+ */
 static int walk(const char *path, int (*visit)(void *context, const FTSENT *entry), void *context)
 {
     CLEANUP(fts_close_indirect)
@@ -61,9 +65,12 @@ static int walk(const char *path, int (*visit)(void *context, const FTSENT *entr
     int failure = tree ? 0 : errno;
 
     for (const FTSENT *entry; tree && (entry = fts_read(tree));) {
-        int result = entry->fts_info == FTS_D ? 0 : entry->fts_errno ?: visit(context, entry);
+        if (entry->fts_info == FTS_D)
+            continue;
+        int result = entry->fts_errno ? entry->fts_errno : visit(context, entry);
 
-        failure = failure ?: result;
+        if (!failure)
+            failure = result;
     }
     return failure;
 }
@@ -96,7 +103,10 @@ static int measure_entry(void *context, const FTSENT *entry)
     if (entry->fts_level == FTS_ROOTLEVEL) {
         struct tm written = {0};
 
-        /* By its name: a viewer that caches beside it must not make it young again. */
+        /*
+         * Use the time in the name, since a viewer that writes a cache into the run changes its
+         * mtime.
+         */
         strptime(run->name, TIME_FORMAT, &written);
         run->written_ns = (uint64_t)timegm(&written) * SECOND;
     }
@@ -111,7 +121,8 @@ struct error *saved_run_commit(const char *state_directory, const char *name)
     int failure = walk(draft, sync_entry, NULL);
 
     mkdir(runs, S_IRWXU);
-    failure = failure ?: (rename(draft, path) < 0 ? errno : sync_path(runs));
+    if (!failure)
+        failure = rename(draft, path) < 0 ? errno : sync_path(runs);
     return failure ? output_error(failure, "save", path) : NULL;
 }
 
@@ -120,11 +131,11 @@ static bool delete_run(const char *state_directory, const struct stored_run *run
     AUTO_FREE char *path = saved_run_path(state_directory, run->name);
     AUTO_FREE char *host = run_host_name();
     AUTO_FREE char *drafts = format_string("%s/" DRAFTS, state_directory);
-    AUTO_FREE char *aside = format_string("%s/%s", drafts, host);
+    AUTO_FREE char *trash = format_string("%s/%s", drafts, host);
 
     mkdir(drafts, S_IRWXU);
-    /* On a full disk there may be no room even for the new name. */
-    int failure = walk(rename(path, aside) == 0 ? aside : path, remove_entry, NULL);
+    /* On a full disk even the rename may fail. The run is then deleted in place. */
+    int failure = walk(rename(path, trash) == 0 ? trash : path, remove_entry, NULL);
 
     if (failure)
         log_error(LOG_ERR, error_system(failure, "cannot delete %s", path));
@@ -140,15 +151,20 @@ static int compare_names(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
-static bool is_routine(const struct stored_run *run)
+static bool is_scheduled(const struct stored_run *run)
 {
     return strstr(run->name, capture_reason_name(REASON_SCHEDULE)) != NULL;
 }
 
-/* Else a week's healthy runs would push out the one that someone is going to ask for. */
-static int compare_least_missed_first(const void *left, const void *right)
+/*
+ * Scheduled runs are deleted first, and then the oldest. Otherwise a week of healthy runs would
+ * push out the run of an incident.
+ */
+static int compare_deletion_order(const void *left, const void *right)
 {
-    return COMPARE(is_routine(right), is_routine(left)) ?: compare_names(left, right);
+    if (is_scheduled(left) != is_scheduled(right))
+        return is_scheduled(left) ? -1 : 1;
+    return compare_names(left, right);
 }
 
 static void delete_drafts(const char *state_directory)
@@ -176,7 +192,8 @@ uint64_t saved_runs_prune(const struct storage_settings *settings)
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         struct stored_run run = {0};
 
-        if (strlen(entry->d_name) >= sizeof(run.name) || fnmatch(OUR_NAMES, entry->d_name, 0) != 0)
+        if (strlen(entry->d_name) >= sizeof(run.name) ||
+            fnmatch(RUN_NAME_PATTERN, entry->d_name, 0) != 0)
             continue;
         memcpy(run.name, entry->d_name, strlen(entry->d_name));
         AUTO_FREE char *path = saved_run_path(settings->directory, run.name);
@@ -189,12 +206,12 @@ uint64_t saved_runs_prune(const struct storage_settings *settings)
     }
     vector_sort(&runs, compare_names);
     if (runs.count) /* the newest stays last */
-        qsort(runs.items, runs.count - 1, sizeof(*runs.items), compare_least_missed_first);
+        qsort(runs.items, runs.count - 1, sizeof(*runs.items), compare_deletion_order);
     vector_for_each (run, &runs) {
         bool is_old = sub_sat(now_ns, run->written_ns) > settings->runs_ns;
-        bool is_too_much = total_bytes > settings->runs_bytes && run != vector_last(&runs);
+        bool is_over_size = total_bytes > settings->runs_bytes && run != vector_last(&runs);
 
-        if ((is_old || is_too_much) &&
+        if ((is_old || is_over_size) &&
             delete_run(settings->directory, run, is_old ? "older than max_age" : "over max_size"))
             total_bytes -= run->size_bytes;
     }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The daemon's side: starts a saver, and reads its result when it exits. */
 #include "daemon/runs/saver.h"
 
 #include <errno.h>
@@ -7,19 +8,21 @@
 #include "base/files.h"
 
 struct saving {
-    int exchange_fd; /* the order, and after it the outcome */
+    int exchange_fd; /* a memfd that holds the save_request, and then the save_result */
     save_handler *on_saved;
     void *context;
 };
 
-static void conclude(void *context, int status)
+static void on_saver_exit(void *context, int status)
 {
     AUTO_FREE struct saving *saving = context;
     struct save_result outcome;
 
     if (!read_all_at(saving->exchange_fd, sizeof(struct save_request), sizeof(outcome), &outcome))
         outcome = (struct save_result){
-            "the process that was saving it ended unexpectedly (was it killed, or out of memory?)"};
+            .failure = "the process that was saving it ended unexpectedly (was it killed, or out "
+                       "of memory?)",
+        };
     close(saving->exchange_fd);
     saving->on_saved(saving->context, &outcome);
 }
@@ -29,7 +32,9 @@ void saver_start(struct children *children, const struct save_request *request, 
 {
     struct saving *saving = allocate(1, sizeof(*saving));
 
-    *saving = (struct saving){memfd_create("order", MFD_CLOEXEC), on_saved, context};
+    *saving = (struct saving){.exchange_fd = memfd_create("save_request", MFD_CLOEXEC),
+                              .on_saved = on_saved,
+                              .context = context};
     int failure =
         saving->exchange_fd < 0 ? errno : write_all(saving->exchange_fd, request, sizeof(*request));
     struct child_settings child = {
@@ -37,7 +42,7 @@ void saver_start(struct children *children, const struct save_request *request, 
         .fds = {saving->exchange_fd, fd},
         .fd_count = fd < 0 ? 1 : 2,
         .is_on_request = !request->run_name[0],
-        .on_exit = conclude,
+        .on_exit = on_saver_exit,
         .context = saving,
         .frees_context = true,
     };

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A child that cuts a capture from the history, and analyses and saves it, while the daemon goes
- * on. */
+/*
+ * The saver is a child that makes an excerpt of the history, and analyses and saves it, so that the
+ * daemon need not wait.
+ */
 #pragma once
 
 #include "daemon/core/children.h"
@@ -15,14 +17,16 @@ struct save_request {
     char state_directory[PATH_MAX];
     struct history_range history;
     struct excerpt excerpt;
-    /* Empty for a snapshot, which is only written to the descriptor. Else that is a look, if any.
+    /*
+     * Empty for a snapshot, whose excerpt is only written to saver_start's `fd`. For a run, `fd`
+     * holds the detailed capture, if there is one.
      */
     char run_name[RUN_NAME_BYTES];
-    char reason_text[1024];         /* for the top of the run's verdict */
-    bool may_include_history_steps; /* if the look finds nothing, or steps as short as they used to
-                                       be */
+    char reason_text[1024]; /* for the top of verdict.txt */
+    /* Count the history's steps too, if the slowdown ended before the detailed capture began. */
+    bool may_include_history_steps;
     uint64_t baseline_step_ns;
-    bool hides_evidence; /* from the headline */
+    bool hides_evidence; /* leave the evidence out of the headline */
 };
 
 struct save_result {
@@ -35,9 +39,9 @@ struct save_result {
 
 typedef void save_handler(void *context, const struct save_result *outcome);
 
-/* Borrows `fd`, which may be -1. The handler is called once, and may be before this returns. */
+/* Borrows `fd`, which may be -1. `on_saved` is called once, possibly before this returns. */
 void saver_start(struct children *children, const struct save_request *request, int fd,
                  save_handler *on_saved, void *context);
 
-/* The child. */
+/* The child's main function. */
 int saver_command(int argc, char **argv);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* `stallplane save`: carries out the order that saver.c hands it. */
+/* `stallplane save`: carries out the request that saver.c passes to it. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -19,22 +19,21 @@
 #include "export/xspace/xspace.h"
 
 #define EXCHANGE_FD CHILD_FIRST_FD
-#define OTHER_FD (CHILD_FIRST_FD + 1)
+#define CAPTURE_FD (CHILD_FIRST_FD + 1) /* a run's detailed capture, or a snapshot's output */
 #define NICENESS 10
-#define EVENT_BUDGET 100000 /* for the sake of memory; `export` writes a fuller timeline */
+#define EVENT_BUDGET 100000 /* limits memory use; `export` writes a fuller timeline */
 
 struct save {
     struct save_request request;
     VECTOR(struct capture_reader *) history;
-    struct capture_reader *look;
-    /* The excerpt is in memory, so a full disk still leaves a verdict for the log and the metrics.
-     */
+    struct capture_reader *detailed;
+    /* The excerpt is in memory, so the log and the metrics get a verdict even on a full disk. */
     int excerpt_fd;
     struct capture_reader *excerpt;
     struct summary summary;
 };
 
-static void forget_excerpt(struct save *save)
+static void close_excerpt(struct save *save)
 {
     summary_deinit(&save->summary);
     save->summary = (struct summary){0};
@@ -45,10 +44,10 @@ static void forget_excerpt(struct save *save)
 
 static void save_deinit(struct save *save)
 {
-    forget_excerpt(save);
-    capture_close_indirect(&save->look);
-    vector_for_each (segment, &save->history)
-        capture_close_indirect(segment);
+    close_excerpt(save);
+    capture_close_indirect(&save->detailed);
+    vector_for_each (reader, &save->history)
+        capture_close_indirect(reader);
     vector_deinit(&save->history);
 }
 
@@ -59,8 +58,8 @@ static struct error *open_descriptor(int fd, struct capture_reader **reader)
     return capture_open(path, reader);
 }
 
-/* The daemon may be deleting the oldest meanwhile. One that is missing is NULL. */
-static void open_segments(struct save *save)
+/* Opens the history's files. A missing file becomes NULL: the daemon may have just deleted it. */
+static void open_history(struct save *save)
 {
     const struct history_range *range = &save->request.history;
 
@@ -73,29 +72,33 @@ static void open_segments(struct save *save)
     }
 }
 
-static struct error *cut_into(struct save *save, int fd)
+static struct error *write_excerpt(struct save *save, int fd)
 {
     return excerpt_write(&save->request.excerpt, save->history.items, save->history.count,
-                         save->look, fd);
+                         save->detailed, fd);
 }
 
 static struct error *analyse(struct save *save)
 {
-    forget_excerpt(save);
+    close_excerpt(save);
     save->excerpt_fd = memfd_create("excerpt", MFD_CLOEXEC);
     if (save->excerpt_fd < 0)
         return error_system(errno, "cannot make a file in memory");
-    return cut_into(save, save->excerpt_fd)
-               ?: open_descriptor(save->excerpt_fd, &save->excerpt)
-               ?: summary_init(&save->summary, save->excerpt, (struct summary_options){0});
+    struct error *error = write_excerpt(save, save->excerpt_fd);
+
+    if (!error)
+        error = open_descriptor(save->excerpt_fd, &save->excerpt);
+    if (error)
+        return error;
+    return summary_init(&save->summary, save->excerpt, (struct summary_options){0});
 }
 
 static struct error *put_verdict(FILE *out, void *context)
 {
     const struct save *save = context;
     AUTO_FREE char *path = saved_run_path(save->request.state_directory, save->request.run_name);
-    AUTO_FREE char *word = run_path_for_shell(path);
-    AUTO_FREE char *viewer = format_string("xprof --logdir %s", word);
+    AUTO_FREE char *quoted_path = run_path_for_shell(path);
+    AUTO_FREE char *viewer = format_string("xprof --logdir %s", quoted_path);
 
     print_wrapped(out, "", "%s", save->request.reason_text);
     report_write_text(&save->summary, viewer, out);
@@ -126,39 +129,53 @@ static struct error *store(struct save *save)
     AUTO_FREE char *xspace_path = run_xspace_path(capture_path);
     AUTO_FREE char *verdict_path = format_string("%s/verdict.txt", draft);
 
-    return copy_excerpt(save, capture_fd, capture_path)
-               ?: xspace_save(&save->summary, save->excerpt, EVENT_BUDGET, NULL, xspace_path, &omission)
-               ?: event_file_ensure(draft, host, save->summary.model->recording.settings.realtime_ns)
-               ?: write_file(verdict_path, put_verdict, save)
-               ?: saved_run_commit(request->state_directory, request->run_name);
+    error = copy_excerpt(save, capture_fd, capture_path);
+    if (!error)
+        error =
+            xspace_save(&save->summary, save->excerpt, EVENT_BUDGET, NULL, xspace_path, &omission);
+    if (!error)
+        error = event_file_ensure(draft, host, save->summary.model->recording.settings.realtime_ns);
+    if (!error)
+        error = write_file(verdict_path, put_verdict, save);
+    if (error)
+        return error;
+    return saved_run_commit(request->state_directory, request->run_name);
 }
 
-/* A job may have causes in its usual steps too, and they are not what made it slower. */
+/*
+ * Whether the slowdown was over before the detailed capture. Findings alone do not show that it was
+ * not, since a job may also lose time in its usual steps.
+ */
 static bool had_recovered(const struct summary *summary, uint64_t baseline_step_ns)
 {
-    if (summary->hangs.count || !summary->findings.count)
-        return !summary->hangs.count;
+    if (summary->hangs.count)
+        return false;
+    if (!summary->findings.count)
+        return true;
     const struct loop_totals *totals = &summary->loops.items[0].totals;
 
     return totals->whole_ns / totals->steps <
            baseline_step_ns + baseline_step_ns * SLOW_PERCENT / 100;
 }
 
-/* A verdict on the history's steps would have the metrics count them twice. */
-static void take_verdicts(const struct save *save, struct save_result *outcome)
+/*
+ * Fills in each process's result. A result that includes the history's steps loses its verdict and
+ * profiles, or the metrics would count those steps twice.
+ */
+static void collect_results(const struct save *save, struct save_result *outcome)
 {
     const struct excerpt *excerpt = &save->request.excerpt;
-    uint64_t look_ns = capture_period(save->look).start_ns;
+    uint64_t detailed_start_ns = capture_period(save->detailed).start_ns;
 
     outcome->has_results = true;
     outcome->probe_cost_ns = summary_probe_cost_ns(&save->summary);
     for (size_t i = 0; i < excerpt->pid_count; i++) {
-        struct process_result *verdict = &outcome->results[i];
+        struct process_result *result = &outcome->results[i];
 
-        *verdict = process_result_of(&save->summary, excerpt->pids[i]);
-        if (verdict->first_step_ns < look_ns) {
-            verdict->whole = verdict->latest = (struct stall_profile){0};
-            verdict->word = VERDICT_NONE;
+        *result = process_result_of(&save->summary, excerpt->pids[i]);
+        if (result->first_step_ns < detailed_start_ns) {
+            result->whole = result->latest = (struct stall_profile){0};
+            result->verdict = VERDICT_NONE;
         }
     }
 }
@@ -167,11 +184,11 @@ static struct error *save_run(struct save *save, struct save_result *outcome)
 {
     struct error *error = analyse(save);
 
-    if (!error && save->look)
-        take_verdicts(save, outcome);
-    if (!error && save->look && save->request.may_include_history_steps &&
+    if (!error && save->detailed)
+        collect_results(save, outcome);
+    if (!error && save->detailed && save->request.may_include_history_steps &&
         had_recovered(&save->summary, save->request.baseline_step_ns)) {
-        save->request.excerpt.includes_history_steps = true; /* it was over before we looked */
+        save->request.excerpt.includes_history_steps = true; /* only they show the slowdown */
         error = analyse(save);
     }
     if (error)
@@ -186,23 +203,25 @@ int saver_command(int argc, char **argv)
 {
     CLEANUP(save_deinit) struct save save = {.excerpt_fd = -1};
     struct save_result outcome = {0};
-    bool has_other_fd = fcntl(OTHER_FD, F_GETFD) >= 0;
+    bool has_capture_fd = fcntl(CAPTURE_FD, F_GETFD) >= 0;
 
     if (!read_all_at(EXCHANGE_FD, 0, sizeof(save.request), &save.request)) {
         log_line(LOG_ERR, "`" SAVER_COMMAND "` is for `stallplane daemon` to run");
         return EXIT_FAILURE;
     }
-    signal(SIGTERM,
-           SIG_IGN); /* a service manager signals every process, and the daemon waits for us */
+    /* A service manager sends SIGTERM to every process, but the daemon waits for this one. */
+    signal(SIGTERM, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     setpriority(PRIO_PROCESS, 0, NICENESS);
-    open_segments(&save);
-    if (save.request.run_name[0] && has_other_fd)
-        log_error(LOG_WARNING, error_context(open_descriptor(OTHER_FD, &save.look),
-                                             "the run has no closer look"));
+    open_history(&save);
+    if (save.request.run_name[0] && has_capture_fd)
+        log_error(LOG_WARNING, error_context(open_descriptor(CAPTURE_FD, &save.detailed),
+                                             "the run has no detailed capture"));
     AUTO_ERROR struct error *error =
-        save.request.run_name[0] ? save_run(&save, &outcome) : cut_into(&save, OTHER_FD);
+        save.request.run_name[0] ? save_run(&save, &outcome) : write_excerpt(&save, CAPTURE_FD);
 
     snprintf(outcome.failure, sizeof(outcome.failure), "%s", error ? error->message : "");
-    return pwrite(EXCHANGE_FD, &outcome, sizeof(outcome), sizeof(save.request)) != sizeof(outcome);
+    if (pwrite(EXCHANGE_FD, &outcome, sizeof(outcome), sizeof(save.request)) != sizeof(outcome))
+        return EXIT_FAILURE;
+    return EXIT_SUCCESS;
 }

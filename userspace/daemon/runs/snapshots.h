@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Requests for the history. Each waits for it to reach the moment at which it was made. */
+/* Requests for snapshots. Each waits until the history has reached the time of the request. */
 #pragma once
 
 #include "daemon/monitor/monitor.h"
@@ -17,8 +17,9 @@ struct snapshots {
     VECTOR(struct snapshot_request) waiting;
 };
 
+/* Queues a request from the control socket. The context is a struct snapshots. */
 snapshot_handler snapshots_add;
 
-/* As detailed_capture_update. */
+/* Call when the history has grown up to `now_ns`, or with UINT64_MAX if it will not grow. */
 void snapshots_update(struct snapshots *snapshots, uint64_t now_ns);
 void snapshots_deinit(struct snapshots *snapshots);

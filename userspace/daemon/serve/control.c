@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Accepts connections on the control socket, applies the limits, and handles each request. */
 #include "daemon/serve/control.h"
 
 #include <errno.h>
@@ -17,23 +18,26 @@
 #include "daemon/serve/control_request.h"
 #include "daemon/serve/control_socket.h"
 
-/* Clients speak as soon as they connect, so these three only ever stop one that misbehaves. */
+/* Clients send their request as soon as they connect, so only a faulty one meets these limits. */
 #define MAX_WAITING 128
 #define MAX_WAITING_PER_USER 32
 #define IDLE_TIMEOUT_S 2
 
-/* What a collector is charged for, once it has started; and what is kept for the daemon itself. */
+/*
+ * The memory that a collector is assumed to need, and the memory reserved for the daemon. For
+ * STARTING_NS, a new collector's need is not assumed to show in the cgroup's usage.
+ */
 #define RECORDING_BYTES (UINT64_C(64) << 20)
 #define RESERVE_BYTES (UINT64_C(128) << 20)
 #define STARTING_NS (5 * SECOND)
 
-#define ACCEPTS_PER_TURN 8 /* few enough that each is read before later ones can displace it */
+#define ACCEPTS_PER_TURN 8 /* few, so that each is read before later connections displace it */
 #define LOG_BURST 10
 #define LOG_PERIOD_NS (60 * SECOND)
 #define LINGER_LIMIT_US 1000
 
 struct control_call {
-    struct control *control; /* until its request has been read */
+    struct control *control; /* NULL once the call is no longer waiting for its request */
     struct event *event;
     struct peer client;
     int fd;
@@ -47,7 +51,7 @@ struct recording {
     uint64_t started_ns;
 };
 
-struct log_allowance {
+struct log_limit {
     uint64_t renewal_ns;
     uint64_t lines;
 };
@@ -63,22 +67,21 @@ struct control {
     struct event *resuming;
     VECTOR(struct control_call *) waiting; /* the oldest first */
     VECTOR(struct recording *) recordings;
-    struct log_allowance refusals, grants; /* apart, so that a flood hides no grant */
+    struct log_limit refusals, grants; /* separate, so a flood of refusals hides no grant */
 };
 
-static bool may_log(struct log_allowance *allowance, const char *what)
+static bool may_log(struct log_limit *limit, const char *what)
 {
     uint64_t now_ns = monotonic_ns();
 
-    if (now_ns >= allowance->renewal_ns) {
-        if (allowance->lines > LOG_BURST)
-            log_line(LOG_NOTICE, "%" PRIu64 " %s were not logged", allowance->lines - LOG_BURST,
-                     what);
-        *allowance = (struct log_allowance){now_ns + LOG_PERIOD_NS};
+    if (now_ns >= limit->renewal_ns) {
+        if (limit->lines > LOG_BURST)
+            log_line(LOG_NOTICE, "%" PRIu64 " %s were not logged", limit->lines - LOG_BURST, what);
+        *limit = (struct log_limit){.renewal_ns = now_ns + LOG_PERIOD_NS};
     }
-    if (++allowance->lines == LOG_BURST + 1)
+    if (++limit->lines == LOG_BURST + 1)
         log_line(LOG_NOTICE, "further %s go unlogged for up to a minute", what);
-    return allowance->lines <= LOG_BURST;
+    return limit->lines <= LOG_BURST;
 }
 
 static void do_nothing(int signal_number)
@@ -86,8 +89,8 @@ static void do_nothing(int signal_number)
 }
 
 /*
- * Closing a connection also closes the descriptors that were sent on it. That of a socket with
- * SO_LINGER takes as long as the sender likes, or until there is a signal.
+ * Closing a connection also closes any descriptors that were sent on it. If one is a socket with
+ * SO_LINGER, close() blocks for as long as the sender chose, so a timer's signal interrupts it.
  */
 static void close_promptly(int fd)
 {
@@ -95,7 +98,7 @@ static void close_promptly(int fd)
     struct sigaction previous;
 
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, &previous);
-    setitimer(ITIMER_REAL, &(struct itimerval){limit, limit}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_interval = limit, .it_value = limit}, NULL);
     close(fd);
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     sigaction(SIGALRM, &previous, NULL);
@@ -148,19 +151,23 @@ static bool has_memory_for_another(const struct control *control)
 static struct error *check_recording(const struct control *control, struct peer client)
 {
     const struct control_settings *settings = control->settings;
-    uint64_t theirs = 0;
+    uint64_t user_count = 0;
 
     vector_for_each (recording, &control->recordings)
-        theirs += (*recording)->user == client.uid;
+        if ((*recording)->user == client.uid)
+            user_count++;
     if (!settings->max_recordings)
-        return error_new("recording through it is turned off");
-    /* The ids in a request, and in its capture, would mean other processes. */
+        return error_new("recording through the daemon is turned off (an administrator can set "
+                         "max_recordings in [users])");
+    /*
+     * Across PID namespaces, the pids in a request and in its capture would mean other processes.
+     */
     if (client.pid <= 0 || !process_shares_pid_namespace((uint32_t)client.pid))
         return error_new("it records only for processes in its own PID namespace (record from "
                          "there, with --pid)");
     if (client.uid == 0)
         return NULL;
-    if (theirs >= settings->max_recordings_per_user)
+    if (user_count >= settings->max_recordings_per_user)
         return error_new("you have as many recordings as it allows one user, %" PRIu64
                          " (let one end first)",
                          settings->max_recordings_per_user);
@@ -184,7 +191,9 @@ static void forget_recording(void *context, int status)
     free(recording);
 }
 
-/* The collector gets the client's own connection, and so learns from the kernel who they are. */
+/*
+ * The collector gets the client's own connection, so it learns who the client is from the kernel.
+ */
 static struct error *start_collector(struct control *control, const struct control_call *call)
 {
     AUTO_FREE struct recording *recording = allocate(1, sizeof(*recording));
@@ -211,7 +220,7 @@ static struct error *start_collector(struct control *control, const struct contr
     return NULL;
 }
 
-static void serve(evutil_socket_t fd, short what, void *context)
+static void handle_request(evutil_socket_t fd, short what, void *context)
 {
     struct control_call *call = context;
     struct control *control = call->control;
@@ -234,40 +243,51 @@ static void serve(evutil_socket_t fd, short what, void *context)
     }
 }
 
-/* The oldest goes, and never the newcomer: then connections that are held open shut nobody out. */
+/*
+ * If the user or the daemon has too many waiting connections, refuses the oldest. The new one is
+ * never refused, so holding connections open shuts nobody out.
+ */
 static void make_room(struct control *control, uid_t user)
 {
     struct control_call *oldest = NULL;
-    size_t theirs = 0;
+    size_t user_count = 0;
 
-    vector_for_each (call, &control->waiting)
-        if ((*call)->client.uid == user && !theirs++)
+    vector_for_each (call, &control->waiting) {
+        if ((*call)->client.uid != user)
+            continue;
+        if (!oldest)
             oldest = *call;
-    if (theirs < MAX_WAITING_PER_USER)
+        user_count++;
+    }
+    if (user_count < MAX_WAITING_PER_USER)
         oldest = control->waiting.count < MAX_WAITING ? NULL : control->waiting.items[0];
     if (oldest)
         refuse(oldest, error_new("there are too many connections"));
 }
 
-static void admit(struct control *control, int fd)
+static void add_call(struct control *control, int fd)
 {
     struct control_call *call = allocate(1, sizeof(*call));
 
-    *call = (struct control_call){control, .client = socket_peer(fd), .fd = fd, .capture_fd = -1};
-    call->event = event_new(control->base, fd, EV_READ, serve, call);
+    *call = (struct control_call){
+        .control = control, .client = socket_peer(fd), .fd = fd, .capture_fd = -1};
+    call->event = event_new(control->base, fd, EV_READ, handle_request, call);
     make_room(control, call->client.uid);
     vector_push(&control->waiting, call);
     event_add(call->event, &(struct timeval){.tv_sec = IDLE_TIMEOUT_S});
 }
 
-static void resume(evutil_socket_t fd, short what, void *context)
+static void resume_accepting(evutil_socket_t fd, short what, void *context)
 {
     struct control *control = context;
 
     event_add(control->listening, NULL);
 }
 
-/* Connections block, for a collector's sake. We read only what has come, and send only once. */
+/*
+ * Connections are blocking, because a collector needs that. The daemon still never blocks: it reads
+ * only what has arrived, and sends only one reply.
+ */
 static void accept_calls(evutil_socket_t listener_fd, short what, void *context)
 {
     struct control *control = context;
@@ -276,16 +296,16 @@ static void accept_calls(evutil_socket_t listener_fd, short what, void *context)
         int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC);
 
         if (fd < 0 && errno != EAGAIN) {
-            AUTO_ERROR struct error *error = error_system(errno, "cannot take a connection");
+            AUTO_ERROR struct error *error = error_system(errno, "cannot accept a connection");
 
             if (may_log(&control->refusals, "refusals"))
                 log_line(LOG_WARNING, "%s", error->message);
-            event_del(control->listening); /* it is still readable, and we would spin */
+            event_del(control->listening); /* it stays readable, so the loop would spin */
             event_add(control->resuming, &(struct timeval){.tv_sec = 1});
         }
         if (fd < 0)
             return;
-        admit(control, fd);
+        add_call(control, fd);
     }
 }
 
@@ -295,14 +315,18 @@ struct error *control_create(struct event_base *base, struct children *children,
 {
     AUTO_FREE struct control *control = allocate(1, sizeof(*control));
 
-    *control = (struct control){base, children, settings, on_snapshot, context};
+    *control = (struct control){.base = base,
+                                .children = children,
+                                .settings = settings,
+                                .on_snapshot = on_snapshot,
+                                .context = context};
     struct error *error = control_socket_init(&control->socket, settings->socket);
 
     if (error)
         return error;
     control->listening =
         event_new(base, control->socket.fd, EV_READ | EV_PERSIST, accept_calls, control);
-    control->resuming = evtimer_new(base, resume, control);
+    control->resuming = evtimer_new(base, resume_accepting, control);
     event_add(control->listening, NULL);
     control_apply_group(control);
     *out = take(control);
@@ -316,11 +340,11 @@ void control_apply_group(struct control *control)
                             "only root can use the socket %s", control->socket.path));
 }
 
-/* Recordings go on: each has its own collector, which needs nothing more of us. */
+/* Recordings continue: each has its own collector, which no longer needs the daemon. */
 void control_destroy(struct control *control)
 {
     while (control->waiting.count)
-        control_send_reply(*vector_last(&control->waiting), error_new("it is stopping"));
+        control_send_reply(*vector_last(&control->waiting), error_new("the daemon is stopping"));
     vector_for_each (recording, &control->recordings) {
         child_release((*recording)->collector, 0);
         free(*recording);

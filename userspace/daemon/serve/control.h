@@ -8,8 +8,7 @@
 struct control;
 struct control_call;
 
-/* Borrows `capture_fd`, an empty regular file. Must lead to one control_send_reply, now or later.
- */
+/* Borrows `capture_fd`, an empty regular file. Must call control_send_reply once, now or later. */
 typedef void snapshot_handler(void *context, struct control_call *call, int capture_fd,
                               uint64_t last_ns);
 
@@ -20,8 +19,8 @@ MUST_CHECK struct error *control_create(struct event_base *base, struct children
                                         struct control **control);
 void control_destroy(struct control *control);
 
-/* Opens the socket to the group in the settings. Call it again when they have been reloaded. */
+/* Gives the settings' group access to the socket. Call this again after a reload. */
 void control_apply_group(struct control *control);
 
-/* Takes the error, which is NULL for success, and ends the call. */
+/* Sends the reply, and frees the call and the error. The error is NULL for success. */
 void control_send_reply(struct control_call *call, struct error *error);

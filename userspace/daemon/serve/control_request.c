@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Receives and validates one request. Its bytes are untrusted. */
 #include "daemon/serve/control_request.h"
 
 #include <errno.h>
@@ -32,11 +33,16 @@ static struct error *receive_snapshot(int fd, struct control_request *request, i
     return NULL;
 }
 
-/* It only peeks at first, so as never to hold a stranger's descriptor: closing one can block. */
+/*
+ * Peeks first, so that the daemon never receives a descriptor from an untrusted client: closing one
+ * can block.
+ */
 struct error *control_request_receive(int fd, struct peer client, struct control_request *request,
                                       int *capture_fd)
 {
-    struct msghdr packet = {.msg_iov = &(struct iovec){request, sizeof(*request)}, .msg_iovlen = 1};
+    struct msghdr packet = {.msg_iov =
+                                &(struct iovec){.iov_base = request, .iov_len = sizeof(*request)},
+                            .msg_iovlen = 1};
     ssize_t size = recvmsg(fd, &packet, MSG_PEEK | MSG_TRUNC | MSG_DONTWAIT);
 
     if (size <= 0)
@@ -46,11 +52,11 @@ struct error *control_request_receive(int fd, struct peer client, struct control
                          STALLPLANE_VERSION);
     if ((size_t)size != sizeof(*request))
         return garbled();
+    if (request->verb == CONTROL_SNAPSHOT && !control_is_trusted(client))
+        return error_new("the history holds everybody's activity, so only root may have it "
+                         "(use sudo, or `stallplane record` for your own job)");
     if (request->verb == CONTROL_SNAPSHOT)
-        return control_is_trusted(client)
-                   ? receive_snapshot(fd, request, capture_fd)
-                   : error_new("the history holds everybody's activity, so only root may have it "
-                               "(use sudo, or `stallplane record` for your own job)");
+        return receive_snapshot(fd, request, capture_fd);
     if ((request->verb != CONTROL_CHECK && request->verb != CONTROL_COLLECTOR) ||
         request->last_ns || (packet.msg_flags & MSG_CTRUNC) ||
         recv(fd, request, sizeof(*request), MSG_DONTWAIT) != size)

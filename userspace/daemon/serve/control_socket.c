@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Binds the control socket, and sets its group and mode. */
 #include "daemon/serve/control_socket.h"
 
 #include <errno.h>
@@ -19,7 +20,7 @@
 static struct error *make_directory_for(const char *path)
 {
     AUTO_FREE char *copy = copy_string(path);
-    mode_t mask = umask(S_IWGRP | S_IWOTH); /* all must be able to reach the socket */
+    mode_t mask = umask(S_IWGRP | S_IWOTH); /* every user must be able to reach the socket */
     struct error *error = make_directories(dirname(copy));
 
     umask(mask);
@@ -64,7 +65,7 @@ static struct error *listen_privately(const char *path, struct control_socket *o
     struct stat file;
 
     if (file_fd < 0 || fstat(file_fd, &file) < 0 || !S_ISSOCK(file.st_mode))
-        return error_new("something else took the place of the socket %s", path);
+        return error_new("another process replaced the socket %s", path);
     out->fd = take_fd(&fd);
     out->file_fd = take_fd(&file_fd);
     out->path = copy_string(path);
@@ -86,7 +87,7 @@ void control_socket_deinit(struct control_socket *socket)
 {
     struct stat ours, named;
 
-    /* If ours was deleted, the path may be another daemon's by now. */
+    /* If this daemon's socket was deleted, the path may be another daemon's by now. */
     if (fstat(socket->file_fd, &ours) == 0 && lstat(socket->path, &named) == 0 &&
         is_same_file(&ours, &named))
         unlink(socket->path);
@@ -126,5 +127,8 @@ struct error *control_socket_share(const struct control_socket *socket, const ch
         return error_new("there is no group \"%s\" (make it with `groupadd --system`, or set "
                          "`group` in [daemon]; then reload)",
                          group);
-    return set_group(socket, gid) ?: set_mode(socket, OWNER_ONLY | S_IRGRP | S_IWGRP);
+    error = set_group(socket, gid);
+    if (error)
+        return error;
+    return set_mode(socket, OWNER_ONLY | S_IRGRP | S_IWGRP);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The control socket's place in the file system. */
+/* The control socket's file, and who may connect to it. */
 #pragma once
 
 #include "base/error.h"
@@ -7,16 +7,16 @@
 struct control_socket {
     int fd;
     char *path;
-    int file_fd; /* O_PATH, so that nothing that takes its place is changed */
+    int file_fd; /* O_PATH, so that chmod and chown cannot affect a file that replaces it */
 };
 
 /*
- * Makes its directory if need be. Replaces the socket of a daemon that was killed, and no other.
- * Only the daemon's own user can connect at first.
+ * Listens at `path`, and creates its directory if needed. Replaces an existing socket only if
+ * nothing listens on it. At first, only the daemon's own user can connect.
  */
 MUST_CHECK struct error *control_socket_init(struct control_socket *socket, const char *path);
 void control_socket_deinit(struct control_socket *socket);
 
-/* Lets this group connect, and no other. After a failure none can. */
+/* Lets the members of `group` connect, and no other group. After a failure, no group can. */
 MUST_CHECK struct error *control_socket_share(const struct control_socket *socket,
                                               const char *group);

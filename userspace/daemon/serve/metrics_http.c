@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The metrics server itself: a child with no privileges, which asks the daemon at each request. */
+/* The HTTP server: an unprivileged child, which asks the daemon for the metrics at each request. */
 #include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -17,16 +17,17 @@
 #define MAX_WAITING 32
 #define MAX_REQUEST_BYTES 8192
 #define IDLE_TIMEOUT_S 10
-#define ANSWER_TIMEOUT_S 5
+#define DAEMON_TIMEOUT_S 5
 
 struct server {
     struct event_base *base;
     struct bufferevent *channel;
     struct event *timeout;
     bool has_asked;
-    struct evhttp_request *waiting[MAX_WAITING]; /* one answer serves them all */
+    struct evhttp_request *waiting[MAX_WAITING]; /* one reply from the daemon serves them all */
     size_t waiting_count;
-    struct bufferevent *latest[MAX_CONNECTIONS]; /* a ring, with a reference to each */
+    /* a ring of connections; it holds a reference to each */
+    struct bufferevent *connections[MAX_CONNECTIONS];
     size_t accepted;
 };
 
@@ -39,13 +40,13 @@ static void send_reply(struct evhttp_request *request, int status, const char *t
     evhttp_send_reply(request, status, NULL, NULL);
 }
 
-static void reply_in_words(struct evhttp_request *request, int status, const char *words)
+static void reply_with_text(struct evhttp_request *request, int status, const char *text)
 {
-    evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", words);
+    evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", text);
     send_reply(request, status, "text/plain");
 }
 
-static bool asks_for(struct evhttp_request *request, const char *wanted)
+static bool has_path(struct evhttp_request *request, const char *wanted)
 {
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
 
@@ -56,14 +57,14 @@ static void on_request(struct evhttp_request *request, void *context)
 {
     struct server *server = context;
 
-    if (!asks_for(request, "/metrics") && !asks_for(request, "/healthz") &&
-        !asks_for(request, "/livez")) {
-        reply_in_words(request, HTTP_NOTFOUND, "stallplane serves /metrics, /healthz and /livez");
+    if (!has_path(request, "/metrics") && !has_path(request, "/healthz") &&
+        !has_path(request, "/livez")) {
+        reply_with_text(request, HTTP_NOTFOUND, "stallplane serves /metrics, /healthz and /livez");
     } else if (server->waiting_count == MAX_WAITING) {
-        reply_in_words(request, HTTP_SERVUNAVAIL, "too many requests at once");
+        reply_with_text(request, HTTP_SERVUNAVAIL, "too many requests at once");
     } else {
         if (!server->waiting_count)
-            evtimer_add(server->timeout, &(struct timeval){.tv_sec = ANSWER_TIMEOUT_S});
+            evtimer_add(server->timeout, &(struct timeval){.tv_sec = DAEMON_TIMEOUT_S});
         if (!server->has_asked)
             bufferevent_write(server->channel, "?", 1);
         server->has_asked = true;
@@ -71,42 +72,42 @@ static void on_request(struct evhttp_request *request, void *context)
     }
 }
 
-static void give_up(evutil_socket_t fd, short what, void *context)
+static void fail_waiting(evutil_socket_t fd, short what, void *context)
 {
     struct server *server = context;
 
     while (server->waiting_count)
-        reply_in_words(server->waiting[--server->waiting_count], HTTP_SERVUNAVAIL,
-                       "the daemon does not answer");
+        reply_with_text(server->waiting[--server->waiting_count], HTTP_SERVUNAVAIL,
+                        "the daemon does not answer");
 }
 
-static void on_answer(struct bufferevent *channel, void *context)
+static void on_daemon_reply(struct bufferevent *channel, void *context)
 {
     struct server *server = context;
     struct evbuffer *input = bufferevent_get_input(channel);
-    struct metrics_reply head;
+    struct metrics_reply header;
 
-    if (evbuffer_copyout(input, &head, sizeof(head)) != sizeof(head) ||
-        evbuffer_get_length(input) < sizeof(head) + head.size_bytes)
+    if (evbuffer_copyout(input, &header, sizeof(header)) != sizeof(header) ||
+        evbuffer_get_length(input) < sizeof(header) + header.size_bytes)
         return;
-    evbuffer_drain(input, sizeof(head));
+    evbuffer_drain(input, sizeof(header));
     while (server->waiting_count) {
         struct evhttp_request *request = server->waiting[--server->waiting_count];
 
-        if (asks_for(request, "/metrics")) {
-            /* They share the text, so slow readers do not hold a copy each. */
+        if (has_path(request, "/metrics")) {
+            /* The replies share one buffer, so slow readers do not hold a copy each. */
             evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(request), input);
             send_reply(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8");
-        } else if (head.is_monitoring) {
-            reply_in_words(request, HTTP_OK, "ok");
-        } else if (head.is_paused) {
-            reply_in_words(request, asks_for(request, "/livez") ? HTTP_OK : HTTP_SERVUNAVAIL,
-                           "the probes are unloaded until the daemon is back within its budget");
+        } else if (header.is_monitoring) {
+            reply_with_text(request, HTTP_OK, "ok");
+        } else if (header.is_paused) {
+            reply_with_text(request, has_path(request, "/livez") ? HTTP_OK : HTTP_SERVUNAVAIL,
+                            "the probes are unloaded until the daemon is back within its budget");
         } else {
-            reply_in_words(request, HTTP_SERVUNAVAIL, "the probes are not running");
+            reply_with_text(request, HTTP_SERVUNAVAIL, "the probes are not running");
         }
     }
-    evbuffer_drain(input, head.size_bytes);
+    evbuffer_drain(input, header.size_bytes);
     evtimer_del(server->timeout);
     server->has_asked = false;
 }
@@ -118,8 +119,8 @@ static void on_daemon_gone(struct bufferevent *channel, short what, void *contex
     event_base_loopbreak(server->base);
 }
 
-/* If evhttp still has it, it sees the end of the stream and lets go too. */
-static void hang_up(struct bufferevent *connection)
+/* If evhttp still uses the connection, it sees the end of the stream and releases it too. */
+static void close_connection(struct bufferevent *connection)
 {
     if (!connection)
         return;
@@ -134,9 +135,9 @@ static void hang_up(struct bufferevent *connection)
 static struct bufferevent *create_connection(struct event_base *base, void *context)
 {
     struct server *server = context;
-    struct bufferevent **slot = &server->latest[server->accepted++ % MAX_CONNECTIONS];
+    struct bufferevent **slot = &server->connections[server->accepted++ % MAX_CONNECTIONS];
 
-    hang_up(*slot);
+    close_connection(*slot);
     *slot = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
     if (!*slot)
         out_of_memory();
@@ -145,24 +146,24 @@ static struct bufferevent *create_connection(struct event_base *base, void *cont
     return *slot;
 }
 
-/* After a burst has used up our descriptors, the next turn of the loop frees them. */
+/* Ignores running out of descriptors in a burst, since the loop's next iteration frees some. */
 static void on_accept_error(struct evconnlistener *listener, void *context)
 {
-    if (errno == EINVAL) /* the daemon has shut the socket */
+    if (errno == EINVAL) /* the daemon has shut the socket down */
         event_base_loopbreak(evconnlistener_get_base(listener));
 }
 
-static void serve(struct server *server)
+static void run_server(struct server *server)
 {
     struct evhttp *http = evhttp_new(server->base);
     struct evhttp_bound_socket *bound =
         http ? evhttp_accept_socket_with_handle(http, METRICS_LISTENER_FD) : NULL;
 
     server->channel = bufferevent_socket_new(server->base, METRICS_CHANNEL_FD, 0);
-    server->timeout = evtimer_new(server->base, give_up, server);
+    server->timeout = evtimer_new(server->base, fail_waiting, server);
     if (!bound || !server->channel || !server->timeout)
         out_of_memory();
-    bufferevent_setcb(server->channel, on_answer, NULL, on_daemon_gone, server);
+    bufferevent_setcb(server->channel, on_daemon_reply, NULL, on_daemon_gone, server);
     bufferevent_enable(server->channel, EV_READ);
     evhttp_set_allowed_methods(http, EVHTTP_REQ_GET);
     evhttp_set_max_headers_size(http, MAX_REQUEST_BYTES);
@@ -172,20 +173,22 @@ static void serve(struct server *server)
     evhttp_set_gencb(http, on_request, server);
     evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(bound), on_accept_error);
     event_base_dispatch(server->base);
-    give_up(-1, 0, server);
+    fail_waiting(-1, 0, server);
     evhttp_free(http);
     for (size_t i = 0; i < MAX_CONNECTIONS; i++)
-        hang_up(server->latest[i]);
+        close_connection(server->connections[i]);
     event_free(server->timeout);
     bufferevent_free(server->channel);
 }
 
 int metrics_http_command(int argc, char **argv)
 {
-    struct error *error =
-        argc == 2 && fcntl(METRICS_CHANNEL_FD, F_GETFD) >= 0
-            ? child_drop_privileges(argv[1])
-            : error_new("`" METRICS_COMMAND "` is for `stallplane daemon` to run");
+    struct error *error = NULL;
+
+    if (argc == 2 && fcntl(METRICS_CHANNEL_FD, F_GETFD) >= 0)
+        error = child_drop_privileges(argv[1]);
+    else
+        error = error_new("`" METRICS_COMMAND "` is for `stallplane daemon` to run");
 
     if (log_error(LOG_ERR, error))
         return EXIT_FAILURE;
@@ -194,7 +197,7 @@ int metrics_http_command(int argc, char **argv)
     if (!server.base)
         out_of_memory();
     signal(SIGPIPE, SIG_IGN);
-    serve(&server);
+    run_server(&server);
     event_base_free(server.base);
     return EXIT_SUCCESS;
 }

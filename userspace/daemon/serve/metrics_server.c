@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The daemon's end: it keeps the server running, and answers it without trusting it. */
+/* The daemon's side: keeps the HTTP server running, and replies to it without trusting it. */
 #include "daemon/serve/metrics_server.h"
 
 #include <errno.h>
@@ -14,23 +14,23 @@
 #include "daemon/core/tcp_listener.h"
 
 #define MAX_RESTART_PAUSE_S 64
-/* However often it is scraped, the daemon writes the text no more often than this. */
-static const struct timeval answer_pause = {.tv_usec = 100000};
+/* The minimum time between replies, which bounds what frequent scrapes cost the daemon. */
+static const struct timeval reply_pause = {.tv_usec = 100000};
 
 struct metrics_server {
     struct event_base *base;
     struct children *children;
     struct metrics *metrics;
     char *user;
-    int listener; /* kept, so that scrapes queue up while the child restarts */
+    int listener_fd; /* kept, so that scrapes queue up while the child restarts */
     struct child *child;
     struct bufferevent *channel;
     struct event *restart;
-    struct event *listen_again;
+    struct event *resume_reading; /* a timer that ends reply_pause */
     time_t restart_pause_s;
 };
 
-static void answer(struct bufferevent *channel, void *context)
+static void on_request(struct bufferevent *channel, void *context)
 {
     struct metrics_server *server = context;
     struct evbuffer *input = bufferevent_get_input(channel);
@@ -43,7 +43,7 @@ static void answer(struct bufferevent *channel, void *context)
     metrics_write(server->metrics, out);
     if (fclose(out) != 0)
         out_of_memory();
-    struct metrics_reply head = {
+    struct metrics_reply header = {
         .size_bytes = (uint32_t)size,
         .is_monitoring = metrics_is_monitoring(server->metrics),
         .is_paused = metrics_daemon_stats(server->metrics)->is_paused,
@@ -51,19 +51,19 @@ static void answer(struct bufferevent *channel, void *context)
 
     evbuffer_drain(input, evbuffer_get_length(input));
     bufferevent_disable(channel, EV_READ);
-    bufferevent_write(channel, &head, sizeof(head));
+    bufferevent_write(channel, &header, sizeof(header));
     bufferevent_write(channel, text, size);
     server->restart_pause_s = 1;
 }
 
-static void on_answered(struct bufferevent *channel, void *context)
+static void on_reply_sent(struct bufferevent *channel, void *context)
 {
     struct metrics_server *server = context;
 
-    evtimer_add(server->listen_again, &answer_pause);
+    evtimer_add(server->resume_reading, &reply_pause);
 }
 
-static void listen_again(evutil_socket_t fd, short what, void *context)
+static void resume_reading(evutil_socket_t fd, short what, void *context)
 {
     struct metrics_server *server = context;
 
@@ -72,7 +72,7 @@ static void listen_again(evutil_socket_t fd, short what, void *context)
 
 static void close_channel(struct metrics_server *server)
 {
-    evtimer_del(server->listen_again);
+    evtimer_del(server->resume_reading);
     if (server->channel)
         bufferevent_free(take(server->channel));
 }
@@ -97,7 +97,7 @@ static void on_child_exit(void *context, int status)
     restart_later(server);
 }
 
-static struct error *start(struct metrics_server *server)
+static struct error *start_child(struct metrics_server *server)
 {
     int ends[2];
 
@@ -107,7 +107,7 @@ static struct error *start(struct metrics_server *server)
     AUTO_CLOSE int theirs = ends[1];
     struct child_settings settings = {
         .arguments = (const char *[]){METRICS_COMMAND, server->user, NULL},
-        .fds = {server->listener, theirs},
+        .fds = {server->listener_fd, theirs},
         .fd_count = 2,
         .on_exit = on_child_exit,
         .context = server,
@@ -119,14 +119,14 @@ static struct error *start(struct metrics_server *server)
     server->channel = bufferevent_socket_new(server->base, take_fd(&ours), BEV_OPT_CLOSE_ON_FREE);
     if (!server->channel)
         out_of_memory();
-    bufferevent_setcb(server->channel, answer, on_answered, NULL, server);
+    bufferevent_setcb(server->channel, on_request, on_reply_sent, NULL, server);
     bufferevent_enable(server->channel, EV_READ);
     return NULL;
 }
 
 static void restart(evutil_socket_t fd, short what, void *context)
 {
-    if (log_error(LOG_ERR, start(context)))
+    if (log_error(LOG_ERR, start_child(context)))
         restart_later(context);
 }
 
@@ -134,8 +134,8 @@ struct error *metrics_server_create(struct event_base *base, struct children *ch
                                     const char *address, const char *user, struct metrics *metrics,
                                     struct metrics_server **out)
 {
-    int listener;
-    struct error *error = tcp_listener_open(address, &listener);
+    int listener_fd;
+    struct error *error = tcp_listener_open(address, &listener_fd);
 
     if (error)
         return error_context(error, "cannot serve metrics");
@@ -146,12 +146,12 @@ struct error *metrics_server_create(struct event_base *base, struct children *ch
         .children = children,
         .metrics = metrics,
         .user = copy_string(user),
-        .listener = listener,
+        .listener_fd = listener_fd,
         .restart = evtimer_new(base, restart, server),
-        .listen_again = evtimer_new(base, listen_again, server),
+        .resume_reading = evtimer_new(base, resume_reading, server),
         .restart_pause_s = 1,
     };
-    error = start(server);
+    error = start_child(server);
     if (error)
         metrics_server_destroy(server);
     else
@@ -165,10 +165,10 @@ void metrics_server_destroy(struct metrics_server *server)
         child_release(server->child, SIGKILL);
     close_channel(server);
     /* This frees the port at once, though the child may not have ended yet. */
-    shutdown(server->listener, SHUT_RDWR);
-    close(server->listener);
+    shutdown(server->listener_fd, SHUT_RDWR);
+    close(server->listener_fd);
     event_free(server->restart);
-    event_free(server->listen_again);
+    event_free(server->resume_reading);
     free(server->user);
     free(server);
 }

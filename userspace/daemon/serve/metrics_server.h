@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Serves /metrics and the health checks from a child that runs as `user`. SIGPIPE must be ignored.
+/*
+ * Serves /metrics and the health checks from a child that runs as `user`. The caller must ignore
+ * SIGPIPE.
  */
 #pragma once
 
@@ -18,7 +20,7 @@ void metrics_server_destroy(struct metrics_server *server);
 #define METRICS_LISTENER_FD CHILD_FIRST_FD
 #define METRICS_CHANNEL_FD (CHILD_FIRST_FD + 1)
 
-/* The daemon's reply, which the text follows. */
+/* The header of the daemon's reply. The metrics' text follows it. */
 struct metrics_reply {
     uint32_t size_bytes;
     uint32_t is_monitoring;

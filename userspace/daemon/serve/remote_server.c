@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The daemon's child that faces the network. It is handed the listener, and then the channel. */
+/*
+ * The daemon's gRPC server: an unprivileged child. It inherits the listening socket, and the
+ * channel to its supervisor.
+ */
 #include <string.h>
 
 #include <netinet/in.h>
@@ -28,7 +31,7 @@ union address {
     struct sockaddr_in6 v6;
 };
 
-/* An IPv6 socket may be connected to an IPv4 one, and then has its address in this form. */
+/* Maps an IPv4 address into IPv6, as an IPv6 socket sees an IPv4 peer. */
 static struct sockaddr_in6 as_v6(const union address *address)
 {
     struct sockaddr_in6 mapped = {.sin6_port = address->v4.sin_port};
@@ -51,7 +54,7 @@ static bool socket_is_on_loopback(int fd)
            (IN6_IS_ADDR_V4MAPPED(&host) && host.s6_addr[12] == IN_LOOPBACKNET);
 }
 
-/* As /proc/net/tcp or tcp6 writes it. A new string. */
+/* Returns the address as /proc/net/tcp or tcp6 writes it, in a new string. */
 static char *format_address(const union address *address, bool is_v6)
 {
     struct sockaddr_in6 whole = as_v6(address);
@@ -68,7 +71,7 @@ static bool find_in_table(const union address *theirs, const union address *ours
 {
     AUTO_FCLOSE FILE *table = fopen(is_v6 ? "/proc/net/tcp6" : "/proc/net/tcp", "re");
     AUTO_FREE char *local = format_address(theirs, is_v6), *remote = format_address(ours, is_v6);
-    /* In the states after a close, the kernel shows a socket as root's. */
+    /* Match only established sockets: after a close, the kernel shows a socket as root's. */
     AUTO_FREE char *wanted = format_string(": %s %s %02X ", local, remote, TCP_ESTABLISHED);
 
     for (char line[256]; table && fgets(line, sizeof(line), table);) {
@@ -85,8 +88,11 @@ static bool find_in_table(const union address *theirs, const union address *ours
     return false;
 }
 
-/* The user at the other end. False if that is not an open socket in this network namespace. */
-static bool local_caller_find(int fd, uid_t *user)
+/*
+ * Finds the user who owns the peer's socket. Returns false if that is not an open socket in this
+ * network namespace.
+ */
+static bool find_local_caller(int fd, uid_t *user)
 {
     union address ours = {0}, theirs = {0};
 
@@ -104,7 +110,7 @@ static struct error *check_caller(void *context, int socket_fd)
     const struct allowed_callers *allowed = context;
     uid_t user;
 
-    if (!local_caller_find(socket_fd, &user))
+    if (!find_local_caller(socket_fd, &user))
         return error_new("the daemon cannot tell which user is calling (call from its own host, or "
                          "through a tunnel that ends there)");
     if (user == 0 || user == allowed->daemon_user || group_has_user(allowed->group, user))
@@ -118,21 +124,28 @@ static struct error *check_caller(void *context, int socket_fd)
 int remote_server_command(int argc, char **argv)
 {
     struct remote_limits limits = {0};
-    bool is_ours = argc == 6 && socket_peer(CHANNEL_FD).pid > 0 &&
-                   parse_unsigned(argv[2], &limits.max_duration_ns) &&
-                   parse_unsigned(argv[3], &limits.max_bytes) &&
-                   parse_unsigned(argv[4], &limits.max_captures);
+    bool is_from_daemon = argc == 6 && socket_peer(CHANNEL_FD).pid > 0 &&
+                          parse_unsigned(argv[2], &limits.max_duration_ns) &&
+                          parse_unsigned(argv[3], &limits.max_bytes) &&
+                          parse_unsigned(argv[4], &limits.max_captures);
 
-    if (!is_ours)
-        return log_error(LOG_ERR,
-                         error_new("`" REMOTE_COMMAND "` is for `stallplane daemon` to run"));
+    if (!is_from_daemon) {
+        log_error(LOG_ERR, error_new("`" REMOTE_COMMAND "` is for `stallplane daemon` to run"));
+        return EXIT_FAILURE;
+    }
     struct allowed_callers allowed = {.daemon_user = geteuid(), .group = argv[5]};
 
-    /* On any other address, callers from elsewhere are meant to come, and nothing names them. */
+    /*
+     * Callers are checked only on loopback. Any other address is meant for callers from other
+     * hosts, whose users cannot be identified.
+     */
     if (socket_is_on_loopback(LISTENER_FD) && strcmp(allowed.group, EVERYONE) != 0) {
         limits.check_caller = check_caller;
         limits.check_context = &allowed;
     }
-    return log_error(LOG_ERR, child_drop_privileges(argv[1])
-                                  ?: profiler_service_run(LISTENER_FD, CHANNEL_FD, &limits));
+    struct error *error = child_drop_privileges(argv[1]);
+
+    if (!error)
+        error = profiler_service_run(LISTENER_FD, CHANNEL_FD, &limits);
+    return log_error(LOG_ERR, error) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

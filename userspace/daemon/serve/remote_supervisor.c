@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The keeper of remote/request_socket.h: it keeps the server running, and records the host for it.
+/*
+ * Keeps the gRPC server running, and records the host for it. remote/request_socket.h describes the
+ * protocol between them.
  */
 #include "daemon/serve/remote_supervisor.h"
 
@@ -19,19 +21,19 @@
 #include "remote/request_socket.h"
 
 #define MAX_RESTART_PAUSE_NS (64 * SECOND)
-/* However the server behaves, it gets lines and collectors no faster than this. */
+/* Even a faulty server gets request sockets and collectors no faster than this. */
 #define REISSUE_PAUSE_NS (50 * MILLISECOND)
 
-/* One of the captures that may run at once. It is free again only when its collector has ended. */
+/* One slot for each capture that may run at once. A slot is reused when its collector ends. */
 struct slot {
     struct remote_supervisor *remote;
-    struct event *reissue;
+    struct event *reissue; /* a timer that sends the server a new request socket */
     int request_fd;
-    struct event *message;
+    struct event *message; /* request_fd is readable */
     struct collector_child *collector;
     int capture_fd;
     uint64_t duration_ns;
-    struct event *end; /* pending only while it records */
+    struct event *end; /* a timer, pending only while recording */
 };
 
 struct remote_supervisor {
@@ -90,8 +92,8 @@ static void on_time_up(evutil_socket_t fd, short what, void *context)
     collector_child_stop(slot->collector, false);
 }
 
-/* Of the order, only the duration counts. */
-static struct error *record(struct slot *slot, struct capture_request *capture_request)
+/* Uses only the request's duration, and ignores its levels. */
+static struct error *start_recording(struct slot *slot, struct capture_request *capture_request)
 {
     struct remote_supervisor *remote = slot->remote;
     struct collector_child_settings settings = {
@@ -114,7 +116,7 @@ static struct error *record(struct slot *slot, struct capture_request *capture_r
     return collector_child_start(remote->base, remote->children, &settings, &slot->collector);
 }
 
-/* After the order, anything at all means that the recording should end. */
+/* The first message is the request. Anything after that, or a hang-up, ends the recording. */
 static void on_message(evutil_socket_t fd, short what, void *context)
 {
     struct slot *slot = context;
@@ -125,7 +127,7 @@ static void on_message(evutil_socket_t fd, short what, void *context)
         if (evtimer_pending(slot->end, NULL))
             timer_set(slot->end, 0);
     } else if (request_socket_read_request(fd, &capture_request)) {
-        struct error *error = record(slot, &capture_request);
+        struct error *error = start_recording(slot, &capture_request);
 
         if (error)
             on_recorded(slot, error);
@@ -159,7 +161,7 @@ static void restart_later(struct remote_supervisor *remote)
     remote->restart_pause_ns = min_u64(2 * remote->restart_pause_ns, MAX_RESTART_PAUSE_NS);
 }
 
-/* Its lines close with it, which ends their recordings. */
+/* The server's request sockets close when it exits, which ends their recordings. */
 static void on_child_exit(void *context, int status)
 {
     struct remote_supervisor *remote = context;
@@ -191,7 +193,7 @@ static struct error *start_child(struct remote_supervisor *remote)
                                       remote->group, NULL},
         .fds = {remote->listener_fd, theirs},
         .fd_count = 2,
-        .is_on_request = true, /* it never wakes but for a caller */
+        .is_on_request = true, /* it works only when a client calls */
         .on_exit = on_child_exit,
         .context = remote,
     };
@@ -228,7 +230,9 @@ struct error *remote_supervisor_create(struct event_base *base, struct children 
     *remote = (struct remote_supervisor){
         .base = base,
         .children = children,
-        .limits = {settings->max_duration_ns, settings->max_bytes, settings->max_captures},
+        .limits = {.max_duration_ns = settings->max_duration_ns,
+                   .max_bytes = settings->max_bytes,
+                   .max_captures = settings->max_captures},
         .user = copy_string(user),
         .group = copy_string(settings->group),
         .listener_fd = listener_fd,

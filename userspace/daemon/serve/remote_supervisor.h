@@ -7,7 +7,7 @@
 
 struct remote_supervisor;
 
-/* Listens, and serves from a child that runs as `user`. Both arguments are copied. */
+/* Listens, and serves from a child that runs as `user`. Copies `settings` and `user`. */
 MUST_CHECK struct error *remote_supervisor_create(struct event_base *base,
                                                   struct children *children,
                                                   const struct remote_settings *settings,
@@ -15,6 +15,6 @@ MUST_CHECK struct error *remote_supervisor_create(struct event_base *base,
                                                   struct remote_supervisor **remote);
 void remote_supervisor_destroy(struct remote_supervisor *remote);
 
-/* The child: `stallplane REMOTE_COMMAND USER DURATION_NS BYTES CAPTURES`. */
+/* The child: `stallplane REMOTE_COMMAND USER DURATION_NS BYTES CAPTURES GROUP`. */
 #define REMOTE_COMMAND "serve-grpc"
 int remote_server_command(int argc, char **argv);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Starts, restarts and stops the metrics and gRPC servers as the settings change. */
 #include "daemon/serve/servers.h"
 
 #include <string.h>
@@ -45,13 +46,13 @@ static struct error *apply_remote(struct servers *servers, const struct daemon_s
 struct error *servers_apply(struct servers *servers, const struct daemon_settings *settings)
 {
     bool has_new_user = strcmp(settings->user, servers->applied.user) != 0;
-    struct error *of_metrics = apply_metrics(servers, settings, has_new_user);
-    struct error *of_remote = apply_remote(servers, settings, has_new_user);
+    struct error *metrics_error = apply_metrics(servers, settings, has_new_user);
+    struct error *remote_error = apply_remote(servers, settings, has_new_user);
 
     servers->applied = *settings;
-    if (of_metrics)
-        log_error(LOG_ERR, take(of_remote));
-    return of_metrics ?: of_remote;
+    if (metrics_error)
+        log_error(LOG_ERR, take(remote_error));
+    return metrics_error ?: remote_error;
 }
 
 void servers_deinit(struct servers *servers)

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The daemon's two servers on the network, kept in line with its settings. */
+/* The daemon's two network servers: metrics and gRPC. */
 #pragma once
 
 #include "daemon/serve/metrics_server.h"
 #include "daemon/serve/remote_supervisor.h"
 
-/* Fill in the first three. */
+/* Set `base`, `children` and `metrics`, and zero the rest. */
 struct servers {
     struct event_base *base;
     struct children *children;
@@ -15,7 +15,7 @@ struct servers {
     struct daemon_settings applied;
 };
 
-/* Leaves alone a server whose settings are the same. One that cannot start stays off. */
+/* Restarts only the servers whose settings have changed. A server that cannot start stays off. */
 MUST_CHECK struct error *servers_apply(struct servers *servers,
                                        const struct daemon_settings *settings);
 void servers_deinit(struct servers *servers);
