@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Remembers the collector's client, and confines the collector. */
 #include "privilege/client_identity.h"
 
 #include <errno.h>
@@ -14,7 +15,7 @@
 #include "base/os/local_socket.h"
 #include "privilege/sandbox.h"
 
-#define GRACE_S 10 /* finishing takes three at most, and taking the probes away one or two */
+#define GRACE_S 10 /* finishing takes at most 3 s, and unloading the probes 1 or 2 s */
 #define MAX_GROWTH_BYTES (1U << 30)
 
 static struct {
@@ -49,29 +50,34 @@ uid_t untrusted_client_uid(void)
     return client.trust == CLIENT_UNTRUSTED ? client.identity.uid : 0;
 }
 
-static void lower_limit(int resource, rlim_t most)
+static void lower_limit(int resource, rlim_t max)
 {
     struct rlimit limit;
 
     if (getrlimit(resource, &limit) == 0)
-        setrlimit(resource,
-                  &(struct rlimit){min_u64(limit.rlim_cur, most), min_u64(limit.rlim_max, most)});
+        setrlimit(resource, &(struct rlimit){.rlim_cur = min_u64(limit.rlim_cur, max),
+                                             .rlim_max = min_u64(limit.rlim_max, max)});
 }
 
-/* A job's files decide how large we grow. A core would hold what we have read of others' memory. */
+/*
+ * Limits the heap, since a job's files decide how large it grows. Forbids core dumps, which would
+ * hold what the collector has read from other processes' memory.
+ */
 static void limit_memory(void)
 {
     AUTO_FCLOSE FILE *statm = fopen("/proc/self/statm", "re");
     char line[256];
 
-    /* On top of what is mapped, since a sanitizer begins by mapping terabytes. */
+    /*
+     * The limit is added to what is already mapped, since a sanitizer maps terabytes at start-up.
+     */
     if (statm && fgets(line, sizeof(line), statm))
         lower_limit(RLIMIT_DATA,
                     strtoull(line, NULL, 10) * (rlim_t)getpagesize() + MAX_GROWTH_BYTES);
     lower_limit(RLIMIT_CORE, 0);
 }
 
-/* We may share a memory limit with the daemon. */
+/* The collector may share a memory limit with the daemon, and should be killed first. */
 static void volunteer_for_oom_killer(void)
 {
     AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -114,7 +120,10 @@ struct error *collector_drop_privileges(int control_fd, bool is_from_daemon)
 
     if (!error && is_from_daemon)
         error = sandbox_enter(SANDBOX_COLLECTOR);
-    /* The user can make us wait, if only by not reading. That must not outlast their connection. */
+    /*
+     * A user can block the collector, for example by not reading. It must still end once they have
+     * disconnected.
+     */
     if (!error && is_untrusted)
         error = exit_after_hangup(control_fd);
     return error;

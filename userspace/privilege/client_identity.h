@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Whom a collector serves, and the limits that it puts on itself before it reads anything of a
- * job's. What it may no longer do itself, it asks of the broker; see broker.h.
+ * The user for whom a collector records, and the limits that the collector puts on itself before it
+ * reads any of a job's data. The broker does what the collector no longer may; see broker.h.
  */
 #pragma once
 
@@ -11,22 +11,22 @@
 #include "privilege/privilege.h"
 
 enum client_trust {
-    CLIENT_TRUSTED,   /* root, or the user that we run as */
-    CLIENT_SUDOER,    /* they ran us through sudo, so they could be root if they chose */
-    CLIENT_UNTRUSTED, /* they called the daemon, as anybody may */
+    CLIENT_TRUSTED,   /* root, or the collector's own user */
+    CLIENT_SUDOER,    /* ran the collector through sudo, and so could become root */
+    CLIENT_UNTRUSTED, /* called the daemon, and may be any user */
 };
 
-/* Notes who is at the other end of the socket. Like a process's ids, that holds for all of it. */
+/* Records the user at the other end of the socket as the client of this whole process. */
 MUST_CHECK struct error *client_identity_set(int control_fd, enum client_trust trust);
 
-/* The client, unless that is an equal; else NULL. */
+/* The client's identity, or NULL if the client is CLIENT_TRUSTED. */
 const struct identity *client_identity(void);
 
-/* The client's id if it is a stranger; else 0. */
+/* The client's uid if the client is CLIENT_UNTRUSTED, and otherwise 0. */
 uid_t untrusted_client_uid(void);
 
-/* Gives up every privilege, for good. Call it before there is a second thread. */
+/* Gives up every privilege permanently. Call this before starting a second thread. */
 MUST_CHECK struct error *collector_drop_privileges(int control_fd, bool is_from_daemon);
 
-/* Ends this process a while after the socket's peer has gone, whatever it is waiting for. */
+/* Starts a thread that ends this process a few seconds after the socket's peer has gone. */
 MUST_CHECK struct error *exit_after_hangup(int socket_fd);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Checks and changes the process's ids and capabilities. */
 #include "privilege/privilege.h"
 
 #include <errno.h>
@@ -34,14 +35,17 @@ struct error *privilege_check(void)
     cap_free(held);
     if (has_bpf && has_perfmon)
         return NULL;
-    return error_new(
-        "loading the probes needs %s (%s)",
-        has_bpf       ? "CAP_PERFMON"
-        : has_perfmon ? "CAP_BPF"
-                      : "CAP_BPF and CAP_PERFMON",
-        geteuid() == 0
-            ? "start the container with --cap-add SYS_ADMIN"
-            : "run as root or as a user who may use sudo, or have root start `stallplane daemon`");
+    const char *missing = "CAP_BPF and CAP_PERFMON";
+    const char *remedy =
+        "run as root or as a user who may use sudo, or have root start `stallplane daemon`";
+
+    if (has_bpf)
+        missing = "CAP_PERFMON";
+    else if (has_perfmon)
+        missing = "CAP_BPF";
+    if (geteuid() == 0)
+        remedy = "start the container with --cap-add SYS_ADMIN";
+    return error_new("loading the probes needs %s (%s)", missing, remedy);
 }
 
 bool privilege_is_admin(void)
@@ -55,10 +59,10 @@ bool privilege_is_admin(void)
 
 const char *privilege_missing_features(void)
 {
-    return privilege_is_admin()
-               ? NULL
-               : "without CAP_SYS_ADMIN there are no uprobes, so a framework's steps are "
-                 "inferred (\"stallplane doctor\" lists what else is missing)";
+    if (privilege_is_admin())
+        return NULL;
+    return "without CAP_SYS_ADMIN there are no uprobes, so a framework's steps are "
+           "inferred (\"stallplane doctor\" lists what else is missing)";
 }
 
 bool privilege_has_any(void)
@@ -73,7 +77,10 @@ void identity_deinit(struct identity *identity)
     vector_deinit(&identity->groups);
 }
 
-/* Keeps those of `wanted` that are permitted, and forbids gaining any other. */
+/*
+ * Drops every capability that is not in `wanted`. Also sets no_new_privs, and makes the process
+ * undumpable.
+ */
 static bool keep_capabilities(uint64_t wanted)
 {
     AUTO_CAPABILITIES cap_t held = cap_get_proc(), kept = cap_init();
@@ -92,7 +99,7 @@ static bool keep_capabilities(uint64_t wanted)
            prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0;
 }
 
-/* Keeps the capabilities, which the caller must then give up. */
+/* Changes the ids but keeps the capabilities, which the caller must then give up. */
 static bool set_ids(uid_t uid, gid_t gid, const gid_t *groups, size_t group_count)
 {
     AUTO_CAPABILITIES cap_t held = cap_get_proc();
@@ -102,7 +109,7 @@ static bool set_ids(uid_t uid, gid_t gid, const gid_t *groups, size_t group_coun
            cap_set_proc(held) == 0;
 }
 
-/* These calls report no failure. Given an invalid id, they return the one in force. */
+/* setfsuid and setfsgid report no failure. Given an invalid id, they return the current one. */
 static bool set_file_ids(uid_t uid, gid_t gid)
 {
     setfsgid(gid);
@@ -137,7 +144,9 @@ struct error *privilege_become_job(const struct identity *job, int namespace_fd)
 
     if (!set_ids(job->uid, job->gid, job->groups.items, job->groups.count))
         return error_system(errno, "cannot become user %u", job->uid);
-    /* What it holds in its namespace would mean far more in ours. */
+    /*
+     * The job's capabilities are for its own user namespace, and would grant far more in this one.
+     */
     if (namespace_fd >= 0 && setns(namespace_fd, CLONE_NEWUSER) < 0)
         wanted = 0;
     return keep_capabilities(wanted) ? NULL : error_system(errno, "cannot give up capabilities");
@@ -185,7 +194,7 @@ struct error *privilege_return_to_user(void)
     return NULL;
 }
 
-/* The set-user-ID bit comes first, or SUDO_UID could name anyone. */
+/* Undo the set-user-ID bit first, or the caller could become any user by setting SUDO_UID. */
 struct error *privilege_return_to_caller(void)
 {
     uid_t uid = getuid();
@@ -200,18 +209,21 @@ struct error *privilege_return_to_caller(void)
         return error;
     AUTO_CAPABILITIES cap_t none = cap_init();
 
-    return cap_set_proc(none) < 0 ? error_system(errno, "cannot give up our capabilities") : NULL;
+    return cap_set_proc(none) < 0 ? error_system(errno, "cannot give up capabilities") : NULL;
 }
 
-/* Others, such as CAP_IPC_LOCK for RDMA, were granted to the job and not to us. */
+/*
+ * Only the tracing capabilities are withheld. Others, such as CAP_IPC_LOCK for RDMA, are the job's.
+ */
 void privilege_withhold_from_job(void)
 {
-    static const cap_value_t ours[] = {CAP_BPF,        CAP_PERFMON, CAP_SYS_ADMIN,
-                                       CAP_SYS_PTRACE, CAP_SYSLOG,  CAP_CHECKPOINT_RESTORE};
+    static const cap_value_t tracing[] = {CAP_BPF,        CAP_PERFMON, CAP_SYS_ADMIN,
+                                          CAP_SYS_PTRACE, CAP_SYSLOG,  CAP_CHECKPOINT_RESTORE};
     cap_t held = cap_get_proc();
 
-    /* What is not inheritable is not ambient either. */
-    if (!held || cap_set_flag(held, CAP_INHERITABLE, ARRAY_LENGTH(ours), ours, CAP_CLEAR) < 0 ||
+    /* Clearing a capability from the inheritable set also clears it from the ambient set. */
+    if (!held ||
+        cap_set_flag(held, CAP_INHERITABLE, ARRAY_LENGTH(tracing), tracing, CAP_CLEAR) < 0 ||
         cap_set_proc(held) < 0)
         cap_reset_ambient();
     cap_free(held);

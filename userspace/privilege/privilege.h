@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Who may load probes, and every way in which a process of ours gives up privilege. No other file
- * changes ids or capabilities. Each change is for good, and is made while the process has
- * one thread.
+ * Who may load probes, and every way in which a stallplane process gives up privilege. No other
+ * file changes ids or capabilities. Each change is permanent, and must be made while the process
+ * has one thread.
  */
 #pragma once
 
@@ -12,15 +12,16 @@
 #include "base/error.h"
 #include "base/vector.h"
 
-/* NULL if this process has the capabilities that the probes need; else names what is missing. */
+/* Returns an error that names any capability which the probes need and this process lacks. */
 MUST_CHECK struct error *privilege_check(void);
 
-/* What a process that passes that check must still do without, or NULL. */
+/* Describes the features that are missing even though privilege_check passes, or returns NULL. */
 const char *privilege_missing_features(void);
 
+/* Whether this process has CAP_SYS_ADMIN. */
 bool privilege_is_admin(void);
 
-/* Whether it is root, or has any capability. */
+/* Whether this process is root, or has any capability. */
 bool privilege_has_any(void);
 
 /* The rights with which a process opens files. */
@@ -35,34 +36,38 @@ void identity_deinit(struct identity *identity);
 
 /*
  * For a process that parses what users control. It is left with no capability and no way to gain
- * one, and with ids that are nobody's, so that no user can signal or trace it. It opens files as
- * `reader`, or if that is NULL as nobody.
+ * one, and with ids that no user has, so that no user can signal or trace it. It opens files as
+ * `reader`, or with those unused ids if `reader` is NULL.
  *
- * With no reader, a process that is not root keeps its ids. So does root where it is not allowed
- * to change them, unless `must_leave_root`.
+ * If `reader` is NULL, a process that is not root keeps its ids. So does root when it is not
+ * allowed to change them, unless `must_leave_root`, which makes that an error.
  */
 MUST_CHECK struct error *privilege_drop_for_parsing(const struct identity *reader,
                                                     bool must_leave_root);
 
 /*
- * For a process that only opens a file as a job would. `namespace_fd` is the job's user namespace,
- * or -1 if that is ours. Of the job's capabilities it takes only those that override a file's mode.
+ * For a process that only opens a file with a job's rights. `namespace_fd` is the job's user
+ * namespace, or -1 if that is this process's too. Of the job's capabilities, the process keeps only
+ * those that override a file's mode.
  */
 MUST_CHECK struct error *privilege_become_job(const struct identity *job, int namespace_fd);
 
-/* For a server: root becomes the user `name`. All lose their capabilities, and cannot gain any. */
+/* For a server. Drops all capabilities, and if the process is root, becomes the user `name`. */
 MUST_CHECK struct error *privilege_drop_to_user(const char *name);
 
-/* The same, for a process that keeps its ids. */
+/* Drops all capabilities, and forbids gaining any. The ids stay. */
 MUST_CHECK struct error *privilege_drop_capabilities(void);
 
 /* Under sudo, becomes the user who invoked it. Otherwise does nothing. */
 MUST_CHECK struct error *privilege_return_to_user(void);
 
-/* Also undoes a set-user-ID bit, and gives up the capabilities of any user but root. */
+/*
+ * Like privilege_return_to_user, but also undoes a set-user-ID bit, and drops the capabilities of
+ * any user but root.
+ */
 MUST_CHECK struct error *privilege_return_to_caller(void);
 
-/* Keeps the capabilities that were granted for tracing from what this process executes. */
+/* Stops programs that this process executes from inheriting the capabilities for tracing. */
 void privilege_withhold_from_job(void);
 
 /*

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads a process's ids, capabilities and user namespace from /proc. */
 #include "privilege/process_identity.h"
 
 #include <fcntl.h>
@@ -10,7 +11,7 @@
 #include "base/text.h"
 #include "formats/probe_events.h"
 
-/* The real, effective, saved and file id. Returns the last. */
+/* Parses the real, effective, saved and file-system ids, and returns the last of them. */
 static uint32_t parse_ids(char *at, bool *are_same)
 {
     uint32_t id = (uint32_t)strtoul(at, &at, 10);
@@ -19,7 +20,8 @@ static uint32_t parse_ids(char *at, bool *are_same)
     for (int i = 1; i < 4; i++) {
         uint32_t next = (uint32_t)strtoul(at, &at, 10);
 
-        *are_same &= next == id;
+        if (next != id)
+            *are_same = false;
         id = next;
     }
     return id;
@@ -36,7 +38,9 @@ static void parse_groups(char *at, struct identity *identity)
     }
 }
 
-/* The process chooses only its name, in which the kernel escapes newlines. */
+/*
+ * The file can be trusted: the process controls only its name, whose newlines the kernel escapes.
+ */
 static bool read_status(int directory_fd, struct process_identity *process)
 {
     int fd = openat(directory_fd, "status", O_RDONLY | O_CLOEXEC);
@@ -56,7 +60,7 @@ static bool read_status(int directory_fd, struct process_identity *process)
             parse_groups(value, &process->identity);
         } else if (starts_with(line, "CapPrm:")) {
             process->permitted_capabilities = strtoull(value, NULL, 16);
-        } else if (starts_with(line, "CapEff:")) { /* the last of these */
+        } else if (starts_with(line, "CapEff:")) { /* the last line that is needed */
             process->identity.capabilities = strtoull(value, NULL, 16);
             if (fstat(fd, &file) < 0)
                 return false;
@@ -68,15 +72,15 @@ static bool read_status(int directory_fd, struct process_identity *process)
 }
 
 /*
- * The namespace is read first. A process that enters one meanwhile then seems to hold its new
- * capabilities in the old one, so it is read again afterwards.
+ * Reads the user namespace both before and after the status. A process that entered a new one in
+ * between would otherwise seem to hold its new capabilities in the old namespace.
  */
 bool process_identity_read(int directory_fd, struct process_identity *process)
 {
     struct stat ours, before, after;
 
     *process = (struct process_identity){.namespace_fd = -1};
-    if (stat("/proc/self/ns/user", &ours) < 0) /* this kernel has only one */
+    if (stat("/proc/self/ns/user", &ours) < 0) /* this kernel has no user namespaces */
         return read_status(directory_fd, process);
     AUTO_CLOSE int fd = openat(directory_fd, "ns/user", O_RDONLY | O_CLOEXEC);
 
@@ -96,7 +100,7 @@ void process_identity_deinit(struct process_identity *process)
 
 bool process_belongs_to(const struct process_identity *process, const struct identity *user)
 {
-    uid_t maker;
+    uid_t namespace_owner;
 
     if (!process->has_one_user || !process->has_one_group || process->identity.uid != user->uid ||
         process->identity.gid != user->gid || process->file_owner != user->uid)
@@ -104,5 +108,6 @@ bool process_belongs_to(const struct process_identity *process, const struct ide
     if (!(process->permitted_capabilities & ~HARMLESS_CAPABILITIES))
         return true;
     return process->namespace_fd >= 0 &&
-           ioctl(process->namespace_fd, NS_GET_OWNER_UID, &maker) == 0 && maker == user->uid;
+           ioctl(process->namespace_fd, NS_GET_OWNER_UID, &namespace_owner) == 0 &&
+           namespace_owner == user->uid;
 }

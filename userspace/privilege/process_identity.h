@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Whose a process is, by what the kernel says of it. For the broker, which has to be sure. */
+/* Who owns a process, according to the kernel. The broker's access checks rely on this. */
 #pragma once
 
 #include "privilege/privilege.h"
@@ -10,12 +10,12 @@ struct process_identity {
     bool has_one_group;
     uint64_t permitted_capabilities;
     uid_t file_owner; /* of its files in /proc: root, unless it is dumpable */
-    int namespace_fd; /* its user namespace, or -1 if that is ours */
+    int namespace_fd; /* its user namespace, or -1 if that is the caller's too */
 };
 
-/* `directory_fd` is the process's in /proc. Deinitialise it whatever this returns. */
+/* `directory_fd` is /proc/PID. Deinit `process` even if this returns false. */
 bool process_identity_read(int directory_fd, struct process_identity *process);
 void process_identity_deinit(struct process_identity *process);
 
-/* By the rule of ptrace, which bpf/ownership.h applies too. */
+/* Whether `user` owns the process by ptrace's rule, which bpf/ownership.h also applies. */
 bool process_belongs_to(const struct process_identity *process, const struct identity *user);

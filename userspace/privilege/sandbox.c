@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The seccomp allow-lists. */
 #include "privilege/sandbox.h"
 
 #include <errno.h>
@@ -34,7 +35,10 @@ static const int collector_calls[] = {
 };
 /* clang-format on */
 
-/* A call is allowed if, for any of its rows, the argument has `value` in the bits of `mask`. */
+/*
+ * Syscalls that are allowed only with certain arguments: for some row, the argument's bits in
+ * `mask` must equal `value`. Rows without is_common are for the collector alone.
+ */
 static const struct limited_call {
     int number;
     unsigned argument;
@@ -46,8 +50,8 @@ static const struct limited_call {
     {SYS_mprotect, .argument = 2, .mask = PROT_EXEC, .is_common = true},
     {SYS_madvise, .argument = 2, .mask = ALL_BITS, .value = MADV_DONTNEED, .is_common = true},
     {SYS_madvise, .argument = 2, .mask = ALL_BITS, .value = MADV_REMOVE},
-    {SYS_kill, .argument = 1, .mask = ALL_BITS},      /* only asks whether a process exists */
-    {SYS_prlimit64, .argument = 0, .mask = ALL_BITS}, /* only its own */
+    {SYS_kill, .argument = 1, .mask = ALL_BITS},      /* signal 0, to test for a process */
+    {SYS_prlimit64, .argument = 0, .mask = ALL_BITS}, /* only the caller's own limits */
     {SYS_clone, .argument = 0, .mask = NEW_NAMESPACES | CLONE_THREAD, .value = CLONE_THREAD},
 };
 
@@ -82,7 +86,9 @@ static int add_rules(scmp_filter_ctx filter, enum sandbox_kind kind)
 
 struct error *sandbox_enter(enum sandbox_kind kind)
 {
-    /* Not EPERM: on this, libc falls back from clone3, and from whatever is newer than the lists.
+    /*
+     * Fail with ENOSYS, not EPERM, so that libc falls back from clone3, and from other syscalls
+     * that are newer than the lists.
      */
     CLEANUP(seccomp_release_indirect) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     int result = filter ? add_rules(filter, kind) : -ENOMEM;

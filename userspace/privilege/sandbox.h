@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The syscalls that are left to a process before it parses anything of a job's. All others fail
- * with ENOSYS. So a fault in a parser cannot run a program, make a socket or send a signal.
+ * Limits a process's syscalls before it parses a job's data. All other syscalls fail with ENOSYS,
+ * so a bug in a parser cannot be used to run a program, create a socket or send a signal.
  */
 #pragma once
 
@@ -12,5 +12,7 @@ enum sandbox_kind {
     SANDBOX_ONE_FILE,  /* may only use the descriptors that it has */
 };
 
-/* For good, for this thread and those that it starts. Call it before there is a second. */
+/*
+ * Applies permanently to this thread and the threads that it starts. Call this before starting any.
+ */
 MUST_CHECK struct error *sandbox_enter(enum sandbox_kind kind);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Guesses from groups and file names whether the user has a sudo rule. */
 #include "privilege/sudo_rule.h"
 
 #include <grp.h>
@@ -8,7 +9,7 @@
 #include "base/files.h"
 #include "base/text.h"
 
-/* Those to which distributions and cloud images give a rule. */
+/* Whether the user is in a group to which distributions or cloud images give a sudo rule. */
 static bool is_administrator(void)
 {
     static const char *const names[] = {"sudo", "wheel", "admin", "google-sudoers"};
@@ -23,16 +24,16 @@ static bool is_administrator(void)
 }
 
 /* Only root can read the rules, but their files are often named for their users: 90-alice. */
-static bool has_file_of_rules(void)
+static bool has_rules_file(void)
 {
     const struct passwd *user = getpwuid(getuid());
     AUTO_CLOSEDIR DIR *directory = user ? opendir(SUDO_RULES_DIRECTORY) : NULL;
-    AUTO_FREE char *word = user ? format_string("-%s-", user->pw_name) : NULL;
+    AUTO_FREE char *user_part = user ? format_string("-%s-", user->pw_name) : NULL;
 
     for (struct dirent *entry; directory && (entry = readdir(directory));) {
-        AUTO_FREE char *words = format_string("-%s-", entry->d_name);
+        AUTO_FREE char *file_name = format_string("-%s-", entry->d_name);
 
-        if (strstr(words, word))
+        if (strstr(file_name, user_part))
             return true;
     }
     return false;
@@ -40,12 +41,12 @@ static bool has_file_of_rules(void)
 
 struct error *sudo_check_worth_trying(void)
 {
-    const char *insists = getenv(SUDO_VARIABLE);
+    const char *override = getenv(SUDO_VARIABLE);
 
     if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
         return error_new("it cannot work, because no_new_privs is set");
-    if ((insists && *insists && strcmp(insists, "0") != 0) || is_administrator() ||
-        has_file_of_rules())
+    if ((override && *override && strcmp(override, "0") != 0) || is_administrator() ||
+        has_rules_file())
         return NULL;
     return error_new(
         "you are not in the group sudo or wheel; if a rule lets you use it, set " SUDO_VARIABLE

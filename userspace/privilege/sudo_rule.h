@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* sudo logs every question from a user who has no rule, and may mail root. So look before asking.
+/*
+ * Decides whether to try sudo. sudo logs every attempt by a user who has no rule, and may mail root
+ * about it.
  */
 #pragma once
 
@@ -8,5 +10,5 @@
 #define SUDO_VARIABLE "STALLPLANE_SUDO"
 #define SUDO_RULES_DIRECTORY "/etc/sudoers.d"
 
-/* NULL if sudo can work here, and this user seems to have a rule; else says why it is not tried. */
+/* Returns NULL if sudo can work here and the user seems to have a rule, or else the reason. */
 MUST_CHECK struct error *sudo_check_worth_trying(void);

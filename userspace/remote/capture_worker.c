@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Forks the worker, and runs its side of a capture. */
 #include "remote/capture_worker.h"
 
 #include <errno.h>
@@ -13,11 +14,15 @@
 #define SERVER_FD 3
 #define CHANNEL_FD 4
 
+/* Requests a recording and waits for it. If the server shuts its socket down, ends it early. */
 static struct error *await_capture(const struct capture_request *capture, int *capture_fd)
 {
     AUTO_CLOSE int request_fd = -1;
     struct error *error = request_socket_send_request(CHANNEL_FD, capture, &request_fd);
-    struct pollfd fds[] = {{request_fd, POLLIN}, {SERVER_FD, POLLIN}};
+    struct pollfd fds[] = {
+        {.fd = request_fd, .events = POLLIN},
+        {.fd = SERVER_FD, .events = POLLIN},
+    };
 
     if (error)
         return error;
@@ -26,12 +31,13 @@ static struct error *await_capture(const struct capture_request *capture, int *c
     return request_socket_read_reply(request_fd, capture_fd);
 }
 
-static void work(const struct profile_request *request, uint64_t max_bytes)
+static void run_worker(const struct profile_request *request, uint64_t max_bytes)
 {
     AUTO_CLOSE int capture_fd = -1, reply_fd = -1;
     struct error *error = await_capture(&request->capture, &capture_fd);
 
-    error = error ?: profile_reply_from_capture(capture_fd, request->form, max_bytes, &reply_fd);
+    if (!error)
+        error = profile_reply_from_capture(capture_fd, request->form, max_bytes, &reply_fd);
     request_socket_send_reply(SERVER_FD, error, reply_fd);
 }
 
@@ -43,10 +49,12 @@ struct error *capture_worker_init(struct capture_worker *worker, int channel_fd,
 
     if (error || worker->pid)
         return error;
-    (void)signal(SIGTERM, SIG_IGN); /* the server says when to end */
-    /* The server's connections and its port must close when it closes them. */
+    (void)signal(SIGTERM, SIG_IGN); /* the server decides when the worker ends */
+    /*
+     * Close the server's connections and port here, or they would stay open after it closes them.
+     */
     if (keep_only_descriptors((int[]){worker->fd, channel_fd}, 2, SERVER_FD))
-        work(request, max_bytes);
+        run_worker(request, max_bytes);
     _exit(EXIT_SUCCESS);
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A child of the server that orders one recording, waits for it and makes the reply. The server
- * goes on answering meanwhile, and does not grow by what the analysis takes.
+ * A child of the server that requests one recording, waits for it and builds the reply. The server
+ * keeps answering calls meanwhile, and the analysis's memory is freed with the child.
  */
 #pragma once
 
@@ -11,15 +11,15 @@
 
 struct capture_worker {
     pid_t pid; /* 0 if there is none */
-    int fd;    /* becomes readable, for request_socket_read_reply, with the reply */
+    int fd;    /* becomes readable when request_socket_read_reply can read the reply */
 };
 
 MUST_CHECK struct error *capture_worker_init(struct capture_worker *worker, int channel_fd,
                                              const struct profile_request *request,
                                              uint64_t max_bytes);
 
-/* If it is still at work, that ends its recording too. */
+/* Kills the worker, which also ends its recording. */
 void capture_worker_deinit(struct capture_worker *worker);
 
-/* Has it reply with what has been recorded so far. */
+/* Makes the worker reply with what has been recorded so far. */
 void capture_worker_stop_early(struct capture_worker *worker);

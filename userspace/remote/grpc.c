@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* gRPC's message prefix, and the encodings of its timeout and message headers. */
 #include "remote/grpc.h"
 
 #include <ctype.h>
@@ -58,7 +59,8 @@ char *grpc_escape(const char *text)
 
     for (const char *at = text; *at; at++) {
         /* HTTP/2 forbids a space at either end of a header. */
-        bool is_plain = *at == ' ' ? at != text && at[1] : *at > ' ' && *at <= '~' && *at != '%';
+        bool is_inner_space = *at == ' ' && at != text && at[1];
+        bool is_plain = is_inner_space || (*at > ' ' && *at <= '~' && *at != '%');
 
         if (is_plain)
             *end++ = *at;

@@ -24,7 +24,7 @@ enum grpc_status {
     GRPC_UNAVAILABLE = 14,
 };
 
-/* nghttp2 copies both. */
+/* nghttp2 copies the name and the value when the header is submitted. */
 static inline nghttp2_nv grpc_header(const char *name, const char *value)
 {
     return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value)};
@@ -32,12 +32,12 @@ static inline nghttp2_nv grpc_header(const char *name, const char *value)
 
 void grpc_put_prefix(uint32_t message_bytes, uint8_t prefix[GRPC_PREFIX_BYTES]);
 
-/* Finds the message in a whole body. */
+/* Checks the prefix of a complete body, and points `message` at the rest. */
 MUST_CHECK struct error *grpc_unframe(const void *body, size_t size, struct cursor *message);
 
-/* Of the header grpc-timeout, such as 60S. What would overflow is UINT64_MAX. */
+/* Parses a grpc-timeout header, such as "60S". A value that overflows becomes UINT64_MAX. */
 bool grpc_parse_timeout(const char *text, uint64_t *timeout_ns);
 
-/* To and from the form of the header grpc-message. Each returns a new string. */
+/* Percent-encode and decode a grpc-message header. Each returns a new string. */
 char *grpc_escape(const char *text);
 char *grpc_unescape(const char *text);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Makes one gRPC call, and blocks until it is over. Threads may make one each. */
+/* Makes one gRPC call, and blocks until it ends. Several threads may each make a call at once. */
 #pragma once
 
 #include "base/vector.h"
@@ -12,18 +12,18 @@ struct grpc_client_request {
     uint64_t deadline_ns;
 };
 
-/* Start from a zeroed one, and deinit it even if the call fails. */
+/* Zero it before the call, and deinit it even if the call fails. */
 struct grpc_client_reply {
     enum grpc_status status;
     struct cursor message; /* within the body */
     VECTOR(uint8_t) body;
 };
-void grpc_client_reply_deinit(struct grpc_client_reply *answer);
+void grpc_client_reply_deinit(struct grpc_client_reply *reply);
 
-/* There is an error unless the status is GRPC_OK. */
-MUST_CHECK struct error *grpc_client_call(const struct grpc_client_request *question,
-                                          struct grpc_client_reply *answer);
+/* Connects and makes the call. Returns an error unless the reply's status is GRPC_OK. */
+MUST_CHECK struct error *grpc_client_call(const struct grpc_client_request *request,
+                                          struct grpc_client_reply *reply);
 
-/* The same on a borrowed socket that is connected, and does not block. */
-MUST_CHECK struct error *grpc_client_call_on(int fd, const struct grpc_client_request *question,
-                                             struct grpc_client_reply *answer);
+/* Makes the call on a borrowed socket, which must be connected and non-blocking. */
+MUST_CHECK struct error *grpc_client_call_on(int fd, const struct grpc_client_request *request,
+                                             struct grpc_client_reply *reply);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The server's side of one HTTP/2 connection, on nghttp2 and libevent. */
 #include "remote/grpc_connection.h"
 
 #include <event2/buffer.h>
@@ -14,7 +15,7 @@
 
 #define TIMEOUT_NS (10 * SECOND) /* for a call to begin, and for its request to arrive */
 #define LINGER_NS SECOND
-#define SLOWEST_READER_BYTES_PER_S (256 << 10)
+#define MIN_READ_BYTES_PER_S (256 << 10)
 #define MAX_UNSENT_BYTES (128 << 10)
 #define MAX_HEADER_BYTES (16 << 10)
 
@@ -29,7 +30,7 @@ struct grpc_call {
     VECTOR(uint8_t) body;
     bool is_answered;
     int reply_fd;
-    uint64_t reply_bytes; /* these two count the prefix */
+    uint64_t reply_bytes; /* this and sent_bytes include the prefix */
     uint64_t sent_bytes;
     void (*on_close)(void *context);
     void *context;
@@ -41,13 +42,13 @@ struct grpc_connection {
     struct bufferevent *socket;
     nghttp2_session *session;
     struct event *flush;
-    struct event *idle;
+    struct event *idle; /* a timer that ends a connection with no calls */
     bool is_lingering;
     char peer[64];
     VECTOR(struct grpc_call *) calls;
 };
 
-static void end(struct grpc_connection *connection)
+static void end_connection(struct grpc_connection *connection)
 {
     connection->settings.on_end(connection->settings.end_context, connection);
 }
@@ -84,12 +85,12 @@ const char *grpc_call_peer(const struct grpc_call *call)
     return call->connection->peer;
 }
 
-static void answer(struct grpc_call *call, const nghttp2_nv *headers, size_t count,
-                   const nghttp2_data_provider *body)
+static void submit_response(struct grpc_call *call, const nghttp2_nv *headers, size_t count,
+                            const nghttp2_data_provider *body)
 {
     call->is_answered = true;
     nghttp2_submit_response(call->connection->session, call->stream, headers, count, body);
-    timer_set(call->timer, TIMEOUT_NS + call->reply_bytes * SECOND / SLOWEST_READER_BYTES_PER_S);
+    timer_set(call->timer, TIMEOUT_NS + call->reply_bytes * SECOND / MIN_READ_BYTES_PER_S);
     flush_soon(call->connection);
 }
 
@@ -104,7 +105,7 @@ void grpc_call_fail(struct grpc_call *call, enum grpc_status status, const char 
     };
 
     if (!call->is_answered)
-        answer(call, headers, ARRAY_LENGTH(headers), NULL);
+        submit_response(call, headers, ARRAY_LENGTH(headers), NULL);
 }
 
 static ssize_t read_reply(nghttp2_session *session, int32_t stream, uint8_t *out, size_t room,
@@ -112,15 +113,15 @@ static ssize_t read_reply(nghttp2_session *session, int32_t stream, uint8_t *out
 {
     struct grpc_call *call = source->ptr;
     size_t size = min_u64(room, call->reply_bytes - call->sent_bytes);
-    size_t of_prefix = min_u64(size, sub_sat(GRPC_PREFIX_BYTES, call->sent_bytes));
+    size_t prefix_bytes = min_u64(size, sub_sat(GRPC_PREFIX_BYTES, call->sent_bytes));
     uint8_t prefix[GRPC_PREFIX_BYTES];
     nghttp2_nv success = grpc_header("grpc-status", "0");
 
     grpc_put_prefix((uint32_t)(call->reply_bytes - GRPC_PREFIX_BYTES), prefix);
-    if (of_prefix)
-        memcpy(out, prefix + call->sent_bytes, of_prefix);
-    if (!read_all_at(call->reply_fd, sub_sat(call->sent_bytes, GRPC_PREFIX_BYTES), size - of_prefix,
-                     out + of_prefix))
+    if (prefix_bytes)
+        memcpy(out, prefix + call->sent_bytes, prefix_bytes);
+    if (!read_all_at(call->reply_fd, sub_sat(call->sent_bytes, GRPC_PREFIX_BYTES),
+                     size - prefix_bytes, out + prefix_bytes))
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     call->sent_bytes += size;
     if (call->sent_bytes == call->reply_bytes) {
@@ -143,16 +144,16 @@ void grpc_call_reply(struct grpc_call *call, int message_fd)
         return;
     call->reply_fd = take_fd(&fd);
     call->reply_bytes = GRPC_PREFIX_BYTES + (uint64_t)size;
-    answer(call, headers, ARRAY_LENGTH(headers),
-           &(nghttp2_data_provider){{.ptr = call}, read_reply});
+    submit_response(call, headers, ARRAY_LENGTH(headers),
+                    &(nghttp2_data_provider){.source.ptr = call, .read_callback = read_reply});
 }
 
 static void on_call_timeout(evutil_socket_t fd, short what, void *context)
 {
     struct grpc_call *call = context;
 
-    if (call->is_answered) /* a client that does not read cannot be told anything */
-        end(call->connection);
+    if (call->is_answered) /* the client is not reading its reply, so it would not read an error */
+        end_connection(call->connection);
     else
         grpc_call_fail(call, GRPC_DEADLINE_EXCEEDED, "the call took too long");
 }
@@ -160,10 +161,13 @@ static void on_call_timeout(evutil_socket_t fd, short what, void *context)
 static void dispatch(struct grpc_call *call)
 {
     const struct grpc_connection_settings *settings = &call->connection->settings;
-    struct grpc_request request = {call->method ?: "", .deadline_ns = call->deadline_ns};
-    AUTO_ERROR struct error *error =
-        call->is_grpc ? grpc_unframe(call->body.items, call->body.count, &request.message)
-                      : error_new("this port speaks only gRPC, for XProf's Capture Profile");
+    struct grpc_request request = {.method = call->method ?: "", .deadline_ns = call->deadline_ns};
+    AUTO_ERROR struct error *error = NULL;
+
+    if (call->is_grpc)
+        error = grpc_unframe(call->body.items, call->body.count, &request.message);
+    else
+        error = error_new("this port speaks only gRPC, for XProf's Capture Profile");
 
     if (error) {
         grpc_call_fail(call, GRPC_INVALID_ARGUMENT, error->message);
@@ -204,7 +208,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     return nghttp2_session_set_stream_user_data(session, call->stream, call);
 }
 
-/* nghttp2 has checked that both are text, and has terminated them. */
+/* nghttp2 has checked that the name and the value are text, and has NUL-terminated them. */
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame,
                      const uint8_t *name_bytes, size_t name_size, const uint8_t *value_bytes,
                      size_t value_size, uint8_t flags, void *context)
@@ -258,7 +262,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     return 0;
 }
 
-/* After an early answer, the rest of the request is not wanted. */
+/* If the reply ended before the request did, tells the client to stop sending. */
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
     int32_t stream = frame->hd.stream_id;
@@ -309,10 +313,10 @@ static void flush(struct grpc_connection *connection)
     if (connection->is_lingering)
         return;
     if (nghttp2_session_send(session) != 0) {
-        end(connection);
+        end_connection(connection);
         return;
     }
-    /* Whoever does not read our answers may not ask for more. */
+    /* Stop reading requests from a client that does not read its replies. */
     if (unsent_bytes(connection) >= MAX_UNSENT_BYTES)
         bufferevent_disable(connection->socket, EV_READ);
     else
@@ -320,7 +324,7 @@ static void flush(struct grpc_connection *connection)
     if (unsent_bytes(connection) || nghttp2_session_want_read(session) ||
         nghttp2_session_want_write(session))
         return;
-    /* To close with input unread would reset the connection, and lose the end of a reply. */
+    /* Linger: closing with unread input would reset the connection, and lose the end of a reply. */
     connection->is_lingering = true;
     shutdown(bufferevent_getfd(connection->socket), SHUT_WR);
     timer_set(connection->idle, LINGER_NS);
@@ -344,21 +348,21 @@ static void on_readable(struct bufferevent *socket, void *context)
 
     if (!connection->is_lingering &&
         nghttp2_session_mem_recv(connection->session, evbuffer_pullup(input, -1), size) < 0) {
-        end(connection);
+        end_connection(connection);
         return;
     }
     evbuffer_drain(input, size);
     flush(connection);
 }
 
-static void on_broken(struct bufferevent *socket, short what, void *connection)
+static void on_socket_error(struct bufferevent *socket, short what, void *connection)
 {
-    end(connection);
+    end_connection(connection);
 }
 
 static void on_idle(evutil_socket_t fd, short what, void *connection)
 {
-    end(connection);
+    end_connection(connection);
 }
 
 static nghttp2_session *session_create(struct grpc_connection *connection)
@@ -389,7 +393,7 @@ static nghttp2_session *session_create(struct grpc_connection *connection)
     return session;
 }
 
-static void name_peer(struct grpc_connection *connection, int fd)
+static void read_peer_address(struct grpc_connection *connection, int fd)
 {
     struct sockaddr_storage address;
     socklen_t size = sizeof(address);
@@ -415,8 +419,8 @@ struct grpc_connection *grpc_connection_create(struct event_base *base, int fd,
     };
     if (!connection->socket || !connection->flush || !connection->idle)
         out_of_memory();
-    name_peer(connection, fd);
-    bufferevent_setcb(connection->socket, on_readable, on_written, on_broken, connection);
+    read_peer_address(connection, fd);
+    bufferevent_setcb(connection->socket, on_readable, on_written, on_socket_error, connection);
     timer_set(connection->idle, TIMEOUT_NS);
     flush_soon(connection);
     return connection;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * One client of a gRPC server, and its calls. Every stage of a call has a limit in bytes or time,
- * but for the handler's own work. With no calls, a connection is soon closed.
+ * except the handler's own work. A connection with no calls is soon closed.
  */
 #pragma once
 
@@ -20,14 +20,14 @@ struct grpc_request {
     uint64_t deadline_ns; /* UINT64_MAX for none */
 };
 
-/* Answers the call at once, or else watches it and answers later. The request is borrowed. */
+/* Must answer the call at once, or call grpc_call_defer and answer later. Borrows the request. */
 typedef void grpc_handler(void *context, struct grpc_call *call,
                           const struct grpc_request *request);
 
 struct grpc_connection_settings {
     grpc_handler *on_call;
     void *call_context;
-    /* It must destroy the connection. */
+    /* This callback must destroy the connection. */
     void (*on_end)(void *context, struct grpc_connection *connection);
     void *end_context;
 };
@@ -37,15 +37,16 @@ struct grpc_connection *grpc_connection_create(struct event_base *base, int fd,
                                                const struct grpc_connection_settings *settings);
 void grpc_connection_destroy(struct grpc_connection *connection);
 
-/* Whether it has a call that is being watched. */
+/* Whether the connection has a deferred call. */
 bool grpc_connection_is_busy(const struct grpc_connection *connection);
 
-/* It takes no more calls, and ends when those under way have. */
+/* Refuses new calls, and ends the connection when the current calls have ended. */
 void grpc_connection_shut_down(struct grpc_connection *connection);
 
 /*
- * `on_close` comes once, when the answer has been sent, the client has cancelled or gone, or the
- * deadline has passed. The call is no more by then. It never comes from within these functions.
+ * Lets the handler answer later. `on_close` is called once: when the answer has been sent, the
+ * client has cancelled or gone, or the deadline has passed. The call is invalid from then on.
+ * `on_close` is never called from within a grpc_call_ function.
  */
 void grpc_call_defer(struct grpc_call *call, void (*on_close)(void *context), void *context);
 
@@ -55,6 +56,9 @@ const char *grpc_call_peer(const struct grpc_call *call);
 /* The connection's socket, borrowed. */
 int grpc_call_socket(const struct grpc_call *call);
 
-/* Only the first answer counts. Takes the file, which holds the message; -1 is an empty one. */
+/*
+ * These answer a call, and only the first answer counts. grpc_call_reply takes `message_fd`, a file
+ * that holds the message, or -1 for an empty message.
+ */
 void grpc_call_reply(struct grpc_call *call, int message_fd);
 void grpc_call_fail(struct grpc_call *call, enum grpc_status status, const char *message);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The listening socket and the list of connections. */
 #include "remote/grpc_server.h"
 
 #include <errno.h>
@@ -14,19 +15,19 @@
 struct grpc_server {
     struct event_base *base;
     struct grpc_connection_settings settings;
-    int listener_fd; /* -1 once it is winding down */
-    struct event *arrival;
+    int listener_fd; /* -1 after grpc_server_shut_down */
+    struct event *accept_event;
     struct event *pause;
     VECTOR(struct grpc_connection *) connections; /* the oldest first */
 };
 
-static void drop(struct grpc_server *server, size_t index)
+static void drop_connection(struct grpc_server *server, size_t index)
 {
     grpc_connection_destroy(server->connections.items[index]);
     vector_remove(&server->connections, index, 1);
 }
 
-static void leave_if_done(struct grpc_server *server)
+static void exit_loop_if_done(struct grpc_server *server)
 {
     if (server->listener_fd < 0 && !server->connections.count)
         event_base_loopexit(server->base, NULL);
@@ -39,33 +40,36 @@ static void on_connection_end(void *context, struct grpc_connection *connection)
 
     while (server->connections.items[index] != connection)
         index++;
-    drop(server, index);
-    leave_if_done(server);
+    drop_connection(server, index);
+    exit_loop_if_done(server);
 }
 
-/* Connections that only sit there must not keep a caller out. */
+/*
+ * At the limit, drops the oldest idle connection, so that idle ones cannot keep a caller out.
+ * Returns whether there is room.
+ */
 static bool make_room(struct grpc_server *server)
 {
     for (size_t i = 0; i < server->connections.count; i++)
         if (server->connections.count == GRPC_MAX_CONNECTIONS &&
             !grpc_connection_is_busy(server->connections.items[i]))
-            drop(server, i);
+            drop_connection(server, i);
     return server->connections.count < GRPC_MAX_CONNECTIONS;
 }
 
-static void on_arrival(evutil_socket_t listener_fd, short what, void *context)
+static void on_accept(evutil_socket_t listener_fd, short what, void *context)
 {
     struct grpc_server *server = context;
     AUTO_CLOSE int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-    /* Out of descriptors or memory, the socket stays readable, and we would spin. */
+    /* When descriptors or memory run out, the socket stays readable, and the loop would spin. */
     if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
-        event_del(server->arrival);
+        event_del(server->accept_event);
         timer_set(server->pause, ACCEPT_PAUSE_NS);
     }
     if (fd < 0 || !make_room(server))
         return;
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){true}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     vector_push(&server->connections,
                 grpc_connection_create(server->base, take_fd(&fd), &server->settings));
 }
@@ -74,7 +78,7 @@ static void on_pause_over(evutil_socket_t fd, short what, void *context)
 {
     struct grpc_server *server = context;
 
-    event_add(server->arrival, NULL);
+    event_add(server->accept_event, NULL);
 }
 
 struct grpc_server *grpc_server_create(struct event_base *base, int listener_fd,
@@ -84,22 +88,25 @@ struct grpc_server *grpc_server_create(struct event_base *base, int listener_fd,
 
     *server = (struct grpc_server){
         .base = base,
-        .settings = {on_call, context, on_connection_end, server},
+        .settings = {.on_call = on_call,
+                     .call_context = context,
+                     .on_end = on_connection_end,
+                     .end_context = server},
         .listener_fd = listener_fd,
-        .arrival = event_new(base, listener_fd, EV_READ | EV_PERSIST, on_arrival, server),
+        .accept_event = event_new(base, listener_fd, EV_READ | EV_PERSIST, on_accept, server),
         .pause = evtimer_new(base, on_pause_over, server),
     };
     evutil_make_socket_nonblocking(listener_fd);
-    event_add(server->arrival, NULL);
+    event_add(server->accept_event, NULL);
     return server;
 }
 
 void grpc_server_destroy(struct grpc_server *server)
 {
     while (server->connections.count)
-        drop(server, 0);
+        drop_connection(server, 0);
     vector_deinit(&server->connections);
-    event_free(server->arrival);
+    event_free(server->accept_event);
     event_free(server->pause);
     close_indirect(&server->listener_fd);
     free(server);
@@ -107,10 +114,10 @@ void grpc_server_destroy(struct grpc_server *server)
 
 void grpc_server_shut_down(struct grpc_server *server)
 {
-    event_del(server->arrival);
+    event_del(server->accept_event);
     evtimer_del(server->pause);
     close_indirect(&server->listener_fd);
     vector_for_each (connection, &server->connections)
         grpc_connection_shut_down(*connection);
-    leave_if_done(server);
+    exit_loop_if_done(server);
 }

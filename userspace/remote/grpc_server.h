@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Accepts gRPC's connections, up to a limit. With none, it has no timer and never wakes. */
+/* Accepts gRPC connections, up to a limit. A server with no connections has no timer running. */
 #pragma once
 
 #include "remote/grpc_connection.h"

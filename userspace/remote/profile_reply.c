@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Wraps a capture, its XSpace or a refusal in a ProfileResponse. */
 #include "remote/profile_reply.h"
 
 #include <errno.h>
@@ -14,9 +15,9 @@
 #include "profiler_service.pb-c.h"
 #include "xplane.pb-c.h"
 
-/* Few events take less, so a budget above this would only be tried and found too large. */
-#define LEAST_EVENT_BYTES 16
-#define LEAST_EVENT_BUDGET 100
+/* Few events are smaller than this, so a budget above max_bytes / MIN_EVENT_BYTES would not fit. */
+#define MIN_EVENT_BYTES 16
+#define MIN_EVENT_BUDGET 100
 
 struct conversion {
     struct capture_reader *reader;
@@ -30,7 +31,10 @@ static void conversion_deinit(struct conversion *conversion)
     capture_close_indirect(&conversion->reader);
 }
 
-/* With no `tool`, what is produced goes into the field `xspace`. */
+/*
+ * Writes a response whose tool_data holds the output of `produce`. If `tool` is NULL, that output
+ * goes into the field `xspace` instead.
+ */
 static struct error *put_response(FILE *out, const char *tool, file_producer *produce,
                                   void *context)
 {
@@ -79,7 +83,7 @@ static struct error *produce_xspace(FILE *out, void *context)
                        "-", &omission);
 }
 
-static struct error *start_afresh(void)
+static struct error *truncate_stdout(void)
 {
     rewind(stdout);
     return ftruncate(STDOUT_FILENO, 0) < 0 ? error_system(errno, "cannot write the reply") : NULL;
@@ -90,28 +94,32 @@ static uint64_t written_bytes(void)
     return (uint64_t)ftello(stdout);
 }
 
-/* What an event takes depends on its names and stacks, so the budget is found by trying. */
+/*
+ * An event's size depends on its names and stacks, so lower the event budget until the reply fits.
+ */
 static struct error *put_xspace(int capture_fd, enum reply_form form, uint64_t max_bytes)
 {
     AUTO_FREE char *path = format_string("/proc/self/fd/%d", capture_fd);
     CLEANUP(conversion_deinit)
-    struct conversion conversion = {
-        .event_budget = min_u64(XSPACE_EVENT_BUDGET, max_bytes / LEAST_EVENT_BYTES)};
-    struct error *error =
-        capture_open(path, &conversion.reader)
-            ?: summary_init(&conversion.summary, conversion.reader, (struct summary_options){0});
+    struct conversion conversion = {.event_budget =
+                                        min_u64(XSPACE_EVENT_BUDGET, max_bytes / MIN_EVENT_BYTES)};
+    struct error *error = capture_open(path, &conversion.reader);
 
-    while (!error && conversion.event_budget >= LEAST_EVENT_BUDGET) {
-        error =
-            start_afresh() ?: put_response(stdout, xspace_tool(form), produce_xspace, &conversion);
+    if (!error)
+        error = summary_init(&conversion.summary, conversion.reader, (struct summary_options){0});
+    while (!error && conversion.event_budget >= MIN_EVENT_BUDGET) {
+        error = truncate_stdout();
+        if (!error)
+            error = put_response(stdout, xspace_tool(form), produce_xspace, &conversion);
         if (written_bytes() <= max_bytes)
             return error;
         conversion.event_budget = conversion.event_budget * max_bytes / written_bytes() * 3 / 4;
     }
-    return error
-               ?: error_new("even with its timeline left out, the profile is over this server's "
-                            "limit of %s (capture for less time, or raise max_size in [grpc])",
-                            format_size(max_bytes).text);
+    if (error)
+        return error;
+    return error_new("even with its timeline left out, the profile is over this server's "
+                     "limit of %s (capture for less time, or raise max_size in [grpc])",
+                     format_size(max_bytes).text);
 }
 
 struct error *profile_reply_from_capture(int capture_fd, enum reply_form form, uint64_t max_bytes,
@@ -122,8 +130,11 @@ struct error *profile_reply_from_capture(int capture_fd, enum reply_form form, u
 
     if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0)
         return error_system(errno, "cannot make a file in memory");
-    if (form == REPLY_AS_CAPTURE)
-        error = start_afresh() ?: put_response(stdout, CAPTURE_TOOL, produce_capture, &capture_fd);
+    if (form == REPLY_AS_CAPTURE) {
+        error = truncate_stdout();
+        if (!error)
+            error = put_response(stdout, CAPTURE_TOOL, produce_capture, &capture_fd);
+    }
     if (!error && (form != REPLY_AS_CAPTURE || written_bytes() > max_bytes))
         error = put_xspace(capture_fd, form, max_bytes);
     if (!error)

@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Answers to Profile. Each is a ProfileResponse in a new anonymous file. */
+/* Replies to the Profile method. Each is a ProfileResponse in a new memfd. */
 #pragma once
 
 #include "remote/profile_request.h"
 
 /*
- * Leaves out as much of the timeline as it must to stay within `max_bytes`. It takes seconds, and
- * takes over standard output, so it is for a process of its own.
+ * Leaves out as much of the timeline as is needed to stay within `max_bytes`. This takes seconds
+ * and redirects standard output, so call it in a process of its own.
  */
 MUST_CHECK struct error *profile_reply_from_capture(int capture_fd, enum reply_form form,
                                                     uint64_t max_bytes, int *reply_fd);
 
 /*
- * XProf's client shows one text for every failed call, so the reason goes into an XSpace, whose
- * overview page shows it. Takes the error.
+ * Refuses the call, and destroys the error. XProf's client shows the same text for every failed
+ * call, so for it the reason goes into an XSpace, whose overview page shows it.
  */
 void profile_refuse(struct grpc_call *call, enum reply_form form, enum grpc_status status,
                     struct error *error);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Parses and validates a ProfileRequest. */
 #include "remote/profile_request.h"
 
 #include <stdio.h>
@@ -26,9 +27,10 @@ bool profile_request_parse(struct cursor bytes, struct profile_request *request)
     uint64_t duration_ms = options->duration_ms ?: message->duration_ms;
 
     *request = (struct profile_request){
-        .capture = {min_u64(duration_ms, UINT64_MAX / MILLISECOND) * MILLISECOND,
-                    levels->host_tracer_level, levels->python_tracer_level,
-                    levels->device_tracer_level},
+        .capture = {.duration_ns = min_u64(duration_ms, UINT64_MAX / MILLISECOND) * MILLISECOND,
+                    .host_level = levels->host_tracer_level,
+                    .python_level = levels->python_tracer_level,
+                    .device_level = levels->device_tracer_level},
         .delay_ns = sub_sat(options->start_timestamp_ns, clock_ns(CLOCK_REALTIME)),
         .form = form_of(message),
     };

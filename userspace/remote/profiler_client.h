@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Asks profiler servers, ours or TensorFlow's or JAX's, for a capture each at the same time. */
+/* Asks several profiler servers (stallplane's, TensorFlow's or JAX's) for a capture at once. */
 #pragma once
 
 #include "remote/request_socket.h"
@@ -13,11 +13,11 @@ struct trace_settings {
 
 struct traced_server {
     const char *address;
-    struct error *error; /* the caller's to destroy */
+    struct error *error; /* the caller must destroy it */
     bool is_busy;        /* the error is that another profiler is running there */
-    bool gave_capture;   /* else an XSpace, or an error */
+    bool gave_capture;   /* false if the server gave an XSpace or an error */
 };
 
-/* Writes ADDRESS.stallplane or ADDRESS.xplane.pb into the session for each that answers. */
+/* Writes ADDRESS.stallplane or ADDRESS.xplane.pb into the session for each server that answers. */
 void profiler_client_trace(const struct trace_settings *settings, struct traced_server *servers,
                            size_t count);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The Profile and Terminate methods. A worker process makes each capture. */
 #include "remote/profiler_service.h"
 
 #include <errno.h>
@@ -13,8 +14,11 @@
 #include "remote/grpc_server.h"
 #include "remote/profile_reply.h"
 
-#define FAREWELL_S 10
-/* For a recording to begin and be converted. A client need not have set a deadline. */
+#define SHUTDOWN_TIMEOUT_S 10
+/*
+ * The extra time allowed for a recording to begin and be converted, since a client may have set no
+ * deadline.
+ */
 #define OVERTIME_NS (300 * SECOND)
 
 struct service {
@@ -25,7 +29,10 @@ struct service {
     VECTOR(struct capture *) captures;
 };
 
-/* It counts from the call until the reply has been sent, which also bounds replies in memory. */
+/*
+ * A capture exists from the call until its reply has been sent, so max_captures also bounds the
+ * replies that are held in memory.
+ */
 struct capture {
     struct service *service;
     struct grpc_call *call;
@@ -33,13 +40,13 @@ struct capture {
     uint64_t end_ns; /* of the recording, roughly */
     struct event *delay;
     struct capture_worker worker;
-    struct event *outcome;
+    struct event *worker_reply;
 };
 
-static void dismiss_worker(struct capture *capture)
+static void stop_worker(struct capture *capture)
 {
-    if (capture->outcome)
-        event_free(take(capture->outcome));
+    if (capture->worker_reply)
+        event_free(take(capture->worker_reply));
     capture_worker_deinit(&capture->worker);
 }
 
@@ -52,7 +59,7 @@ static void capture_destroy(void *context)
     while (service->captures.items[index] != capture)
         index++;
     vector_remove(&service->captures, index, 1);
-    dismiss_worker(capture);
+    stop_worker(capture);
     event_free(capture->delay);
     free(capture);
 }
@@ -64,17 +71,20 @@ static void fail(struct capture *capture, struct error *error)
                    error);
 }
 
-static void on_outcome(evutil_socket_t fd, short what, void *context)
+static void on_worker_reply(evutil_socket_t fd, short what, void *context)
 {
     struct capture *capture = context;
     int reply_fd = -1;
-    struct error *error = what & EV_READ
-                              ? request_socket_read_reply(fd, &reply_fd)
-                              : error_new("the capture has not ended %s after it should have (is "
-                                          "a process stopped, or the host overloaded?)",
-                                          format_duration(OVERTIME_NS).text);
+    struct error *error;
 
-    dismiss_worker(capture);
+    if (what & EV_READ)
+        error = request_socket_read_reply(fd, &reply_fd);
+    else
+        error = error_new("the capture has not ended %s after it should have (is a process "
+                          "stopped, or the host overloaded?)",
+                          format_duration(OVERTIME_NS).text);
+
+    stop_worker(capture);
     if (error)
         fail(capture, error);
     else
@@ -92,8 +102,9 @@ static void on_delay_over(evutil_socket_t fd, short what, void *context)
         fail(capture, error);
         return;
     }
-    capture->outcome = event_new(service->base, capture->worker.fd, EV_READ, on_outcome, capture);
-    timer_set(capture->outcome, sub_sat(capture->end_ns, monotonic_ns()) + OVERTIME_NS);
+    capture->worker_reply =
+        event_new(service->base, capture->worker.fd, EV_READ, on_worker_reply, capture);
+    timer_set(capture->worker_reply, sub_sat(capture->end_ns, monotonic_ns()) + OVERTIME_NS);
 }
 
 static void end_early(struct capture *capture)
@@ -106,7 +117,7 @@ static void end_early(struct capture *capture)
     }
 }
 
-static struct error *check_room(const struct service *service)
+static struct error *check_capacity(const struct service *service)
 {
     if (service->captures.count < service->limits.max_captures)
         return NULL;
@@ -121,8 +132,8 @@ static struct error *check_room(const struct service *service)
                      format_duration(sub_sat(first->end_ns, monotonic_ns()) + SECOND).text);
 }
 
-static void begin(struct service *service, struct grpc_call *call,
-                  const struct profile_request *request)
+static void begin_capture(struct service *service, struct grpc_call *call,
+                          const struct profile_request *request)
 {
     struct capture *capture = allocate(1, sizeof(*capture));
 
@@ -148,37 +159,40 @@ static struct error *check_caller(const struct service *service, const struct gr
     return limits->check_caller(limits->check_context, grpc_call_socket(call));
 }
 
-static void profile(struct service *service, struct grpc_call *call,
-                    const struct grpc_request *asked)
+static void handle_profile(struct service *service, struct grpc_call *call,
+                           const struct grpc_request *grpc_request)
 {
     struct profile_request request;
 
-    if (!profile_request_parse(asked->message, &request)) {
+    if (!profile_request_parse(grpc_request->message, &request)) {
         grpc_call_fail(call, GRPC_INVALID_ARGUMENT, "the message is not a ProfileRequest");
         return;
     }
-    struct error *denial = check_caller(service, call);
+    struct error *error = check_caller(service, call);
 
-    if (denial) {
-        profile_refuse(call, request.form, GRPC_PERMISSION_DENIED, denial);
+    if (error) {
+        profile_refuse(call, request.form, GRPC_PERMISSION_DENIED, error);
         return;
     }
-    struct error *wrong = profile_request_check(&request, &service->limits, asked->deadline_ns);
-    struct error *error = wrong ?: check_room(service);
-
-    if (error)
-        profile_refuse(call, request.form, wrong ? GRPC_INVALID_ARGUMENT : GRPC_ALREADY_EXISTS,
-                       error);
-    else
-        begin(service, call, &request);
+    error = profile_request_check(&request, &service->limits, grpc_request->deadline_ns);
+    if (error) {
+        profile_refuse(call, request.form, GRPC_INVALID_ARGUMENT, error);
+        return;
+    }
+    error = check_capacity(service);
+    if (error) {
+        profile_refuse(call, request.form, GRPC_ALREADY_EXISTS, error);
+        return;
+    }
+    begin_capture(service, call, &request);
 }
 
-static void terminate(struct service *service, struct grpc_call *call, struct cursor bytes)
+static void handle_terminate(struct service *service, struct grpc_call *call, struct cursor bytes)
 {
-    AUTO_ERROR struct error *denial = check_caller(service, call);
+    AUTO_ERROR struct error *error = check_caller(service, call);
 
-    if (denial) {
-        grpc_call_fail(call, GRPC_PERMISSION_DENIED, denial->message);
+    if (error) {
+        grpc_call_fail(call, GRPC_PERMISSION_DENIED, error->message);
         return;
     }
     Profiler__TerminateRequest *request =
@@ -199,9 +213,9 @@ static void terminate(struct service *service, struct grpc_call *call, struct cu
 static void on_call(void *service, struct grpc_call *call, const struct grpc_request *request)
 {
     if (strcmp(request->method, PROFILE_METHOD) == 0)
-        profile(service, call, request);
+        handle_profile(service, call, request);
     else if (strcmp(request->method, TERMINATE_METHOD) == 0)
-        terminate(service, call, request->message);
+        handle_terminate(service, call, request->message);
     else
         grpc_call_fail(
             call, GRPC_UNIMPLEMENTED,
@@ -215,27 +229,28 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     vector_for_each (capture, &service->captures)
         end_early(*capture);
     grpc_server_shut_down(service->server);
-    event_base_loopexit(service->base, &(struct timeval){.tv_sec = FAREWELL_S});
+    event_base_loopexit(service->base, &(struct timeval){.tv_sec = SHUTDOWN_TIMEOUT_S});
 }
 
 struct error *profiler_service_run(int listener_fd, int channel_fd,
                                    const struct remote_limits *limits)
 {
-    struct service service = {event_base_new(), .channel_fd = channel_fd, .limits = *limits};
+    struct service service = {
+        .base = event_base_new(), .channel_fd = channel_fd, .limits = *limits};
 
     if (!service.base)
         return error_new("cannot make an event loop (raise the limit on open files, ulimit -n)");
-    struct event *farewell = evsignal_new(service.base, SIGTERM, on_signal, &service);
+    struct event *sigterm = evsignal_new(service.base, SIGTERM, on_signal, &service);
 
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     (void)signal(SIGCHLD, SIG_DFL);
-    evsignal_add(farewell, NULL);
+    evsignal_add(sigterm, NULL);
     service.server = grpc_server_create(service.base, listener_fd, on_call, &service);
     event_base_dispatch(service.base);
     grpc_server_destroy(service.server);
     vector_deinit(&service.captures);
-    event_free(farewell);
+    event_free(sigterm);
     event_base_free(service.base);
     return NULL;
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Both ends of the protocol between the gRPC server and its supervisor. */
 #include "remote/request_socket.h"
 
 #include <errno.h>
@@ -10,12 +11,12 @@
 #include "base/os/local_socket.h"
 #include "base/units.h"
 
-/* Room in a reply for what is wrapped around a capture. */
+/* Room in a reply for the protobuf fields around the capture. */
 #define ENVELOPE_BYTES 4096
 
 struct capture_reply {
     int32_t errnum;
-    char failure[1024]; /* if empty, a file comes with it */
+    char failure[1024]; /* if empty, a descriptor comes with the reply */
 };
 
 struct error *request_socket_create(int channel_fd, int *request_fd)
@@ -52,12 +53,12 @@ void capture_request_limit(struct capture_request *capture_request,
 
 void request_socket_send_reply(int request_fd, struct error *error, int file_fd)
 {
-    struct capture_reply outcome = {error ? error->errnum : 0};
+    struct capture_reply reply = {.errnum = error ? error->errnum : 0};
 
     if (error)
-        snprintf(outcome.failure, sizeof(outcome.failure), "%s", error->message);
-    /* If it cannot be sent, nobody is waiting for it. */
-    socket_send(request_fd, &outcome, sizeof(outcome), &file_fd, !error);
+        snprintf(reply.failure, sizeof(reply.failure), "%s", error->message);
+    /* Sending fails only if nobody is waiting for the reply. */
+    socket_send(request_fd, &reply, sizeof(reply), &file_fd, error ? 0 : 1);
     error_destroy(error);
 }
 
@@ -73,18 +74,18 @@ struct error *request_socket_send_request(int channel_fd,
 
 struct error *request_socket_read_reply(int request_fd, int *file_fd)
 {
-    struct capture_reply outcome;
-    bool has_failed = TEMP_FAILURE_RETRY(recv(request_fd, &outcome, sizeof(outcome), MSG_PEEK)) ==
-                          sizeof(outcome) &&
-                      outcome.failure[0];
+    struct capture_reply reply;
+    bool has_failed =
+        TEMP_FAILURE_RETRY(recv(request_fd, &reply, sizeof(reply), MSG_PEEK)) == sizeof(reply) &&
+        reply.failure[0];
 
-    if (!socket_receive(request_fd, &outcome, sizeof(outcome), file_fd, !has_failed))
+    if (!socket_receive(request_fd, &reply, sizeof(reply), file_fd, has_failed ? 0 : 1))
         return error_new("the capture ended unexpectedly (was its process killed, or out of "
                          "memory? try a shorter one)");
     if (!has_failed)
         return NULL;
-    struct error *error = error_new("%.*s", (int)sizeof(outcome.failure), outcome.failure);
+    struct error *error = error_new("%.*s", (int)sizeof(reply.failure), reply.failure);
 
-    error->errnum = outcome.errnum;
+    error->errnum = reply.errnum;
     return error;
 }

@@ -1,17 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * How the server, which faces the network and has no privileges, gets recordings from its keeper:
- * the daemon, or the process that server.start leaves beside a job.
+ * How the gRPC server, which faces the network and has no privileges, gets recordings from its
+ * supervisor. The supervisor is the daemon, or the process that server.start leaves beside a job.
  *
- * The keeper puts one line, a socket, into their channel for each capture that may run at once, and
- * reads nothing from the channel. A line serves one capture, and is replaced when that has ended.
+ * The two share a channel, from which the supervisor never reads. It sends one request socket down
+ * the channel for each capture that may run at once. A request socket serves one capture, and is
+ * replaced when that capture has ended.
  *
- *   server                  keeper
- *   capture_request       ->
- *   shutdown, or close  ->  to end it early
- *                       <-  capture_reply, with the file
+ *   server                    supervisor
+ *   capture_request      ->
+ *   shutdown, or close   ->   ends the recording early
+ *                        <-   capture_reply, with the file
  *
- * So a server that has been taken over can choose no process, path or limit.
+ * So a compromised server cannot choose a process, a path or a limit.
  */
 #pragma once
 
@@ -22,12 +23,14 @@ struct remote_limits {
     uint64_t max_duration_ns;
     uint64_t max_bytes;    /* of a reply */
     uint64_t max_captures; /* at once */
-    /* For the server. Says why the caller on this socket may not capture; NULL lets anyone. */
+    /* The server calls this to ask why a caller may not capture. If it is NULL, anyone may. */
     struct error *(*check_caller)(void *context, int socket_fd);
     void *check_context;
 };
 
-/* A wish. The levels are those of ProfilerOptions. */
+/*
+ * What a client asks for. The supervisor may grant less. The levels are those of ProfilerOptions.
+ */
 struct capture_request {
     uint64_t duration_ns;
     uint32_t host_level;
@@ -36,18 +39,22 @@ struct capture_request {
     uint32_t unused;
 };
 
-/* The keeper's side. Its end of a line never blocks. */
+/* The supervisor's side. Its end of a request socket never blocks. */
 
+/* Creates a request socket, and sends its other end to the server. */
 MUST_CHECK struct error *request_socket_create(int channel_fd, int *request_fd);
 
-/* False if the line has been closed, or the message is no order. */
+/* Returns false if the socket has been closed, or the message is not a request. */
 bool request_socket_read_request(int request_fd, struct capture_request *capture_request);
 
-/* Holds the order to the limits, and has the recording say so if it was shortened. */
+/* Applies the limits to both requests. If that shortens the capture, adds a notice to it. */
 void capture_request_limit(struct capture_request *capture_request,
                            const struct remote_limits *limits, struct collector_request *request);
 
-/* Takes the error. Without one, lends the file. It also serves a worker, to hand over its reply. */
+/*
+ * Sends and destroys the error, or if that is NULL sends `file_fd`, which is borrowed. A capture
+ * worker also uses this, to pass its reply to the server.
+ */
 void request_socket_send_reply(int request_fd, struct error *error, int file_fd);
 
 /* The server's side. These block. */
@@ -56,5 +63,5 @@ MUST_CHECK struct error *request_socket_send_request(int channel_fd,
                                                      const struct capture_request *capture_request,
                                                      int *request_fd);
 
-/* The error's number is EALREADY if the job's own profiler is in the way. */
+/* The error's errnum is EALREADY if the job's own profiler is running. */
 MUST_CHECK struct error *request_socket_read_reply(int request_fd, int *file_fd);
