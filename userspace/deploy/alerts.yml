@@ -1,5 +1,5 @@
 # Alert rules for Prometheus. They need a scrape at least every 30 s. See docs/reference/fleet.md.
-# Those of jobs keep the labels user, slurm_job, k8s_namespace and k8s_pod, for Alertmanager's routes.
+# Job alerts keep the labels user, slurm_job, k8s_namespace and k8s_pod, for Alertmanager's routes.
 groups:
   - name: stallplane-jobs
     rules:
@@ -36,7 +36,7 @@ groups:
           description: "On that host, `stallplane report /var/lib/stallplane/runs` shows the newest saved run."
           owner: *owner
 
-      # The report's rule for SLOW, where no one cause is large enough for the alert above.
+      # The report's rule for SLOW, for jobs in which no single cause is large enough for the alert above.
       - alert: StallplaneJobSlowInAll
         expr: >-
           sum without (cause) (rate(stallplane_stall_seconds_total{cause!="unknown"}[10m]))
@@ -85,7 +85,7 @@ groups:
 
   - name: stallplane-gpus
     rules:
-      # A power cap is usual under full load, and a set clock is what someone wanted.
+      # A power cap is usual under full load, and a fixed clock is deliberate, so neither alerts.
       - alert: StallplaneGpuThrottled
         expr: avg_over_time(stallplane_gpu_throttled{reason=~"heat|power_brake|hardware"}[10m]) > 0.5
         for: 10m
@@ -141,7 +141,7 @@ groups:
         labels:
           severity: info
         annotations:
-          summary: "The daemon on {{ $labels.instance }} keeps losing events, so more time is unknown"
+          summary: "The daemon on {{ $labels.instance }} keeps losing events, so more time has no known cause"
 
       - alert: StallplaneBackingOff
         expr: stallplane_backing_off == 1
@@ -149,7 +149,7 @@ groups:
         labels:
           severity: info
         annotations:
-          summary: "The daemon on {{ $labels.instance }} is over its budget, and looks closer less often"
+          summary: "The daemon on {{ $labels.instance }} is over its budget, and makes fewer detailed captures"
 
       - alert: StallplaneConfigStale
         expr: stallplane_config_stale == 1
@@ -157,5 +157,5 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "The daemon on {{ $labels.instance }} refused its new settings, and keeps the old"
-          description: "Its log gives the line."
+          summary: "The daemon on {{ $labels.instance }} refused its new settings, and keeps the old ones"
+          description: "The daemon's log says what is wrong. Fix that, and reload."

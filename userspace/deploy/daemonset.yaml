@@ -16,8 +16,8 @@ data:
   # docs/reference/daemon.md lists the settings. After a change: kubectl -n stallplane rollout restart ds
   daemon.ini: |
     [daemon]
-    # Any pod can read the metrics on the node's address. With `no` they have each job's script,
-    # user, namespace and pod, by which alerts can be routed.
+    # Any pod can read the metrics on the node's address. With `no`, the metrics name each job's
+    # script, user, namespace and pod, so that alerts can be routed by them.
     hide_names = yes
     # The image has none of the node's groups. A group's number lets its members record on the node.
     group =
@@ -46,7 +46,7 @@ spec:
         prometheus.io/port: "19464"
     spec:
       hostPID: true
-      # This also gives it the node's host name, which goes into each saved run.
+      # This also gives the daemon the node's host name, which goes into each saved run.
       hostNetwork: true
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -60,7 +60,7 @@ spec:
         - name: stallplane
           image: localhost/stallplane:latest
           imagePullPolicy: IfNotPresent
-          # In a cgroup namespace of its own it could not name other pods' cgroups.
+          # In a cgroup namespace of its own, the daemon could not name other pods' cgroups.
           command: [nsenter, --cgroup=/proc/1/ns/cgroup, stallplane]
           # On a node with only IPv6, write [$(NODE_IP)]:19464.
           args: [daemon, --metrics, "$(NODE_IP):19464"]
@@ -82,8 +82,9 @@ spec:
             timeoutSeconds: 6
             periodSeconds: 30
             failureThreshold: 10
-          # No limit on CPU: it could be throttled while it holds a job's memory lock.
-          # That on memory holds the most recordings that the settings allow, and the largest look.
+          # There is no CPU limit, since the daemon could be throttled while it holds a job's memory
+          # lock. The memory limit fits as many recordings as the settings allow, plus the largest
+          # detailed capture.
           resources:
             requests: {cpu: 20m, memory: 128Mi}
             limits: {memory: 4Gi}
@@ -96,7 +97,8 @@ spec:
               add: [BPF, PERFMON, SYS_ADMIN, SYS_PTRACE, SYSLOG, IPC_LOCK, DAC_READ_SEARCH, SETUID, SETGID, KILL]
             seccompProfile:
               type: RuntimeDefault
-            # The default profiles of both keep a container from reading other containers' processes.
+            # By default, AppArmor and SELinux keep a container from reading other containers'
+            # processes.
             appArmorProfile:
               type: Unconfined
             seLinuxOptions:

@@ -1,6 +1,6 @@
 -- The jobs whose median step was at least 10% longer in the last {days} days than in the week before.
--- A step is taken with the time before it. Runs that a stall triggered are left out, since they are
--- no fair sample of a job's steps.
+-- A step includes the gap before it. Runs that a stall triggered are left out, since they are not
+-- a fair sample of a job's steps.
 WITH by_job AS (
     WITH
         time >= now() - toIntervalDay({days:UInt32}) AS is_recent,

@@ -1,4 +1,4 @@
--- The jobs that were judged slow in the last {days} days, by what their loops lose to all causes.
+-- The jobs that were judged slow in the last {days} days, ordered by the share of time lost.
 SELECT
     title,
     count() AS runs,

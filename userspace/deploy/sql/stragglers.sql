@@ -2,8 +2,9 @@
 -- is the one that waits least in collectives. Only shares of step time are compared: hosts need not
 -- agree on the time, or on the numbers of the steps.
 --
--- A job that is run again may keep its job_id, and so may two jobs whose launcher names neither. So
--- the processes that had one rank are numbered as launches, and ranks are compared within a launch.
+-- A job that is run again may keep its job_id, and two jobs may share one if their launcher names
+-- neither. So the processes of each rank are numbered as launches, and ranks are compared only
+-- within a launch.
 -- Launches that overlap in time cannot be told apart, and are left out.
 WITH by_process AS (
     SELECT
@@ -66,7 +67,7 @@ SELECT
     round(own_share, 3) AS wait_share,
     round(usual_share, 3) AS usual_wait_share,
     ranks,
-    -- What it has most of, beyond the job's average.
+    -- The category in which this rank exceeds the job's average most.
     arrayReduce('argMax', mapKeys(own_parts_ns), arrayMap(
         part -> own_parts_ns[part] / observed_ns - job_parts_ns[part] / job_ns,
         mapKeys(own_parts_ns)

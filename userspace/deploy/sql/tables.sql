@@ -4,7 +4,7 @@
 --   clickhouse-client --query 'INSERT INTO stallplane.incoming FORMAT JSONEachRow' < rows.ndjson
 --
 -- A row that is loaded again replaces the first, but only in a later merge: read with FINAL.
--- Over tables from an earlier release, run upgrade.sql first.
+-- If the tables are from an earlier release, run upgrade.sql first.
 
 CREATE DATABASE IF NOT EXISTS stallplane;
 
@@ -28,7 +28,7 @@ CREATE TABLE IF NOT EXISTS stallplane.incoming (
     guessed Bool,
     device UInt32, device_name String, name String, count UInt64, total_ns UInt64,
     min_ns UInt64, max_ns UInt64,
-    -- A capture with no wall clock is dated by its loading.
+    -- A capture with no wall clock is dated by the time at which it is loaded.
     at DateTime64(9, 'UTC') MATERIALIZED ifNull(parseDateTime64BestEffort(time, 9, 'UTC'), now64(9)),
     CONSTRAINT these_tables_are_for_format_1 CHECK format = 1
 ) ENGINE = Null;
@@ -81,7 +81,7 @@ CREATE TABLE IF NOT EXISTS stallplane.steps (
     before_ns UInt64,
     before_parts_ns Map(LowCardinality(String), UInt64),
     before_input_ns Nullable(UInt64),
-    -- Of two copies, one that counts is kept.
+    -- Of two copies of a step, the one that counts for a verdict is kept.
     preference UInt8 MATERIALIZED in_verdict
 ) ENGINE = ReplacingMergeTree(preference) PARTITION BY toYYYYMM(time)
 ORDER BY (host, pid, tid, evaluation, start_ns);

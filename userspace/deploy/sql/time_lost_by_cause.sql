@@ -1,4 +1,4 @@
--- What cost the most in the last {days} days, each with the evidence of its worst case.
+-- The causes that cost most in the last {days} days, each with the evidence of its worst case.
 SELECT
     cause,
     round(sum(lost_ns) / 1e9, 3) AS lost_s,

@@ -1,7 +1,7 @@
 -- Brings tables from an earlier release up to date, and keeps their rows. Run tables.sql afterwards,
--- which makes again what this drops. It does no harm to tables that are up to date.
+-- which recreates what this script drops. It does no harm to tables that are up to date.
 
--- These store nothing. With `incoming` gone, a load in the meantime fails, and is not half done.
+-- These store no rows. While `incoming` is gone, a load fails as a whole, so none is half done.
 DROP TABLE IF EXISTS stallplane.incoming;
 DROP VIEW IF EXISTS stallplane.into_runs;
 DROP VIEW IF EXISTS stallplane.into_steps;

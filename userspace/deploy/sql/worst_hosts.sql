@@ -1,7 +1,8 @@
 -- The hosts that lost more than others running the same job, in the last {days} days.
 -- A job that is slow everywhere is no host's fault, and nor is waiting for another rank.
--- Runs that a stall triggered are left out, since they are no fair sample of a host's steps.
--- A job that spans hosts is compared with itself, and any other with those of its name, owner and size.
+-- Runs that a stall triggered are left out, since they are not a fair sample of a host's steps.
+-- A job that spans hosts is compared across its own hosts. Any other job is compared with the jobs
+-- that have the same name, owner and size.
 WITH spanning AS (
     SELECT job_id FROM stallplane.steps
     WHERE job_id != '' AND time >= now() - toIntervalDay({days:UInt32})
