@@ -1,22 +1,26 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * How libstallplane.so, inside a traced process, talks to the collector.
+ * The protocol between the agent (libstallplane.so, inside a traced process) and the collector.
  *
  * The agent connects to the abstract SOCK_SEQPACKET socket named in AGENT_ENVIRONMENT and sends one
- * hello with a sealed memfd: a ring_header, then the ring. Nothing is ever sent back, so the agent
- * cannot be made to wait. It then closes both descriptors, and the job is left with none of ours.
+ * agent_hello with a sealed memfd, which holds a ring_header and then the ring. The collector never
+ * replies, so it cannot make the agent wait. The agent then closes both descriptors, so none stays
+ * open in the job.
  *
- * Each process also has a dormant ring, a memfd named DORMANT_RING_NAME that it has only mapped. A
- * collector that attaches opens it through /proc/PID/map_files, which needs no namespace in common
- * and is closed to the unprivileged. It holds a flock on it, and wakes the agent through `stop`.
- * That ring serves one recording after another. The daemon has two more like it, so that it is in
- * nobody's way: one for its closer looks, and a small one for the marks that it always watches. The
- * agent's thread sleeps on the first alone, so whoever wakes the second nudges the first.
+ * Each process also has a dormant ring: a memfd named DORMANT_RING_NAME that is mapped but has no
+ * descriptor. An attaching collector opens it through /proc/PID/map_files, which needs no shared
+ * namespace and is closed to unprivileged users. The collector holds a flock on the ring and
+ * activates the agent through `stop`. Successive recordings reuse the ring.
  *
- * Any thread may produce: it claims space by advancing `head`, fills the message, and publishes it
- * by storing its size last. The collector copies a message out, zeroes it, and advances `tail`.
- * Messages never wrap; one of kind AGENT_PADDING fills the end of the ring instead. While the ring
- * is empty, the collector may move both `head` and `tail` on to its start.
+ * The daemon has two dormant rings of its own, so that it does not block other recordings: one for
+ * detailed captures, and a small one for the marks that the monitor reads. The agent's thread
+ * sleeps only on the futex of DORMANT_RING_NAME, so a collector that activates the detailed ring
+ * also sets STOP_RECHECK there.
+ *
+ * Any thread may write a message: it claims space by advancing `head`, fills the message, and
+ * publishes it by storing its size last. The collector copies a message out, zeroes it, and
+ * advances `tail`. Messages never wrap; an AGENT_PADDING message fills the end of the ring instead.
+ * While the ring is empty, the collector may advance both `head` and `tail` to the ring's start.
  */
 #pragma once
 
@@ -26,7 +30,7 @@
 
 #define AGENT_LIBRARY "libstallplane.so"
 
-/* Holds "SOCKET:TOKEN". Socket names are public, so the token is what admits a process. */
+/* Holds "SOCKET:TOKEN". Socket names are public, so the token authenticates a process. */
 #define AGENT_ENVIRONMENT "STALLPLANE_AGENT"
 #define AGENT_TOKEN_BYTES 32
 #define AGENT_ADDRESS_BYTES 144
@@ -37,18 +41,19 @@
 
 /* The rings' sizes are powers of two. */
 #define AGENT_RING_OFFSET 4096
-#define AGENT_RING_BYTES (16U << 20) /* three seconds of the busiest GPU trace known to us */
+#define AGENT_RING_BYTES (16U << 20) /* holds 3 s of the busiest known GPU trace */
 #define AGENT_MAPPING_BYTES (AGENT_RING_OFFSET + AGENT_RING_BYTES)
-#define MONITOR_RING_BYTES (512U << 10) /* 10,000 marks; it is drained every second */
+#define MONITOR_RING_BYTES (512U << 10) /* holds 10,000 marks; drained every second */
 #define AGENT_MAX_TEXT_BYTES 4096
 #define AGENT_MESSAGE_ALIGN 8
 
 struct agent_hello {
     uint32_t protocol;
-    uint32_t pid; /* as the process sees itself */
+    uint32_t pid; /* in the process's own PID namespace */
     char token[AGENT_TOKEN_BYTES];
 };
 
+/* Indexes of ring_header.lost, which counts the data that the agent lost. */
 enum agent_counter {
     AGENT_RING_FULL,
     AGENT_CUPTI_DROPPED,
@@ -58,23 +63,29 @@ enum agent_counter {
     AGENT_COUNTERS,
 };
 
+/* Bits of ring_header.stop, by which the collector controls the agent. */
 enum agent_stop {
     STOP_REQUESTED = 1 << 0, /* the recording is over */
-    STOP_RECHECK = 1 << 1,   /* to have the agent's thread look at all its rings */
+    STOP_RECHECK = 1 << 1,   /* the agent's thread must check all its rings */
     STOP_NOT_YET = 1 << 2,   /* set by the agent for a delayed start; the collector clears it */
-    STOP_NO_GPU = 1 << 3,    /* a dormant agent is woken for its marks alone */
-    STOP_ACTIVATION_UNIT = 1 << 8, /* the bits from here up count a dormant ring's recordings */
+    STOP_NO_GPU = 1 << 3,    /* activate a dormant agent for marks only */
+    STOP_ACTIVATION_UNIT = 1 << 8, /* this and higher bits count a dormant ring's activations */
 };
 
 struct ring_header {
-    _Alignas(64) uint64_t head; /* while it is misaligned, nothing can be claimed */
+    _Alignas(64) uint64_t head; /* a misaligned value stops writers from claiming space */
     _Alignas(64) uint64_t tail;
-    uint64_t next_tail; /* stored before a message is zeroed, for the heir of a killed collector */
+    /*
+     * Stored before a message is zeroed, so that the next collector can recover if this one is
+     * killed.
+     */
+    uint64_t next_tail;
     _Alignas(64) uint64_t lost[AGENT_COUNTERS];
     _Alignas(64) uint32_t stop; /* a futex, holding enum agent_stop bits */
     uint32_t heartbeat;         /* changes at least every second while the collector lives */
-    uint32_t protocol;          /* these two in a dormant ring only; no version may move them */
-    uint32_t pid;               /* as the process sees itself; stored last */
+    /* `protocol` and `pid` are set only in a dormant ring. No version may change their offsets. */
+    uint32_t protocol;
+    uint32_t pid; /* in the process's own PID namespace; stored last */
 };
 _Static_assert(sizeof(struct ring_header) <= AGENT_RING_OFFSET, "the header has one page");
 
@@ -86,8 +97,8 @@ enum agent_message_kind {
     AGENT_GPU_CALL,
     AGENT_GPU_OP,
     AGENT_GPU_ALLOCATION,
-    AGENT_GPU_WARNING, /* its body is the time alone */
-    AGENT_GPU_PENDING, /* an agent_gpu_op that has not ended, with the time at which that was so */
+    AGENT_GPU_WARNING, /* the body is only a uint64_t time */
+    AGENT_GPU_PENDING, /* an agent_gpu_op that was still unfinished at time_ns */
     AGENT_MIG_DEVICE,  /* an agent_gpu_device that is a slice of a GPU */
     AGENT_COLLECTIVE,
     AGENT_MESSAGE_KINDS,
@@ -95,7 +106,7 @@ enum agent_message_kind {
 
 /* Followed by one of the bodies below, then by NUL-terminated text. */
 struct agent_message {
-    uint32_t size_bytes; /* all three parts, aligned; 0 until published */
+    uint32_t size_bytes; /* of header, body and text, aligned; 0 until published */
     uint32_t kind;
 };
 
@@ -112,7 +123,7 @@ _Static_assert(sizeof(struct agent_mark) == 32, "shared layout");
 struct agent_gpu_status {
     uint64_t time_ns;
     uint32_t state;
-    uint32_t is_late; /* tracing begins after CUDA did */
+    uint32_t is_late; /* tracing began after CUDA was initialised */
 };
 _Static_assert(sizeof(struct agent_gpu_status) == 16, "shared layout");
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Here, because the agent may include nothing from base/. */
+/* ARRAY_LENGTH is in formats/ because the agent cannot use base/memory.h. */
 #pragma once
 
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The fixed-size parts of a capture file; see docs/internals/capture-format.md. All little-endian.
- */
+/* The little-endian headers of a capture file; see docs/internals/capture-format.md. */
 #pragma once
 
 #include <stdint.h>
@@ -17,7 +16,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are written a
 #define CHUNK_MAX_STORED_BYTES (CHUNK_MAX_BYTES + CHUNK_MAX_BYTES / 64)
 #define CAPTURE_MAX_STRING_BYTES 8192
 
-/* No time or duration is larger, so that sums and differences of a few cannot overflow. */
+/* The limit on times and durations, so that adding or subtracting a few cannot overflow. */
 #define CAPTURE_MAX_TIME_NS (UINT64_C(1) << 62)
 
 struct capture_header {

@@ -6,8 +6,9 @@
  *   collector_request + 2 fds ->
  *                              <- collector_reply: recording has begun
  *   collector_stop            ->
- *                              <- collector_reply: the capture is whole (sooner, if it is full)
- *                                 closes the socket once its probes are gone
+ *                              <- collector_reply: the capture is complete;
+ *                                 sent without a collector_stop if the capture is full
+ *                                 closes the socket after unloading its probes
  *
  * If the client dies, the collector writes out what it has, leaves the capture marked as cut short,
  * and exits. After a change here, raise CONTROL_PROTOCOL in control_protocol.h.
@@ -21,12 +22,11 @@
 
 enum collector_role {
     ROLE_RECORDING,
-    ROLE_MONITOR,          /* the daemon's permanent recording: it wakes seldom and keeps little */
-    ROLE_DETAILED_CAPTURE, /* the daemon's short recording of one job, which must use little memory
-                            */
+    ROLE_MONITOR, /* the daemon's permanent recording, which rarely wakes and keeps little data */
+    ROLE_DETAILED_CAPTURE, /* the daemon's short recording of one job; uses little memory */
 };
 
-/* For all of a recording's rings together. */
+/* These sizes are the total of a recording's kernel rings. */
 #define DEFAULT_BUFFER_BYTES (UINT64_C(32) << 20)
 #define MAX_BUFFER_BYTES (UINT64_C(2) << 30)
 
@@ -36,7 +36,7 @@ struct scope_request {
     uint32_t kind; /* enum scope */
     uint32_t pid_count;
     uint32_t pids[SCOPE_MAX_PIDS];
-    char cgroup[PATH_MAX]; /* its directory */
+    char cgroup[PATH_MAX]; /* the cgroup's directory */
 };
 
 /* Sent with the capture's descriptor and the socket on which agents connect. */
@@ -46,15 +46,17 @@ struct collector_request {
     uint32_t wants_no_probes;
     uint32_t requires_probes;
     uint32_t samples_densely;
-    struct scope_request scope; /* a command is a child of the client that has not begun to run */
-    uint64_t max_bytes;         /* 0 for no limit */
-    uint64_t buffer_bytes;      /* of the kernel's rings together; 0 for the default */
+    /* For SCOPE_COMMAND, the pid is a child of the client that has not yet called exec. */
+    struct scope_request scope;
+    uint64_t max_bytes;    /* 0 for no limit */
+    uint64_t buffer_bytes; /* total size of the kernel rings; 0 for the default */
     char token[AGENT_TOKEN_BYTES];
-    char title[256]; /* empty: that of the first process */
+    char title[256]; /* if empty, the title comes from the first process */
     char steps[48];
     char step_range[256];
     char step_function[256];
-    char first_files[4096]; /* where to seek it before the command runs; a path on each line */
+    /* Files to search for step_function before the command runs, one path per line. */
+    char first_files[4096];
     char no_gpu_reason[1024];
     char notice[512];
 };
@@ -64,7 +66,7 @@ struct collector_stop {
 };
 
 struct collector_reply {
-    int32_t write_errno; /* why the capture cannot be written, or 0 */
-    char failure[512];   /* why there is no recording at all */
-    char notice[512];    /* for the user to read at once */
+    int32_t write_errno; /* the errno of a failed write to the capture, or 0 */
+    char failure[512];   /* why the recording failed; empty on success */
+    char notice[512];    /* a message to show the user immediately */
 };

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The daemon's control socket, a SOCK_SEQPACKET one that anybody may connect to. The kernel says
- * who has, so no message names a user. A connection carries one request and one reply.
+ * The protocol of the daemon's SOCK_SEQPACKET control socket. The kernel identifies the client, so
+ * no message names a user. A connection carries one request and one reply.
  *
- *   CONTROL_CHECK      would a collector be granted?
- *   CONTROL_COLLECTOR  once it is, a collector has the daemon's end; see collector_protocol.h
- *   CONTROL_SNAPSHOT   sent with an empty file, which holds a capture by the time of the reply
+ *   CONTROL_CHECK      asks whether the daemon would grant a collector
+ *   CONTROL_COLLECTOR  asks for a collector, which takes over the daemon's end of the connection;
+ *                      see collector_protocol.h
+ *   CONTROL_SNAPSHOT   passes an empty file, to which the daemon writes a capture before replying
  *
- * The two ends may be of different releases. So a request always begins with its protocol, and the
- * reply's layout never changes.
+ * The client and the daemon may be from different releases, so a request always begins with its
+ * protocol version, and the reply's layout never changes.
  */
 #pragma once
 
@@ -17,7 +18,7 @@
 #define DEFAULT_SOCKET_PATH "/run/stallplane/daemon.sock"
 #define SOCKET_ENVIRONMENT "STALLPLANE_SOCKET"
 
-/* Raise it also when the collector's messages change. */
+/* Also raise this version when the messages in collector_protocol.h change. */
 #define CONTROL_PROTOCOL 2
 
 enum control_verb {
@@ -29,10 +30,10 @@ enum control_verb {
 struct control_request {
     uint32_t protocol;
     uint32_t verb;
-    uint64_t last_ns; /* of a snapshot; 0 for all the history */
+    uint64_t last_ns; /* how much recent history a snapshot covers; 0 for all */
 };
 _Static_assert(sizeof(struct control_request) == 16, "shared layout");
 
 struct control_reply {
-    char refusal[512]; /* for the user; empty for success */
+    char refusal[512]; /* why the request was refused; empty on success */
 };

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * How stallplane_start talks to the recorder: a `stallplane` process that it spawns, and that does
- * for the caller what `record` does for a command.
+ * The protocol between stallplane_start and the recorder. The recorder is a `stallplane` process
+ * that the library spawns. It does for the calling process what `record` does for a command.
  *
  *   library                  recorder
  *   recorder_request     ->
  *                        <-  recorder_reply: recording has begun, or will after the delay
  *   recorder_stop        ->
- *                        <-  recorder_reply: the profile is written, and here is its report
+ *                        <-  recorder_reply: the profile is written; the text is its report
  *
  * If the caller execs or dies instead, the recorder saves the profile. Messages are packets on a
- * socket pair, so one from another version has the wrong size or protocol.
+ * socket pair, so a message from another version is recognised by its size or protocol number.
  */
 #pragma once
 
@@ -30,7 +30,8 @@ struct recorder_request {
     uint32_t may_use_sudo;
     uint32_t delay_ms;
     char logdir[PATH_MAX];
-    char orphan[PATH_MAX]; /* if not empty: only publish this capture, whose recorder died */
+    /* If not empty, do not record: only publish this capture, whose recorder died. */
+    char orphan[PATH_MAX];
 };
 
 struct recorder_stop {
@@ -38,7 +39,7 @@ struct recorder_stop {
 };
 
 struct recorder_reply {
-    int32_t errnum; /* 0, or the text is an error's */
+    int32_t errnum; /* if not 0, `text` is the error message */
     int32_t pid;
     char agent_address[AGENT_ADDRESS_BYTES];
     char capture[PATH_MAX]; /* empty if there is none */

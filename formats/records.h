@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The records of a capture, as they look in memory. docs/internals/capture-format.md describes how
+ * The in-memory form of a capture's records. docs/internals/capture-format.md describes how
  * they are stored, and capture/schema.c lists each kind's fields in stored order.
  *
  * Times are CLOCK_MONOTONIC. A record that describes an interval is stamped with its end. Ids are
- * those of the tracer's PID namespace. A string is NULL when absent, and is only lent to whoever
- * receives the record.
+ * those of the tracer's PID namespace. A string is NULL when absent, and is valid only during the
+ * call that delivers the record.
  */
 #pragma once
 
@@ -47,7 +47,7 @@ enum record_kind {
 /* The settings of a recording. */
 struct start_record {
     uint32_t level;
-    uint32_t pid; /* of the command, or the first that was named */
+    uint32_t pid; /* of the command, or the first process that the user named */
     uint32_t cpus;
     uint64_t realtime_ns;
     const char *host;
@@ -57,14 +57,14 @@ struct start_record {
     const char *step_range;
     const char *no_probes_reason; /* NULL if the kernel's probes ran */
     uint32_t scope;
-    const char *steps;         /* FIRST:LAST, if only those are wanted */
-    const char *imported_from; /* the other profiler, if all of the capture is from its file */
+    const char *steps;         /* FIRST:LAST, if only those steps are wanted */
+    const char *imported_from; /* the other profiler, if the whole capture was imported */
     /* Steps that begin earlier are from the daemon's history: shown, but not in the verdict. */
     uint64_t verdict_from_ns;
-    const char *step_function; /* each call of it is a step */
-    const char
-        *owner; /* of the job in a daemon's run: its Kubernetes namespace, or else its user */
-    uint32_t quota_millicpus; /* the tightest on the job's cgroups at the start; 0 if none */
+    const char *step_function; /* each call of this function is a step */
+    const char *owner; /* in a daemon's run, the job's Kubernetes namespace, or else its user */
+    /* The lowest CPU quota on the job's cgroups at the start; 0 if none. */
+    uint32_t quota_millicpus;
 };
 
 /* Absent from a capture that was cut short. */
@@ -76,9 +76,10 @@ struct stop_record {
 struct tick_record {
     uint64_t realtime_ns;
     uint64_t collector_cpu_ns;
-    uint64_t uprobe_cost_ns; /* estimated from their hits */
-    uint64_t host_idle_ns;   /* of all its CPUs together, since it booted */
-    uint64_t stack_cost_ns;  /* the probes' time in taking stacks, and an estimate for the timer */
+    uint64_t uprobe_cost_ns; /* estimated from the number of uprobe hits */
+    uint64_t host_idle_ns;   /* summed over the host's CPUs, since boot */
+    /* The probes' time taking stacks, plus an estimate for the sampling timer. */
+    uint64_t stack_cost_ns;
 };
 
 /* The reader adds this counter itself. */
@@ -109,14 +110,17 @@ struct thread_record {
     uint32_t exit_signal; /* THREAD_EXIT only: the signal that ended the process, or 0 */
 };
 
-/* What /proc says of a process in a recording that attached. It follows the process's threads. */
+/*
+ * What /proc says about a process, in a recording that attached to running processes. This record
+ * comes after those of the process's threads.
+ */
 struct process_record {
     uint32_t pid;
     uint32_t parent_pid;
-    uint32_t inner_pid; /* in its own PID namespace, if that is not ours */
+    uint32_t inner_pid; /* in its own PID namespace, if that differs from the tracer's */
     uint32_t flags;
     const char *cgroup;
-    const char *script; /* that its Python runs */
+    const char *script; /* the script that the process's Python runs */
 };
 
 /* From one switch-in to the next: running, then blocked, then runnable. */
@@ -133,11 +137,11 @@ struct cycle_record {
     const char *resource;
     const char *kernel_stack; /* innermost first, joined by ';' */
 
-    /* Only where the wait for a CPU was long. */
-    uint64_t throttled_ns; /* the part of it that a quota caused */
-    const char *cgroup;    /* the one with that quota */
+    /* The remaining fields are set only if the wait for a CPU was long. */
+    uint64_t throttled_ns; /* the part of runnable_ns that a CPU quota caused */
+    const char *cgroup;    /* the cgroup with that quota */
     uint32_t quota_millicpus;
-    const char *rival; /* the name of the thread that then gave up the CPU */
+    const char *rival; /* the preemptor's name: the thread that ran just before this one */
     uint32_t rival_pid;
     uint32_t rival_tid;
 };
@@ -151,8 +155,8 @@ struct cycle_record {
 #define RESOURCE_PREFIX_UNIX "unix:[pid "
 
 /*
- * A stack is its frames, innermost first, joined by ';'. One that stops short ends in STACK_CUT. A
- * Python stack that is too deep keeps both ends, with one frame STACK_CUT for those between them.
+ * A stack is its frames, innermost first, joined by ';'. A truncated stack ends in STACK_CUT. A
+ * Python stack that is too deep keeps both ends, and one STACK_CUT frame replaces the middle.
  *
  *   Python:  function (file:line)   a method is Class.function; with GENERATOR_PREFIX before a
  *                                   generator's name, and LIBRARY_PREFIX for the directory of an
@@ -167,23 +171,26 @@ struct cycle_record {
 struct stack_record {
     uint32_t tid;
     uint32_t trigger;
-    /* Of the syscall or the wait so far, or from one CPU sample to the next. */
+    /* The length of the syscall, or of the wait so far, or the interval between CPU samples. */
     uint64_t duration_ns;
     const char *python;
     const char *native;
     uint32_t flags;
-    const char *syscall; /* the one that the thread was in */
+    const char *syscall; /* the syscall that the thread was in */
     const char *resource;
     const char *kernel;
-    uint32_t generations; /* how many the collector was examining; 0 if unknown */
+    uint32_t generations; /* how many the garbage collector was examining; 0 if unknown */
     /*
-     * The outermost Python frame that has gone round a loop since the thread's previous stack, from
-     * 1 for the outermost that is written; or 0. A STACK_CUT counts as a frame unless it is the
-     * last. TRIGGER_ASLEEP stacks have no lap, and are no thread's previous stack.
+     * The outermost Python frame that has started a new loop iteration since the thread's previous
+     * stack, or 0 if none has. The outermost frame in `python` is number 1. A STACK_CUT counts as a
+     * frame unless it ends the stack. TRIGGER_ASLEEP stacks have 0 here, and do not count as a
+     * thread's previous stack.
      */
     uint32_t lap;
-    /* TRIGGER_ASLEEP: who has the lock, or the read end of the pipe that it writes to. It may be
-     * outside the recording. */
+    /*
+     * TRIGGER_ASLEEP only: the holder of the lock that this thread waits for, or of the read end of
+     * the pipe that it writes to. The holder may be outside the recording.
+     */
     uint32_t holder_tid;
     const char *holder;
 };
@@ -241,11 +248,11 @@ struct gpu_call_record {
     uint64_t duration_ns;
     const char *name;
 
-    /* Only from an import. */
-    const char *operator_name; /* the innermost of the framework's that made the call */
+    /* Only imports set operator_name and python. */
+    const char *operator_name; /* the innermost framework operator that made the call */
     const char *python;        /* a stack, as in stack_record */
 
-    uint32_t result; /* CUDA's; 2 is out of memory */
+    uint32_t result; /* CUDA's error code; 2 is out of memory */
 };
 
 struct gpu_op_record {
@@ -267,7 +274,7 @@ struct gpu_op_record {
     uint32_t graph; /* not 0 if it is known to be a node of a CUDA graph */
 };
 
-/* An operation that had been launched and had not ended. If it ever does, it gets a gpu_op too. */
+/* An operation that was launched but had not ended. If it ends later, a gpu_op record follows. */
 struct gpu_pending_record {
     uint32_t pid;
     uint32_t correlation;
@@ -277,17 +284,20 @@ struct gpu_pending_record {
     const char *name;
 };
 
-/* The start of a call of NCCL's. Its kernel is launched later, as a rule by the same thread. */
+/* The start of an NCCL call. Its kernel is launched later, usually by the same thread. */
 struct collective_record {
     uint32_t tid;
     uint32_t pid;
     uint32_t kind;
     uint64_t bytes;        /* all_gather, reduce_scatter and all_to_all: one rank's share */
     uint64_t communicator; /* the same on all its ranks; 0 before NCCL 2.25 */
-    /* Counts the communicator's collectives from 1, or its messages to or from this peer; or 0. */
+    /*
+     * The call's number, from 1, among the communicator's collectives, or among its messages to or
+     * from this peer. 0 if unknown.
+     */
     uint64_t sequence;
     uint32_t ranks; /* of the communicator; 0 if it and `rank` are unknown */
-    uint32_t rank;  /* these two are places in the communicator, and not in the job */
+    uint32_t rank;  /* `rank` and `peer` are ranks in the communicator, not in the job */
     uint32_t peer;
 };
 
@@ -307,23 +317,23 @@ struct gpu_health_record {
     uint32_t max_pcie_generation;
     uint32_t pcie_width;
     uint32_t max_pcie_width;
-    const char *pids; /* joined by spaces, and perhaps of another PID namespace */
+    const char *pids; /* space-separated; may belong to another PID namespace */
     uint64_t uncorrected_errors;
     uint64_t link_errors;
     uint32_t faults;
     uint32_t xid;
 };
 
-/* What a process has of a device's memory, after a change. */
+/* A process's use of one device's memory, recorded after each change. */
 struct gpu_memory_record {
     uint32_t pid;
     uint32_t device;
     uint32_t source;
-    uint64_t held_bytes; /* from the driver */
+    uint64_t held_bytes; /* allocated from the driver */
     uint64_t used_bytes; /* GPU_MEMORY_FRAMEWORK only: the part that tensors occupy */
 };
 
-/* A process's place in a distributed job. */
+/* A process's rank in a distributed job. */
 struct rank_record {
     uint32_t pid;
     uint32_t rank;
@@ -331,42 +341,48 @@ struct rank_record {
     const char *job;     /* the same for all its ranks, on any host; NULL if unknown */
 };
 
-/* An interval on a thread, from another profiler's file. Those of one thread nest. */
+/* An interval on a thread, imported from another profiler's file. A thread's intervals nest. */
 struct host_op_record {
     uint32_t tid;
     uint32_t pid;
     uint64_t duration_ns;
     const char *name;
     const char *framework;
-    uint32_t is_annotation; /* a range that says where the thread was, and not that it computed */
-    const char *python; /* of a Python frame that lasts a millisecond: the stack that ends in it */
+    uint32_t is_annotation; /* only labels a range; does not imply that the thread computed */
+    /* For a Python frame that lasts a millisecond or more, the stack that ends in that frame. */
+    const char *python;
 };
 
-/* A file that native stacks name. Its build id lets someone look up what had no symbol here. */
+/* A file that native stacks refer to. The build id allows resolving missing symbols later. */
 struct module_record {
     const char *path;
     const char *build_id;
 };
 
-/* A reading of a process's resident memory. Pages that it shares count in full. */
+/* A reading of a process's resident memory. Shared pages count in full. */
 struct memory_record {
     uint32_t pid;
     uint64_t resident_bytes; /* 0: the process has ended */
-    uint64_t peak_bytes;     /* the kernel's, since the fork or exec; 0 if unknown */
+    uint64_t peak_bytes;     /* the kernel's high-water mark since fork or exec; 0 if unknown */
 
-    /* Only with no probes, when it is first read or has a new name. */
+    /* Set only without probes, when the process is first read or has changed its name. */
     uint32_t parent_pid;
     const char *name;
 };
 
-/* A long recording's events pause, or resume. A few more follow a pause, to finish the last steps.
+/*
+ * Marks where thinning pauses or resumes a long recording's events. A few events follow a pause, to
+ * finish the last steps.
  */
 struct detail_record {
     uint32_t resumes;
-    uint64_t lead_ns; /* after resuming, until the events account for a step */
+    uint64_t lead_ns; /* time after resuming until steps have all their events */
 };
 
-/* Consecutive steps of a process's main loop that have no detail, each with the gap before it. */
+/*
+ * Totals for consecutive steps of a process's main loop whose detail was thinned out. Each step
+ * includes the gap before it.
+ */
 struct step_times_record {
     uint32_t pid;
     uint32_t count;

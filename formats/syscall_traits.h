@@ -9,7 +9,7 @@ enum syscall_trait {
     SYSCALL_RETURNS_FD = 1 << 2,
     SYSCALL_MAY_FETCH_INPUT = 1 << 3, /* short calls are reported too, to infer steps from */
     SYSCALL_IS_FUTEX = 1 << 4,
-    SYSCALL_RECEIVES = 1 << 5, /* short calls are reported too: they name a poll's peer */
+    SYSCALL_RECEIVES = 1 << 5, /* short calls are reported too, to name a poll's peer */
     SYSCALL_CLOSES = 1 << 6,
     /* Which argument is a path. SYSCALL_TAKES_PATH matches any of the three. */
     SYSCALL_PATH_1 = 1 << 7,

@@ -13,17 +13,20 @@ enum level {
     LEVEL_FULL = 3,
 };
 
-/* What a recording is of. Each takes in whatever its processes start. */
+/* Which processes a recording covers. Every scope includes the processes that those start. */
 enum scope {
     SCOPE_COMMAND = 0,
-    SCOPE_CALLER = 1, /* of stallplane_start */
+    SCOPE_CALLER = 1, /* the process that called stallplane_start */
     SCOPE_PROCESS = 2,
     SCOPE_PROCESSES = 3,
     SCOPE_CGROUP = 4,
     SCOPE_HOST = 5, /* everything in the tracer's PID namespace */
 };
 
-/* Whether we gave the job our library, so that it needs no probes. Others may have it dormant. */
+/*
+ * Whether stallplane set up the agent in the job, so that recording works without probes. In other
+ * scopes, processes may have a dormant agent.
+ */
 static inline _Bool scope_has_agents(enum scope scope)
 {
     return scope <= SCOPE_CALLER;
@@ -35,7 +38,7 @@ static inline _Bool scope_has_many_jobs(enum scope scope)
     return scope >= SCOPE_PROCESSES;
 }
 
-/* Whether processes may join it other than by being forked in it. */
+/* Whether a process can enter the scope without being forked by a process in it. */
 static inline _Bool scope_is_open(enum scope scope)
 {
     return scope >= SCOPE_CGROUP;
@@ -51,12 +54,12 @@ enum thread_event {
     THREAD_FORK = 1,
     THREAD_EXEC = 2,
     THREAD_EXIT = 3,
-    THREAD_FOUND = 4, /* it was there before we attached */
-    THREAD_NAMED = 5, /* by another profiler's file, which says nothing else of it */
+    THREAD_FOUND = 4, /* the thread existed before the recording attached */
+    THREAD_NAMED = 5, /* named by another profiler's file, which has nothing else on it */
 };
 
 enum cycle_flag {
-    CYCLE_OPEN = 1 << 0, /* a snapshot: a later record covers this cycle again, whole */
+    CYCLE_OPEN = 1 << 0, /* unfinished: a later record covers the whole cycle again */
     CYCLE_UNINTERRUPTIBLE = 1 << 1,
     CYCLE_IOWAIT = 1 << 2,
     CYCLE_ESTIMATED = 1 << 3, /* the switch-in was not seen; its time comes from the CPU clock */
@@ -66,18 +69,18 @@ enum cycle_flag {
 /* Why a stack was taken. */
 enum stack_trigger {
     TRIGGER_CPU = 0,
-    TRIGGER_SYSCALL = 1,  /* as it ended */
-    TRIGGER_FAULT = 2,    /* as a major page fault ended */
-    TRIGGER_BACKWARD = 3, /* PyTorch's */
+    TRIGGER_SYSCALL = 1,  /* a syscall ended */
+    TRIGGER_FAULT = 2,    /* a major page fault ended */
+    TRIGGER_BACKWARD = 3, /* PyTorch ran a backward pass */
     TRIGGER_JITTED = 4,   /* JAX called a compiled function */
-    TRIGGER_ITERATOR = 5, /* a new one of tf.data's */
-    TRIGGER_ASLEEP = 6,   /* from outside, during a long wait */
+    TRIGGER_ITERATOR = 5, /* tf.data created an iterator */
+    TRIGGER_ASLEEP = 6,   /* taken from outside the thread, during a long wait */
 };
 
 enum stack_flag {
     STACK_IN_FAULT = 1 << 0,
     STACK_COLLECTING = 1 << 1, /* the thread was in Python's garbage collector */
-    STACK_ON_STREAM = 1 << 2,  /* as CYCLE_ON_STREAM */
+    STACK_ON_STREAM = 1 << 2,  /* see CYCLE_ON_STREAM */
     /* The rest are for TRIGGER_ASLEEP. */
     STACK_IOWAIT = 1 << 3,
     STACK_STOPPED = 1 << 4, /* by a signal or a debugger */
@@ -87,7 +90,11 @@ enum stack_flag {
 enum wake_context {
     WAKE_UNKNOWN = 0,
     WAKE_TASK = 1,
-    WAKE_SOFTIRQ = 2, /* the waker is real only on a local socket; else it lent its CPU */
+    /*
+     * The waker is valid only for a local socket; otherwise it is just the thread that was
+     * interrupted.
+     */
+    WAKE_SOFTIRQ = 2,
     WAKE_HARDIRQ = 3,
 };
 
@@ -96,16 +103,17 @@ enum mark_source {
     SOURCE_NVTX = 1,
     SOURCE_PYTORCH = 2,
     SOURCE_TENSORFLOW = 3,
-    SOURCE_IMPORTED = 4, /* step and input marks, as the API's, from another profiler's file */
+    SOURCE_IMPORTED = 4, /* step and input marks like the API's, from another profiler's file */
     SOURCE_FUNCTION = 5, /* MARK_STEP_BEGIN, with no number: a native step function was called */
 };
 
-/* What `key` holds is given with each kind. */
+/* The meanings of a mark's `key` and `value` depend on its kind. */
 enum mark_kind {
     /*
-     * key pairs the two on one thread. For a DataLoader fetch, the value of the push identifies the
-     * iterator, and that of the pop is 1 if it raised. That of an optimiser's step identifies it.
-     * All are 0 without Python's frames.
+     * `key` pairs a push with its pop on one thread. For a DataLoader fetch, the push's value
+     * identifies the iterator, and the pop's value is 1 if the fetch raised an exception. For an
+     * optimiser's step, the value identifies the optimiser. Without Python frames, these values are
+     * 0.
      */
     MARK_PUSH = 0,
     MARK_POP = 1,
@@ -116,10 +124,10 @@ enum mark_kind {
     MARK_STEP_END = 6,   /* value is 1 if it turned out to be no step */
     MARK_INPUT_BEGIN = 7,
     MARK_INPUT_END = 8,
-    MARK_BACKWARD = 9,      /* its value is 1 if it only returns gradients, and stores none */
+    MARK_BACKWARD = 9,      /* value is 1 if the pass only returns gradients and stores none */
     MARK_NEW_ITERATOR = 10, /* tf.data: key is the iterator, value its dataset */
     MARK_FETCH_BEGIN = 11,  /* tf.data: key is the iterator */
-    MARK_FETCH_END = 12,    /* tf.data: value is 1 if the iterator had run dry */
+    MARK_FETCH_END = 12,    /* tf.data: value is 1 if the iterator was exhausted */
 };
 
 enum gpu_op_kind {
@@ -143,7 +151,7 @@ enum memory_kind {
 enum gpu_call_kind {
     GPU_CALL_LAUNCH = 0, /* queues a kernel, a graph, a copy or a memset */
     GPU_CALL_WAIT = 1,
-    GPU_CALL_OVERHEAD = 2, /* no call, but the driver's or CUPTI's own work inside one */
+    GPU_CALL_OVERHEAD = 2, /* not a call: work by the driver or CUPTI inside a call */
     GPU_CALL_ALLOCATE = 3, /* gets, maps or pins memory. cudaFree is a wait. */
 };
 
@@ -167,7 +175,7 @@ static inline _Bool is_point_to_point(enum collective_kind kind)
     return kind == COLLECTIVE_SEND || kind == COLLECTIVE_RECEIVE;
 }
 
-/* Figures of a GPU's health that may truly be 0, and so need a bit to say that they were read. */
+/* GPU health figures for which 0 is a valid value. A set bit means that the figure was read. */
 enum gpu_figure {
     FIGURE_THROTTLES = 1 << 0,
     FIGURE_BUSY = 1 << 1,
@@ -177,31 +185,31 @@ enum gpu_figure {
     FIGURE_XIDS = 1 << 5,
 };
 
-/* Why a GPU's clock is held down. */
+/* Why a GPU's clock is throttled. */
 enum gpu_throttle {
     THROTTLE_POWER_CAP = 1 << 0, /* usual under full load */
     THROTTLE_HEAT = 1 << 1,
     THROTTLE_POWER_BRAKE = 1 << 2,
-    THROTTLE_HARDWARE = 1 << 3, /* either of the last two, or a fault in the supply */
+    THROTTLE_HARDWARE = 1 << 3, /* heat, the power brake, or a power supply fault */
     THROTTLE_SETTING = 1 << 4,  /* an administrator has set the clock */
 };
 
 enum gpu_fault {
-    FAULT_LOST = 1 << 0, /* it has fallen off the bus */
+    FAULT_LOST = 1 << 0, /* the GPU has fallen off the bus */
     FAULT_REMAP_PENDING = 1 << 1,
     FAULT_REMAP_FAILED = 1 << 2,
 };
 
-/* Who counted a device's memory. */
+/* The source of a device memory reading. */
 enum gpu_memory_source {
     GPU_MEMORY_DRIVER = 0,
     GPU_MEMORY_DRIVER_LATE = 1, /* what was allocated before tracing began is missing */
-    GPU_MEMORY_FRAMEWORK = 2,   /* its caching allocator */
+    GPU_MEMORY_FRAMEWORK = 2,   /* the framework's caching allocator */
 };
 
 enum gpu_state {
     GPU_TRACING = 0,
     GPU_UNAVAILABLE = 1, /* never started */
-    GPU_FINISHED = 2,    /* with a detail: the process may have gone on using the GPU unseen */
+    GPU_FINISHED = 2,    /* if `detail` is set, the process may have used the GPU untraced after */
     GPU_CUT_SHORT = 3,
 };

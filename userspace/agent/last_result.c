@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Keeps each thread's error, message and capture path in thread-specific storage. */
 #include "agent/last_result.h"
 
 #include <pthread.h>
@@ -10,7 +11,7 @@
 #include "agent/ring/old_glibc.h"
 #include "agent/stallplane.h"
 
-/* Not _Thread_local arrays, which every thread that makes a mark would be given too. */
+/* _Thread_local arrays would cost memory in every thread that makes a mark, so use keys. */
 static pthread_key_t keys[RESULT_TEXTS];
 static bool has_keys = true;
 
@@ -22,15 +23,20 @@ __attribute__((constructor)) static void make_keys(void)
 
 static const char *text_of(enum last_result_text which)
 {
-    return (has_keys ? pthread_getspecific(keys[which]) : NULL) ?: "";
+    const char *text = has_keys ? pthread_getspecific(keys[which]) : NULL;
+
+    return text ?: "";
 }
 
-/* Takes the text, which is NULL if memory ran out. */
-static void keep(enum last_result_text which, char *text)
+/* Takes ownership of `text`, which is NULL if memory ran out. */
+static void store_text(enum last_result_text which, char *text)
 {
     void *old = has_keys ? pthread_getspecific(keys[which]) : NULL;
 
-    free(has_keys && pthread_setspecific(keys[which], text) == 0 ? old : text);
+    if (has_keys && pthread_setspecific(keys[which], text) == 0)
+        free(old);
+    else
+        free(text);
 }
 
 static __attribute__((format(printf, 1, 0))) char *format_new(const char *format, va_list arguments)
@@ -42,7 +48,7 @@ static __attribute__((format(printf, 1, 0))) char *format_new(const char *format
 
 void last_result_set(enum last_result_text which, const char *text)
 {
-    keep(which, strdup(text));
+    store_text(which, strdup(text));
 }
 
 void last_result_add_message(const char *format, ...)
@@ -54,7 +60,7 @@ void last_result_add_message(const char *format, ...)
     char *more = format_new(format, arguments);
     va_end(arguments);
     if (more && asprintf(&joined, "%s%s", text_of(RESULT_MESSAGE), more) >= 0)
-        keep(RESULT_MESSAGE, joined);
+        store_text(RESULT_MESSAGE, joined);
     free(more);
 }
 
@@ -63,7 +69,7 @@ int last_result_fail(int errnum, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    keep(RESULT_ERROR, format_new(format, arguments));
+    store_text(RESULT_ERROR, format_new(format, arguments));
     va_end(arguments);
     return -errnum;
 }

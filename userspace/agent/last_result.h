@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What each thread's last start or stop had to say. */
+/* The texts from each thread's last call of stallplane_start or stallplane_stop. */
 #pragma once
 
 enum last_result_text {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The functions of stallplane.h that mark steps, input and spans. */
 #include "agent/stallplane.h"
 
 #include "agent/ring/channel.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Decodes NCCL's NVTX payloads, and numbers each communicator's calls in a lock-free table. */
 #include "agent/nccl.h"
 
 #include <string.h>
@@ -30,8 +31,8 @@ enum schema {
 };
 
 /*
- * A call's payload is a communicator, a size and some integers. Before NCCL 2.25 it lacks the
- * first, and so is eight bytes shorter.
+ * A call's payload is a communicator, a size and some integers. Before NCCL 2.25 the communicator
+ * is missing, so the payload is eight bytes shorter.
  */
 static const struct {
     enum collective_kind kind;
@@ -49,13 +50,16 @@ static const struct {
     [SCHEMA_SCATTER] = {COLLECTIVE_SCATTER, 24},
 };
 
-/* A new communicator's payload begins with its hash. Its size and our rank in it lie here. */
+/*
+ * A new communicator's payload begins with its hash. These are the offsets of its number of ranks,
+ * which this process's rank follows.
+ */
 static const size_t size_offsets[SCHEMAS] = {
     [SCHEMA_INIT_RANK] = 8, [SCHEMA_INIT_CONFIG] = 8, [SCHEMA_INIT_SCALABLE] = 8,
     [SCHEMA_SHRINK] = 8,    [SCHEMA_SPLIT] = 16,      [SCHEMA_GROW] = 16,
 };
 
-/* One for each communicator, and one for each peer and direction in it. */
+/* One counter per communicator, and one per peer and direction within a communicator. */
 static struct counter {
     uint64_t key;
     uint64_t calls;
@@ -63,7 +67,10 @@ static struct counter {
     uint32_t rank;
 } counters[TABLE_SLOTS];
 
-/* NULL if the table is full. */
+/*
+ * Finds or inserts a counter. `channel` is 0 for the communicator itself, and otherwise encodes a
+ * peer and a direction. Returns NULL if the table is full.
+ */
 static struct counter *counter_for(uint64_t communicator, uint64_t channel)
 {
     uint64_t key = (communicator + channel * UINT64_C(0x9e3779b97f4a7c15)) ?: 1;
@@ -72,10 +79,11 @@ static struct counter *counter_for(uint64_t communicator, uint64_t channel)
         struct counter *counter = &counters[((key >> 32) + key + i) % TABLE_SLOTS];
         uint64_t found = __atomic_load_n(&counter->key, __ATOMIC_RELAXED);
 
-        if (found == key ||
-            (!found && (__atomic_compare_exchange_n(&counter->key, &found, key, false,
-                                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED) ||
-                        found == key)))
+        /* A failed exchange loads the key that another thread stored, which may be this key. */
+        if (!found && __atomic_compare_exchange_n(&counter->key, &found, key, false,
+                                                  __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            return counter;
+        if (found == key)
             return counter;
     }
     return NULL;
@@ -84,28 +92,30 @@ static struct counter *counter_for(uint64_t communicator, uint64_t channel)
 static void read_communicator(const struct nvtx_payload *payload, size_t size_offset)
 {
     uint64_t communicator;
-    uint32_t place[2];
+    uint32_t size_and_rank[2];
 
-    /* With the device after them. The older layout, which has no hash, is shorter. */
+    /* The device is a third integer. The older layout has no hash, and is too short to pass. */
     if (payload->size_bytes < size_offset + 3 * sizeof(uint32_t))
         return;
     memcpy(&communicator, payload->data, sizeof(communicator));
-    memcpy(place, (const char *)payload->data + size_offset, sizeof(place));
+    memcpy(size_and_rank, (const char *)payload->data + size_offset, sizeof(size_and_rank));
     struct counter *counter = communicator ? counter_for(communicator, 0) : NULL;
 
     if (!counter)
         return;
-    __atomic_store_n(&counter->ranks, place[0], __ATOMIC_RELAXED);
-    __atomic_store_n(&counter->rank, place[1], __ATOMIC_RELAXED);
+    __atomic_store_n(&counter->ranks, size_and_rank[0], __ATOMIC_RELAXED);
+    __atomic_store_n(&counter->rank, size_and_rank[1], __ATOMIC_RELAXED);
 }
 
 static void count_call(struct agent_collective *call)
 {
     struct counter *group = counter_for(call->communicator, 0), *counter = group;
 
-    if (is_point_to_point(call->kind))
-        counter = counter_for(call->communicator,
-                              2 * (uint64_t)call->peer + 1 + (call->kind == COLLECTIVE_SEND));
+    if (is_point_to_point(call->kind)) {
+        uint64_t direction = call->kind == COLLECTIVE_SEND ? 2 : 1;
+
+        counter = counter_for(call->communicator, 2 * (uint64_t)call->peer + direction);
+    }
     if (counter)
         call->sequence = __atomic_add_fetch(&counter->calls, 1, __ATOMIC_RELAXED);
     if (group) {

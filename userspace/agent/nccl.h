@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Reads the payloads of NCCL's NVTX ranges: which collective, how large, and in which communicator.
- * Calls are counted even while nobody records, so that the nth is the same one on every rank.
+ * Calls are counted even outside a recording, so that a call has the same number on every rank.
  */
 #pragma once
 

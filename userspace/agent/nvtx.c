@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * NVTX hooks of our own, and not CUPTI's marker records: these need no GPU, and are stamped with
- * the kernel's clock and thread ids.
+ * Hooks that turn NVTX calls into marks. Unlike CUPTI's marker records, they need no GPU, and use
+ * the kernel's clock and thread ids. The suffixes _a, _w and _ex follow NVTX: the name is a narrow
+ * string, a wide string, or in an attributes struct.
  */
 #include "agent/nvtx_abi.h"
 
@@ -14,10 +15,13 @@
 #include "agent/ring/channel.h"
 #include "formats/array_length.h"
 
-#define MAX_DOMAINS 64 /* any more share the last one's stack */
+#define MAX_DOMAINS 64 /* further domains share the last one's range stack */
 #define NAME_BYTES 512
 
-/* A domain's handle is the address of its entry, which holds the hash of its name. 0 is default. */
+/*
+ * A domain's handle is the address of its entry, which holds the hash of its name. Entry 0 is the
+ * default domain.
+ */
 static uint64_t domains[MAX_DOMAINS];
 static _Thread_local uint32_t depths[MAX_DOMAINS];
 static uint64_t last_range_id;
@@ -27,14 +31,23 @@ struct name {
     char text[NAME_BYTES];
 };
 
-/* To UTF-8, by hand: wcstombs would depend on the job's locale. */
-static const char *narrow(const wchar_t *wide, struct name *name)
+static int utf8_continuation_bytes(uint32_t code)
+{
+    if (code >= 0x10000)
+        return 3;
+    if (code >= 0x800)
+        return 2;
+    return code >= 0x80 ? 1 : 0;
+}
+
+/* Converts to UTF-8 without wcstombs, which depends on the job's locale. */
+static const char *to_utf8(const wchar_t *wide, struct name *name)
 {
     char *out = name->text;
 
     for (; wide && *wide && out < name->text + NAME_BYTES - 5; wide++) {
         uint32_t code = (uint32_t)*wide <= 0x10ffff ? (uint32_t)*wide : 0xfffd;
-        int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+        int more = utf8_continuation_bytes(code);
 
         *out++ = (char)(more ? (0xff80U >> more) | (code >> (6 * more)) : code);
         while (more--)
@@ -49,7 +62,7 @@ static const char *text_of(const struct nvtx_attributes *attributes, struct name
     if (!attributes || attributes->size < sizeof(*attributes))
         return NULL;
     if (attributes->text_type == NVTX_TEXT_WIDE)
-        return narrow(attributes->text, name);
+        return to_utf8(attributes->text, name);
     bool is_narrow =
         attributes->text_type == NVTX_TEXT_NARROW || attributes->text_type == NVTX_TEXT_REGISTERED;
     return is_narrow ? attributes->text : NULL;
@@ -81,7 +94,7 @@ static uint64_t *find_domain(const char *name)
 
 static uint64_t *create_domain_a(const char *name)
 {
-    /* Given a domain, XLA sends its annotations to NVTX and keeps them from its own profiler. */
+    /* If XLA gets a domain, it sends its annotations to NVTX instead of to its own profiler. */
     if (name && strcmp(name, "TSL") == 0)
         return NULL;
     uint64_t *domain = find_domain(name);
@@ -95,10 +108,10 @@ static uint64_t *create_domain_w(const wchar_t *name)
 {
     struct name buffer;
 
-    return create_domain_a(narrow(name, &buffer));
+    return create_domain_a(to_utf8(name, &buffer));
 }
 
-/* The handle is the copy itself. NVTX has no call that releases one. */
+/* The handle is a copy of the string. It is never freed: NVTX has no call to release it. */
 static const char *register_a(const uint64_t *domain, const char *text)
 {
     int saved_errno = errno;
@@ -112,7 +125,7 @@ static const char *register_w(const uint64_t *domain, const wchar_t *text)
 {
     struct name buffer;
 
-    return register_a(domain, narrow(text, &buffer));
+    return register_a(domain, to_utf8(text, &buffer));
 }
 
 static int push_named(const uint64_t *domain, const char *name)
@@ -147,7 +160,7 @@ static int push_w(const wchar_t *name)
 {
     struct name buffer;
 
-    return push_a(narrow(name, &buffer));
+    return push_a(to_utf8(name, &buffer));
 }
 
 static void read_payloads(const uint64_t *domain, const struct nvtx_payload *payloads, size_t count)
@@ -156,7 +169,7 @@ static void read_payloads(const uint64_t *domain, const struct nvtx_payload *pay
         nccl_read_payload(payloads);
 }
 
-/* NCCL ends its set-up ranges this way, once it knows the new communicator. */
+/* NCCL ends its set-up ranges with this call, once it knows the new communicator. */
 static int pop_with_payload(const uint64_t *domain, const struct nvtx_payload *payloads,
                             size_t count)
 {
@@ -174,7 +187,7 @@ static int domain_push(const uint64_t *domain, const struct nvtx_attributes *att
     return push_named(domain, text_of(attributes, &buffer));
 }
 
-/* It must be hooked too, or its range would be popped without having been pushed. */
+/* Without this hook, pop_with_payload would pop a range that was never pushed. */
 static int push_with_payload(const uint64_t *domain, const struct nvtx_payload *payloads,
                              size_t count)
 {
@@ -198,7 +211,7 @@ static uint64_t start_w(const wchar_t *name)
 {
     struct name buffer;
 
-    return start_a(narrow(name, &buffer));
+    return start_a(to_utf8(name, &buffer));
 }
 
 static uint64_t start_ex(const struct nvtx_attributes *attributes)
@@ -232,7 +245,7 @@ static void mark_w(const wchar_t *name)
 {
     struct name buffer;
 
-    mark_a(narrow(name, &buffer));
+    mark_a(to_utf8(name, &buffer));
 }
 
 static void mark_ex(const struct nvtx_attributes *attributes)

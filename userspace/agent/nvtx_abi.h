@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The little of NVTX's injection interface that we use. tests/cuda/abi_check.c verifies it. */
+/* The subset of NVTX's injection interface that we use. tests/cuda/abi_check.c verifies it. */
 #pragma once
 
 #include <stddef.h>
@@ -60,7 +60,7 @@ struct nvtx_attributes {
     uint16_t size;
     uint8_t unused[12];
     int32_t payload_type;
-    int32_t payload_count; /* these two if the type is NVTX_EXTENDED_PAYLOAD */
+    int32_t payload_count; /* this and `payloads` are valid only for NVTX_EXTENDED_PAYLOAD */
     const struct nvtx_payload *payloads;
     int32_t text_type;
     const void *text;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Sets and clears the environment variables for a recording that stallplane_start began. */
 #include "agent/own_environment.h"
 
 #include <stdio.h>
@@ -16,7 +17,7 @@ enum variable {
 
 static const char *const names[VARIABLES] = {AGENT_ENVIRONMENT, "NVTX_INJECTION64_PATH",
                                              "CUDA_INJECTION64_PATH"};
-/* For putenv: setenv would keep every value that it was ever given. */
+/* Storage for putenv. setenv would leak every value that it was given. */
 static char entries[VARIABLES][PATH_MAX + 32];
 
 static bool is_ours(enum variable variable)
@@ -24,9 +25,13 @@ static bool is_ours(enum variable variable)
     return getenv(names[variable]) == entries[variable] + strlen(names[variable]) + 1;
 }
 
-static void set_if_free(enum variable variable, const char *value)
+static void set_unless_taken(enum variable variable, const char *value)
 {
-    if (!*value || (*(getenv(names[variable]) ?: "") && !is_ours(variable)))
+    if (!*value)
+        return;
+    const char *current = getenv(names[variable]);
+
+    if (current && *current && !is_ours(variable))
         return;
     snprintf(entries[variable], sizeof(entries[variable]), "%s=%s", names[variable], value);
     putenv(entries[variable]);
@@ -34,11 +39,11 @@ static void set_if_free(enum variable variable, const char *value)
 
 const char *own_environment_set(const char *agent_address, bool wants_gpu)
 {
-    own_environment_clear(); /* of a forked child's parent */
-    set_if_free(AGENT, agent_address);
-    set_if_free(NVTX, own_library_path());
+    own_environment_clear(); /* a forked child inherits its parent's values */
+    set_unless_taken(AGENT, agent_address);
+    set_unless_taken(NVTX, own_library_path());
     if (wants_gpu)
-        set_if_free(CUDA, own_library_path());
+        set_unless_taken(CUDA, own_library_path());
     const char *injected = getenv(names[CUDA]);
 
     return wants_gpu && injected && !strstr(injected, "libstallplane.so") ? injected : NULL;

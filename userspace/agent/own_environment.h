@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * While our own recording runs, the environment leads CUDA, NVTX and the programs that we start to
- * it, as that of `stallplane record` does. A variable that is set already is left alone.
+ * During a recording that stallplane_start began, these environment variables direct CUDA, NVTX and
+ * child programs to the recording, as under `stallplane record`. A variable that is already set is
+ * left alone.
  */
 #pragma once
 

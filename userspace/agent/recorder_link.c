@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The library's side of formats/recorder_protocol.h. */
 #include "agent/recorder_link.h"
 
 #include <dlfcn.h>
@@ -21,7 +22,9 @@
 #include "formats/array_length.h"
 
 #define COMMAND "stallplane"
-/* A recorder that has been stopped must not hold the job for ever. Hours of capture take minutes.
+/*
+ * Timeouts keep a stopped recorder from blocking the job for ever. Finishing a capture of several
+ * hours takes minutes.
  */
 #define BEGIN_TIMEOUT_MS 120000
 #define FINISH_TIMEOUT_MS 600000
@@ -29,7 +32,7 @@
 
 static char library_path[PATH_MAX];
 
-/* At once, since it may have been loaded by a relative path. */
+/* Runs at load time, because the path may be relative and the job may change directory. */
 __attribute__((constructor)) static void find_library(void)
 {
     int saved_errno = errno;
@@ -49,20 +52,23 @@ const char *own_library_path(void)
 static int spawn_command(const posix_spawn_file_actions_t *actions,
                          const posix_spawnattr_t *attributes, pid_t *child)
 {
-    static const char *const places[] = {"", "../bin/", "../../bin/"};
+    static const char *const directories[] = {"", "../bin/", "../../bin/"};
     char *arguments[] = {COMMAND, RECORDER_COMMAND, NULL}, path[PATH_MAX + 32];
     const char *slash = strrchr(library_path, '/');
 
-    for (size_t i = 0; slash && i < ARRAY_LENGTH(places); i++) {
+    for (size_t i = 0; slash && i < ARRAY_LENGTH(directories); i++) {
         snprintf(path, sizeof(path), "%.*s/%s" COMMAND, (int)(slash - library_path), library_path,
-                 places[i]);
+                 directories[i]);
         if (access(path, X_OK) == 0)
             return posix_spawn(child, path, actions, attributes, arguments, environ);
     }
     return posix_spawnp(child, COMMAND, actions, attributes, arguments, environ);
 }
 
-/* It gets none of the job's streams, which it would keep open. Returns 0 or an errno. */
+/*
+ * The recorder gets /dev/null for its standard streams, so that it does not keep the job's open.
+ * Returns 0 or an errno.
+ */
 static int spawn_recorder(int socket_fd)
 {
     posix_spawn_file_actions_t actions;
@@ -84,7 +90,7 @@ static int spawn_recorder(int socket_fd)
 
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
-    if (!failure) /* it forks, and the first of the two exits */
+    if (!failure) /* the recorder forks, and its first process exits */
         TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
     return failure;
 }
@@ -106,10 +112,12 @@ static bool becomes_readable(int fd, int timeout_ms)
 {
     uint64_t deadline_ns = monotonic_ns() + (uint64_t)timeout_ms * MILLISECOND;
 
-    for (uint64_t now_ns; (now_ns = monotonic_ns()) < deadline_ns;)
-        if (poll(&(struct pollfd){fd, POLLIN}, 1, (int)((deadline_ns - now_ns) / MILLISECOND) + 1) >
-            0)
+    for (uint64_t now_ns; (now_ns = monotonic_ns()) < deadline_ns;) {
+        int left_ms = (int)((deadline_ns - now_ns) / MILLISECOND) + 1;
+
+        if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, left_ms) > 0)
             return true;
+    }
     return false;
 }
 
@@ -126,7 +134,10 @@ static bool exchange(const struct recorder_link *link, const void *message, size
     return true;
 }
 
-/* Takes the descriptor. One of the job's standard streams may be closed, and must stay so. */
+/*
+ * Closes `fd` and returns a duplicate with a higher number. If the job has closed a standard
+ * stream, that number must stay closed.
+ */
 static int move_above_standard_fds(int fd)
 {
     int moved = fcntl(fd, F_DUPFD_CLOEXEC, RECORDER_FD + 1);
@@ -145,7 +156,7 @@ int recorder_begin(struct recorder_link *link, const struct recorder_request *re
                                 strerror(errno));
     int ours = move_above_standard_fds(ends[0]), theirs = move_above_standard_fds(ends[1]);
 
-    *link = (struct recorder_link){ours, cookie_of(ours)};
+    *link = (struct recorder_link){.fd = ours, .cookie = cookie_of(ours)};
     int failure = ours < 0 || theirs < 0 ? EMFILE : spawn_recorder(theirs);
 
     if (theirs >= 0)
@@ -165,7 +176,7 @@ int recorder_begin(struct recorder_link *link, const struct recorder_request *re
 
 bool recorder_finish(struct recorder_link *link, bool saves, struct recorder_reply *reply)
 {
-    return exchange(link, &(struct recorder_stop){saves}, sizeof(struct recorder_stop),
+    return exchange(link, &(struct recorder_stop){.saves = saves}, sizeof(struct recorder_stop),
                     FINISH_TIMEOUT_MS, reply);
 }
 
@@ -178,7 +189,7 @@ void recorder_close(struct recorder_link *link)
 
 void recorder_end(struct recorder_link *link)
 {
-    /* If we are a container's first process, orphans come back to us. */
+    /* Reap the recorder: it is reparented to this process if this is a container's init. */
     if (is_intact(link) && shutdown(link->fd, SHUT_WR) == 0 &&
         becomes_readable(link->fd, EXIT_TIMEOUT_MS) &&
         recv(link->fd, &(char){0}, 1, MSG_DONTWAIT) <= 0 && link->pid > 0)

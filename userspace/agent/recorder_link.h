@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Spawns the recorder, and talks to it; see formats/recorder_protocol.h. It is not left as our
- * child, so the job's own wait() never meets it. Failures return -errno, and set the outcome.
+ * Spawns the recorder and exchanges messages with it; see formats/recorder_protocol.h. The recorder
+ * does not remain a child of the job, so the job's own wait() never sees it.
  */
 #pragma once
 
@@ -12,17 +12,21 @@
 
 struct recorder_link {
     int fd;
-    uint64_t cookie; /* the job may close our descriptor, and use its number again */
+    uint64_t cookie; /* SO_COOKIE, to detect that the job closed `fd` and reused its number */
     pid_t pid;
 };
 
+/* Returns 0, or -errno after setting the thread's error text (see last_result.h). */
 int recorder_begin(struct recorder_link *link, const struct recorder_request *request,
                    struct recorder_reply *reply);
 
 /* False if the recorder has gone, or does not answer. */
 bool recorder_finish(struct recorder_link *link, bool saves, struct recorder_reply *reply);
 
-/* Waits a moment for the recorder to exit. In a forked child, only close. */
+/*
+ * Both close the link. recorder_end first waits briefly for the recorder to exit. A forked child
+ * must use recorder_close.
+ */
 void recorder_end(struct recorder_link *link);
 void recorder_close(struct recorder_link *link);
 

@@ -18,10 +18,10 @@ extern "C" {
 struct stallplane_options {
     size_t size;
     int host_tracer_level;   /* 0: no kernel probes. 1: light. 2: normal. 3: full */
-    int python_tracer_level; /* 1: take stacks 499 times a second, and not 43 */
-    int device_tracer_level; /* 0: leave CUPTI alone */
+    int python_tracer_level; /* 1: sample stacks 499 times a second instead of 43 */
+    int device_tracer_level; /* 0: do not trace the GPU */
     uint32_t delay_ms;       /* return at once, and begin to record this much later */
-    const char *owner;       /* what to tell a second caller about the first; may be NULL */
+    const char *owner;       /* names this caller in a second caller's error; may be NULL */
     bool no_sudo;            /* do not try `sudo -n` for the probes */
     bool quiet;              /* print nothing: see stallplane_message */
 };
@@ -32,33 +32,38 @@ struct stallplane_options {
     }
 
 /*
- * Records this process and its descendants into `logdir`, until stallplane_stop, an exec or exit.
- * NULL means ./stallplane-logs, and the default options. Returns 0, or -errno and has changed
- * nothing: -EALREADY if this process is being recorded this way already.
+ * Records this process and its descendants into `logdir`, until stallplane_stop, exec or exit. A
+ * NULL `logdir` means ./stallplane-logs, and NULL `options` means the defaults. Returns 0, or
+ * -errno with nothing changed. -EALREADY means that stallplane_start is already recording this
+ * process.
  */
 int stallplane_start(const char *logdir, const struct stallplane_options *options);
 
 /*
- * Writes the profile and prints its report on standard error, or discards it. Returns 0 or -errno:
- * -ESRCH if nothing was started. Either way, nothing is running afterwards.
+ * Ends the recording. If `save` is true, writes the profile and prints its report on standard
+ * error; otherwise discards the profile. Returns 0 or -errno; -ESRCH means that nothing was
+ * started. Even after a failure, the recording has ended.
  */
 int stallplane_stop(bool save);
 
-/* Each concerns this thread, is never NULL, and lasts until the thread next starts or stops. */
-const char *stallplane_error(void);   /* the last failure, in words */
+/*
+ * These describe the calling thread's last stallplane_start or stallplane_stop. A string is never
+ * NULL, and is valid until the thread next calls either function.
+ */
+const char *stallplane_error(void);   /* the last error message */
 const char *stallplane_message(void); /* what the last call printed, or would have if not quiet */
 const char *stallplane_capture(void); /* the file that the last call began or saved, or "" */
 
 /*
- * Each of the rest concerns the calling thread. None blocks, fails or changes errno. They serve
- * `stallplane record` too, and outside a recording they do nothing.
+ * The remaining functions mark the calling thread. None blocks, fails or changes errno. They also
+ * work under `stallplane record`, and do nothing outside a recording.
  */
 
 /* Begins a step, and ends the thread's open one. */
 void stallplane_step_begin(int64_t number);
 void stallplane_step_end(void);
 
-/* Forgets the open step, as when its fetch finds that the data has run out. */
+/* Discards the open step, for example when its fetch finds that the data has run out. */
 void stallplane_step_cancel(void);
 
 /* Brackets the time spent getting a batch. */

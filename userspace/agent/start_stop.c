@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* stallplane_start and stallplane_stop. The recorder does the work; this keeps the one state. */
+/*
+ * stallplane_start and stallplane_stop. The recorder process does the work; this file tracks the
+ * process's single recording.
+ */
 #include "agent/stallplane.h"
 
 #include <errno.h>
@@ -28,9 +31,12 @@ enum phase {
     STOPPING
 };
 
-/* Whoever moves the phase to STARTING or STOPPING has the rest to itself until it moves it on. */
+/*
+ * The thread that sets the phase to STARTING or STOPPING has exclusive use of the other fields
+ * until it changes the phase again.
+ */
 static struct {
-    pthread_mutex_t lock; /* for the phase and the owner; held only for a moment */
+    pthread_mutex_t lock; /* guards phase and owner; held only briefly */
     enum phase phase;
     char owner[PATH_MAX + 512];
     uint64_t started_ns;
@@ -40,22 +46,25 @@ static struct {
     struct recorder_request request;
     struct recorder_reply reply;
     char capture[PATH_MAX];
-} profiler = {PTHREAD_MUTEX_INITIALIZER, .link.fd = -1};
+} profiler = {.lock = PTHREAD_MUTEX_INITIALIZER, .link.fd = -1};
 
-/* The recording is the parent's to stop. The child is in it, and may start one of its own. */
-static void forget_parent(void)
+/*
+ * Runs in a forked child. The child stays in the parent's recording, which only the parent can
+ * stop. The child may start a recording of its own.
+ */
+static void reset_after_fork(void)
 {
     profiler.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     profiler.phase = IDLE;
     recorder_close(&profiler.link);
 }
 
-__attribute__((constructor)) static void watch_for_forks(void)
+__attribute__((constructor)) static void register_fork_handler(void)
 {
-    pthread_atfork(NULL, NULL, forget_parent);
+    pthread_atfork(NULL, NULL, reset_after_fork);
 }
 
-/* A caller that was built against another version has another size. */
+/* Validates and copies the options, whose size depends on the caller's version of the header. */
 static int read_options(const struct stallplane_options *given, struct stallplane_options *options)
 {
     *options = (struct stallplane_options)STALLPLANE_DEFAULT_OPTIONS;
@@ -71,14 +80,14 @@ static int read_options(const struct stallplane_options *given, struct stallplan
 
     const struct {
         const char *name;
-        int value, most;
+        int value, max;
     } levels[] = {{"host", options->host_tracer_level, 3},
                   {"python", options->python_tracer_level, 1},
                   {"device", options->device_tracer_level, 1}};
     for (size_t i = 0; i < sizeof(levels) / sizeof(*levels); i++)
-        if (levels[i].value < 0 || levels[i].value > levels[i].most)
+        if (levels[i].value < 0 || levels[i].value > levels[i].max)
             return last_result_fail(EINVAL, "%s_tracer_level is %d (choose from 0 to %d)",
-                                    levels[i].name, levels[i].value, levels[i].most);
+                                    levels[i].name, levels[i].value, levels[i].max);
     return 0;
 }
 
@@ -116,18 +125,19 @@ static bool claim_stop(void)
     pthread_mutex_lock(&profiler.lock);
     bool is_running = profiler.phase == RUNNING;
 
-    profiler.phase = is_running ? STOPPING : profiler.phase;
+    if (is_running)
+        profiler.phase = STOPPING;
     pthread_mutex_unlock(&profiler.lock);
     return is_running;
 }
 
-static void forget_last_call(void)
+static void clear_last_result(void)
 {
     last_result_set(RESULT_MESSAGE, "");
     last_result_set(RESULT_CAPTURE, "");
 }
 
-static void take_reply(void)
+static void store_reply(void)
 {
     last_result_set(RESULT_CAPTURE, profiler.reply.capture);
     last_result_add_message("%s", profiler.reply.text);
@@ -141,7 +151,7 @@ static void print_message(void)
 
 static void trace_gpu(struct ring_header *ring, const char *other_tool)
 {
-    struct agent_gpu_status status = {monotonic_ns(), GPU_UNAVAILABLE};
+    struct agent_gpu_status status = {.time_ns = monotonic_ns(), .state = GPU_UNAVAILABLE};
     char detail[CUPTI_DETAIL_BYTES];
 
     if (other_tool && !cuda_driver_is_loaded()) {
@@ -154,12 +164,13 @@ static void trace_gpu(struct ring_header *ring, const char *other_tool)
     last_result_add_message("stallplane: there will be no GPU data: %s\n", detail);
 }
 
-static int begin(const char *logdir, const struct stallplane_options *options)
+static int begin_recording(const char *logdir, const struct stallplane_options *options)
 {
     struct recorder_request *request = &profiler.request;
 
     *request = (struct recorder_request){
         .protocol = RECORDER_PROTOCOL,
+        /* Python stacks need probes, so asking for them implies at least the light level. */
         .level = (uint32_t)(options->host_tracer_level ?: options->python_tracer_level),
         .samples_densely = (uint32_t)options->python_tracer_level,
         .wants_gpu = (uint32_t)options->device_tracer_level,
@@ -179,7 +190,7 @@ static int begin(const char *logdir, const struct stallplane_options *options)
                                 "cannot share a ring of 16 MiB with the recorder (raise ulimit "
                                 "-f, -n or -v)");
     }
-    take_reply();
+    store_reply();
     memcpy(profiler.capture, profiler.reply.capture, sizeof(profiler.capture));
     const char *other_tool = own_environment_set(profiler.reply.agent_address, request->wants_gpu);
 
@@ -206,18 +217,23 @@ int stallplane_start(const char *logdir, const struct stallplane_options *given)
     static bool has_exit_handler;
     struct stallplane_options options;
 
-    forget_last_call();
+    clear_last_result();
     logdir = logdir ?: DEFAULT_LOGDIR;
-    if (!*logdir || strlen(logdir) >= PATH_MAX)
-        return last_result_fail(*logdir ? ENAMETOOLONG : EINVAL, "the log directory's name is %s",
-                                *logdir ? "too long" : "empty");
-    int result = read_options(given, &options) ?: claim_start(logdir, options.owner);
+    if (!*logdir)
+        return last_result_fail(EINVAL, "the log directory's name is empty");
+    if (strlen(logdir) >= PATH_MAX)
+        return last_result_fail(ENAMETOOLONG, "the log directory's name is too long");
+    int result = read_options(given, &options);
+    if (result)
+        return result;
+    result = claim_start(logdir, options.owner);
     if (result)
         return result;
 
-    has_exit_handler = has_exit_handler || atexit(save_at_exit) == 0;
+    if (!has_exit_handler)
+        has_exit_handler = atexit(save_at_exit) == 0;
     profiler.is_quiet = options.quiet;
-    result = begin(logdir, &options);
+    result = begin_recording(logdir, &options);
     if (result)
         recorder_end(&profiler.link);
     print_message();
@@ -225,8 +241,11 @@ int stallplane_start(const char *logdir, const struct stallplane_options *given)
     return result;
 }
 
-/* The capture is written every second, so a new recorder can make a profile of what is there. */
-static int salvage(bool saves)
+/*
+ * Handles a recorder that has died. The capture is written every second, so a new recorder can make
+ * a profile from what is there.
+ */
+static int recover_capture(bool saves)
 {
     recorder_end(&profiler.link);
     if (!saves) {
@@ -240,8 +259,8 @@ static int salvage(bool saves)
 
     if (!result) {
         last_result_add_message(
-            "stallplane: the recorder ended early, so this is only what it wrote\n");
-        take_reply();
+            "stallplane: the recorder ended early, so the profile is incomplete\n");
+        store_reply();
     }
     return result;
 }
@@ -250,7 +269,7 @@ int stallplane_stop(bool save)
 {
     int result = 0;
 
-    forget_last_call();
+    clear_last_result();
     if (!claim_stop())
         return last_result_fail(ESRCH,
                                 "no profiler is running in this process (it was never started, "
@@ -258,11 +277,11 @@ int stallplane_stop(bool save)
     own_environment_clear();
     cupti_session_forget_own();
     if (!recorder_finish(&profiler.link, save, &profiler.reply))
-        result = salvage(save);
+        result = recover_capture(save);
     else if (profiler.reply.errnum)
         result = last_result_fail(profiler.reply.errnum, "%s", profiler.reply.text);
     else
-        take_reply();
+        store_reply();
     recorder_end(&profiler.link);
     channel_end_own();
     print_message();

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Allocation functions that end the process when memory runs out. */
 #include "base/memory.h"
 
 #include <stdio.h>

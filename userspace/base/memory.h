@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Allocation and scope guards. Everything that outside input can grow has a limit of its own, so
- * running out of memory is not an error to handle: these functions end the process instead.
+ * Allocation and scope guards. Every structure that outside input can grow has its own limit, so
+ * callers do not handle running out of memory: these functions end the process instead.
  */
 #pragma once
 
@@ -28,7 +28,7 @@
             destroy(*object);                                                                      \
     }
 
-/* Hands a guarded pointer on, leaving NULL for the guard. */
+/* Moves ownership out of a guarded pointer: returns its value and sets it to NULL. */
 #define take(pointer)                                                                              \
     ({                                                                                             \
         __auto_type taken_ = (pointer);                                                            \
@@ -48,6 +48,7 @@ static inline void close_indirect(int *fd)
     *fd = -1;
 }
 
+/* Moves ownership out of a guarded descriptor: returns its value and sets it to -1. */
 static inline int take_fd(int *fd)
 {
     int taken = *fd;
@@ -56,7 +57,7 @@ static inline int take_fd(int *fd)
     return taken;
 }
 
-/* All that this thread has allocated through these functions, whether or not it has been freed. */
+/* Total bytes that this thread has requested from allocate and reallocate, freed or not. */
 extern _Thread_local uint64_t bytes_requested;
 
 _Noreturn void out_of_memory(void);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Medians. Each sorts the values, and gives 0 if there are none. */
+/* Medians. Each sorts the values in place, and returns 0 if there are none. */
 #pragma once
 
 #include "base/vector.h"
@@ -24,11 +24,11 @@ static inline int compare_doubles(const void *left, const void *right)
                 (values)[index])                                                                   \
              : 0)
 
-/* Of an even count, these take the lower and the upper of the two middle values. */
+/* For an even count, these return the lower and the upper of the two middle values. */
 #define median_low(values, count) sorted_value_at(values, count, ((count)-1) / 2)
 #define median_high(values, count) sorted_value_at(values, count, (count) / 2)
 
-/* Of an even count, this takes the mean of the two middle values. */
+/* For an even count, this returns the mean of the two middle values. */
 static inline uint64_t median_u64(uint64_t *values, size_t count)
 {
     uint64_t low = median_low(values, count);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Merges a capture's chunks into one stream in time order, and limits the memory used. */
 #include "capture/reader.h"
 
 #include <errno.h>
@@ -14,30 +15,33 @@
 #include "capture/chunk.h"
 #include "capture/text_form.h"
 
-/* Chunks overlap where a source delivered late. Real captures stay far below this. */
+/* Chunks overlap in time where a source delivered late. Real captures stay far below this. */
 #define MAX_OPEN_CHUNKS 256
-/* Real captures inflate about fourfold, and our writer packs even zeros less well than this. */
+/* Real captures inflate about fourfold. Even zeros do not reach this ratio with our writer. */
 #define MAX_INFLATION 256
-#define FREE_INFLATION_BYTES (16 << 20)
-/* What a reading may keep. A real record takes several bytes of the file, and 200 or so to hold. */
-#define FREE_MEMORY_BYTES (256 << 20)
+#define BASE_INFLATION_BYTES (16 << 20)
+/*
+ * The heap growth allowed during one read is a base plus an amount per byte of the file. A real
+ * record takes several bytes in the file and about 200 in memory.
+ */
+#define BASE_MEMORY_BYTES (256 << 20)
 #define MEMORY_PER_FILE_BYTE 128
-/* Measuring the heap walks malloc's free lists, so at least this much is allocated in between. */
+/* Measuring the heap walks malloc's free lists, so allocate at least this much between checks. */
 #define HEAP_CHECK_SPACING_BYTES (16 << 20)
-#define FOLLOW_LAG_NS (4 * SECOND) /* as well as the lag in bytes */
+#define FOLLOW_LAG_NS (4 * SECOND) /* applies in addition to lag_bytes */
 
 struct capture_reader {
     int fd;
     char *path;
     uint64_t size_bytes;
-    struct error *refusal;    /* until it is taken */
+    struct error *refusal;    /* set when a limit is exceeded, until it is returned to the caller */
     struct chunk_index index; /* sorted by first time */
     record_filter *filter;
     void *filter_context;
     bool (*await_growth)(void *context); /* NULL unless the file is being followed */
     void *growth_context;
     uint64_t lag_bytes;
-    uint64_t allowed_bytes; /* of memory, beyond the usual limit, in this reading */
+    uint64_t extra_memory_bytes; /* memory allowed beyond the usual limit, for this read */
     uint64_t initial_heap_bytes;
     uint64_t next_heap_check_bytes; /* a value of bytes_requested */
 };
@@ -45,8 +49,8 @@ struct capture_reader {
 /* The chunks being merged, in the order in which they began. */
 struct merge {
     VECTOR(struct chunk) open;
-    struct chunk_load ahead; /* the next to be opened */
-    size_t opened;           /* of the index's entries */
+    struct chunk_load ahead; /* the next chunk to open, loaded in advance */
+    size_t opened;           /* how many of the index's entries have been opened */
     uint64_t until_ns;       /* later records wait for the file to grow */
     uint64_t last_ns;
     uint64_t damaged;
@@ -56,10 +60,12 @@ static int compare_entries(const void *left, const void *right)
 {
     const struct chunk_entry *a = left, *b = right;
 
-    return COMPARE(a->header.first_ns, b->header.first_ns) ?: COMPARE(a->offset, b->offset);
+    if (a->header.first_ns != b->header.first_ns)
+        return COMPARE(a->header.first_ns, b->header.first_ns);
+    return COMPARE(a->offset, b->offset);
 }
 
-/* Swaps the reader's text file for its binary form, so that there is one way of reading. */
+/* Replaces the reader's text file with its binary form, so that one code path reads both. */
 static struct error *compile_text(struct capture_reader *reader)
 {
     AUTO_FCLOSE FILE *text = fdopen(reader->fd, "r");
@@ -100,20 +106,22 @@ static struct error *check_header(struct capture_reader *reader)
     return NULL;
 }
 
-static bool is_bomb(const struct capture_reader *reader)
+static bool is_decompression_bomb(const struct capture_reader *reader)
 {
     uint64_t raw_bytes = 0;
 
     vector_for_each (entry, &reader->index.entries)
         raw_bytes += entry->header.raw_bytes;
-    return raw_bytes > FREE_INFLATION_BYTES + MAX_INFLATION * reader->size_bytes;
+    return raw_bytes > BASE_INFLATION_BYTES + MAX_INFLATION * reader->size_bytes;
 }
 
 struct error *capture_open(const char *path, struct capture_reader **out)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
-    return fd < 0 ? error_system(errno, "cannot open %s", path) : capture_open_fd(fd, path, out);
+    if (fd < 0)
+        return error_system(errno, "cannot open %s", path);
+    return capture_open_fd(fd, path, out);
 }
 
 struct error *capture_open_fd(int fd, const char *path, struct capture_reader **out)
@@ -131,7 +139,7 @@ struct error *capture_open_fd(int fd, const char *path, struct capture_reader **
 
     reader->size_bytes = (uint64_t)status.st_size;
     chunk_index_scan(reader->fd, reader->size_bytes, false, &reader->index);
-    if (is_bomb(reader))
+    if (is_decompression_bomb(reader))
         return error_new("%s: it would inflate to more than %d times its size, so this is not a "
                          "capture that stallplane wrote",
                          path, MAX_INFLATION);
@@ -165,7 +173,7 @@ bool capture_has_filter(const struct capture_reader *reader)
 
 void capture_allow_memory(struct capture_reader *reader, uint64_t size_bytes)
 {
-    reader->allowed_bytes += size_bytes;
+    reader->extra_memory_bytes += size_bytes;
 }
 
 void capture_refuse(struct capture_reader *reader, const char *limit, const char *of_what)
@@ -189,7 +197,7 @@ uint64_t capture_size_bytes(const struct capture_reader *reader)
 
 struct period capture_period(const struct capture_reader *reader)
 {
-    struct period period = {reader->index.entries.items[0].header.first_ns, 0};
+    struct period period = {.start_ns = reader->index.entries.items[0].header.first_ns};
 
     vector_for_each (entry, &reader->index.entries)
         period.end_ns = max_u64(period.end_ns, entry->header.last_ns);
@@ -208,17 +216,19 @@ static void merge_advance(struct merge *merge, struct chunk *chunk)
 {
     if (chunk_advance(chunk))
         return;
-    merge->damaged += chunk->records.failed;
+    if (chunk->records.failed)
+        merge->damaged++;
     chunk_deinit(chunk);
     vector_remove(&merge->open, (size_t)(chunk - merge->open.items), 1);
 }
 
-/* NULL after the last. */
+/* The next chunk to open, or NULL after the last. */
 static const struct chunk_entry *merge_next(const struct merge *merge,
                                             const struct capture_reader *reader)
 {
-    return merge->opened < reader->index.entries.count ? &reader->index.entries.items[merge->opened]
-                                                       : NULL;
+    if (merge->opened >= reader->index.entries.count)
+        return NULL;
+    return &reader->index.entries.items[merge->opened];
 }
 
 static void merge_load_next(struct merge *merge, const struct capture_reader *reader)
@@ -277,7 +287,7 @@ static uint64_t complete_until_ns(const struct merge *merge, const struct captur
     return min_u64(lagging_ns, sub_sat(newest_ns, FOLLOW_LAG_NS));
 }
 
-/* Waits for the file to grow, and takes in its new chunks. */
+/* Waits for the file to grow, and adds its new chunks to the index. */
 static struct error *merge_extend(struct merge *merge, struct capture_reader *reader)
 {
     struct chunk_index *index = &reader->index;
@@ -305,7 +315,8 @@ static struct error *merge_extend(struct merge *merge, struct capture_reader *re
 
 static uint64_t memory_limit_bytes(const struct capture_reader *reader)
 {
-    return FREE_MEMORY_BYTES + MEMORY_PER_FILE_BYTE * reader->size_bytes + reader->allowed_bytes;
+    return BASE_MEMORY_BYTES + MEMORY_PER_FILE_BYTE * reader->size_bytes +
+           reader->extra_memory_bytes;
 }
 
 static uint64_t heap_bytes(void)
@@ -317,7 +328,7 @@ static uint64_t heap_bytes(void)
 
 void capture_reset_memory_limit(struct capture_reader *reader)
 {
-    reader->allowed_bytes = 0;
+    reader->extra_memory_bytes = 0;
     reader->initial_heap_bytes = heap_bytes();
     reader->next_heap_check_bytes = bytes_requested + memory_limit_bytes(reader) / 2;
 }
@@ -329,7 +340,7 @@ void capture_check_memory_limit(struct capture_reader *reader)
     uint64_t limit_bytes = memory_limit_bytes(reader);
     uint64_t left_bytes = sub_sat(reader->initial_heap_bytes + limit_bytes, heap_bytes());
 
-    /* Half, since each allocation has an overhead that bytes_requested does not count. */
+    /* Check again after half of the remainder, since bytes_requested omits malloc's overhead. */
     reader->next_heap_check_bytes =
         bytes_requested + max_u64(left_bytes / 2, HEAP_CHECK_SPACING_BYTES);
     if (!left_bytes)
@@ -340,7 +351,11 @@ void capture_check_memory_limit(struct capture_reader *reader)
 static struct error *merge_deliver(struct merge *merge, struct capture_reader *reader,
                                    record_sink *sink, void *context)
 {
-    AUTO_PROGRESS struct progress progress = {"Reading", reader->path, reader->index.entries.count};
+    AUTO_PROGRESS struct progress progress = {
+        .verb = "Reading",
+        .subject = reader->path,
+        .total = reader->index.entries.count,
+    };
     const struct chunk_entry *next = merge_next(merge, reader);
 
     while (!reader->refusal) {
@@ -391,7 +406,12 @@ struct error *capture_read(struct capture_reader *reader, record_sink *sink, voi
 
     if (error || !damaged)
         return error;
-    sink(context,
-         &(struct record){RECORD_LOSS, merge.last_ns, .loss = {LOSS_DAMAGED_CHUNKS, damaged}});
+    struct record loss = {
+        .kind = RECORD_LOSS,
+        .time_ns = merge.last_ns,
+        .loss = {.counter = LOSS_DAMAGED_CHUNKS, .count = damaged},
+    };
+
+    sink(context, &loss);
     return take(reader->refusal);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Reads a capture, binary or text, in time order and in memory that does not grow with it. */
+/* Reads a binary or text capture in time order. Memory use does not grow with the capture. */
 #pragma once
 
 #include "base/clock.h"
@@ -9,22 +9,25 @@
 struct capture_reader;
 
 MUST_CHECK struct error *capture_open(const char *path, struct capture_reader **reader);
-/* Takes `fd`. `path` is for messages. */
+/* Takes ownership of `fd`. `path` is used in error messages. */
 MUST_CHECK struct error *capture_open_fd(int fd, const char *path, struct capture_reader **reader);
 void capture_close(struct capture_reader *reader);
 DEFINE_GUARD(struct capture_reader *, capture_close)
 #define AUTO_CAPTURE CLEANUP(capture_close_indirect)
 
-/* Whether the file begins as a capture does, in either form. */
+/* Whether the file starts with the magic of a binary or text capture. */
 bool is_capture_file(int fd);
 
-/* From the first record to the last. */
+/* The period from the first record to the last. */
 struct period capture_period(const struct capture_reader *reader);
 
-/* Of the binary form, when it was opened. */
+/* The size of the capture's binary form, when it was opened. */
 uint64_t capture_size_bytes(const struct capture_reader *reader);
 
-/* May change a record before any sink gets it. Strings that it puts in last until its next call. */
+/*
+ * A filter may change a record before the sink gets it. Strings that the filter adds must stay
+ * valid until its next call.
+ */
 typedef void record_filter(void *context, struct record *record);
 void capture_set_filter(struct capture_reader *reader, record_filter *filter, void *context);
 bool capture_has_filter(const struct capture_reader *reader);
@@ -32,36 +35,40 @@ bool capture_has_filter(const struct capture_reader *reader);
 typedef void record_sink(void *context, const struct record *record);
 
 /*
- * Hands every record to `sink`, and may be called again. Damage costs only the chunks that it
- * touches, and is reported last, as a loss record.
+ * Passes every record to `sink`, and may be called again. Damaged chunks are skipped, and are
+ * reported at the end in a loss record.
  */
 MUST_CHECK struct error *capture_read(struct capture_reader *reader, record_sink *sink,
                                       void *context);
 
-/* Seconds of the busiest recording, and about one second's work for the analysis. */
+/* A few seconds of the busiest recording, and about one second's work for the analysis. */
 #define FOLLOW_LAG_BYTES (16 << 20)
 
 /*
- * For a capture that is still being written. The next capture_read stays `lag_bytes` behind its
- * end, since records come late, and calls `await_growth` to wait for more until that returns false.
- * It fails with ESTALE if a record comes later still.
+ * Follows a capture that is still being written. The next capture_read stays `lag_bytes` behind the
+ * end of the file, because records arrive out of order. It calls `await_growth` to wait for more
+ * data, until that returns false. It fails with ESTALE if a record arrives later than the lag
+ * allows.
  */
 void capture_follow(struct capture_reader *reader, uint64_t lag_bytes,
                     bool (*await_growth)(void *context), void *context);
 
 /*
- * capture_read limits how far the heap may grow, whichever of the sink's tables takes it. These two
- * give the same limit to a pass over data that came from the capture. The check is cheap enough
- * for each item, and refuses the capture once the limit is passed.
+ * capture_read limits the growth of the whole heap, including the sink's tables. These two
+ * functions apply the same limit to a later pass over data from the capture. The check is cheap
+ * enough to call for each item, and refuses the capture once the limit is exceeded.
  */
 void capture_reset_memory_limit(struct capture_reader *reader);
 void capture_check_memory_limit(struct capture_reader *reader);
 
-/* For a sink that keeps something for which it has a limit of its own: the reading may use more. */
+/* Raises this read's memory limit, for a sink that bounds some of its data by itself. */
 void capture_allow_memory(struct capture_reader *reader, uint64_t size_bytes);
 
-/* For a sink to call: it gets no more records, and capture_read says which limit was passed. */
+/*
+ * Called by a sink that has reached a limit. The sink gets no more records, and capture_read
+ * returns an error that names the limit.
+ */
 void capture_refuse(struct capture_reader *reader, const char *limit, const char *of_what);
 
-/* The same error, for a refusal that came after the reading; or NULL. */
+/* Returns and clears the error of a refusal made outside capture_read, or NULL if none. */
 MUST_CHECK struct error *capture_take_refusal(struct capture_reader *reader);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * stallplane-nvml reads the GPUs' health for its parent; see formats/gpu_health.h. It is a program
- * of its own because NVML can block for ever on a sick GPU, and a static tracer cannot load it.
+ * stallplane-nvml reads the GPUs' health for its parent; see formats/gpu_health.h. It is a separate
+ * program because NVML can block for ever on a faulty GPU, and a static tracer cannot load NVML.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -34,7 +34,7 @@ static const struct {
     {REASON_HARDWARE_THERMAL, THROTTLE_HEAT}, {REASON_POWER_BRAKE, THROTTLE_POWER_BRAKE},
 };
 
-/* Each is a count of errors, a flag for a fault, or the time spent throttled. */
+/* Each NVML field is an error count, a fault flag, or the time spent throttled. */
 static const struct {
     enum nvml_field_id id;
     enum gpu_figure errors;
@@ -63,7 +63,10 @@ struct device {
 
 static void *library;
 
-/* Drivers differ in which functions they have. Every argument is a pointer or an integer. */
+/*
+ * Calls an NVML function by name, or returns NOT_FOUND if this driver lacks it. One signature fits
+ * all, because every argument is a pointer or an integer.
+ */
 static int call(const char *name, const void *first, uintptr_t second, const void *third)
 {
     int (*function)(const void *, uintptr_t, const void *) = dlsym(library, name);
@@ -131,7 +134,7 @@ static void read_fields(struct device *device, struct gpu_reading *reading)
     device->was_read = true;
 }
 
-static void read_users(const struct device *device, struct gpu_reading *reading)
+static void read_usage(const struct device *device, struct gpu_reading *reading)
 {
     static struct nvml_process processes[MAX_LISTED_PROCESSES];
     struct nvml_utilization utilization;
@@ -169,11 +172,11 @@ static void read_device(struct device *device)
     reading.pcie_width = get_figure("nvmlDeviceGetCurrPcieLinkWidth", device);
     read_throttles(device, &reading);
     read_fields(device, &reading);
-    read_users(device, &reading);
+    read_usage(device, &reading);
     send_reading(&reading);
 }
 
-/* A GPU that this container may not open is left out. Returns how many are left. */
+/* Skips GPUs that this container may not open. Returns the number of devices found. */
 static size_t find_devices(struct device *devices, void *events)
 {
     uint32_t total = 0;
@@ -206,9 +209,11 @@ static void report_xids_until(uint64_t until_ns, void *events, const struct devi
 {
     for (uint64_t left_ns; (left_ns = sub_sat(until_ns, monotonic_ns())) >= MILLISECOND;) {
         struct nvml_event event = {0};
-        int result = events ? call("nvmlEventSetWait_v2", events, (uintptr_t)&event,
-                                   (void *)(left_ns / MILLISECOND))
-                            : NOT_FOUND;
+        int result = NOT_FOUND;
+
+        if (events)
+            result = call("nvmlEventSetWait_v2", events, (uintptr_t)&event,
+                          (void *)(left_ns / MILLISECOND));
 
         if (result != NVML_OK) {
             usleep((useconds_t)(sub_sat(until_ns, monotonic_ns()) / MICROSECOND));

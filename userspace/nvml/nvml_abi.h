@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The little of NVML's interface that we use. tests/cuda/nvml_check.c verifies it. */
+/* The subset of NVML's interface that we use. tests/cuda/nvml_check.c verifies it. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Sets the variables that make CUDA and NVTX load the agent, and explains missing GPU data. */
 #include "recording/agent_environment.h"
 
 #include <fcntl.h>
@@ -16,14 +17,17 @@
 
 static char *find_library(void)
 {
-    /* A wheel has only the plain name, and a distribution's run-time package only the soname. */
+    /* A wheel has only libstallplane.so, and a distribution's run-time package only the soname. */
     static const char *const places[] = {AGENT_LIBRARY, AGENT_LIBRARY ".0",
                                          ("../lib/" AGENT_LIBRARY ".0"), ("../lib/" AGENT_LIBRARY)};
 
     return find_installed(places, ARRAY_LENGTH(places));
 }
 
-/* Each variable holds one path, so another tool's is left in place. Returns that, or NULL. */
+/*
+ * The variable holds only one path, so another tool's path is left in place. Returns that path, or
+ * NULL if `library` was set.
+ */
 static const char *inject(const char *variable, const char *library)
 {
     const char *current = getenv(variable);
@@ -34,8 +38,11 @@ static const char *inject(const char *variable, const char *library)
     return NULL;
 }
 
-/* We make the agent's syscalls ourselves, so it need not try them under our filters. */
-static void vouch_for_own_filters(void)
+/*
+ * Tells the agent that this process's seccomp filters are harmless. This process makes the same
+ * syscalls as the agent, so the agent need not test them.
+ */
+static void export_filter_count(void)
 {
     char status[PROC_STATUS_BYTES] = "";
     AUTO_CLOSE int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
@@ -51,21 +58,25 @@ struct error *agent_listen(char token[AGENT_TOKEN_BYTES], char address[AGENT_ADD
                            int *listener_fd)
 {
     char name[SOCKET_NAME_BYTES];
-    struct error *error = socket_listen(name, listener_fd) ?: random_hex(AGENT_TOKEN_BYTES, token);
+    struct error *error = socket_listen(name, listener_fd);
 
-    if (!error)
-        snprintf(address, AGENT_ADDRESS_BYTES, "%s:%.*s", name, AGENT_TOKEN_BYTES, token);
-    return error;
+    if (error)
+        return error;
+    error = random_hex(AGENT_TOKEN_BYTES, token);
+    if (error)
+        return error;
+    snprintf(address, AGENT_ADDRESS_BYTES, "%s:%.*s", name, AGENT_TOKEN_BYTES, token);
+    return NULL;
 }
 
 void agent_environment_prepare(struct collector_request *request, const char *address)
 {
     setenv(AGENT_ENVIRONMENT, address, 1);
-    vouch_for_own_filters();
+    export_filter_count();
 
     AUTO_FREE char *library = find_library();
     char *reason = request->no_gpu_reason;
-    size_t room = sizeof(request->no_gpu_reason);
+    size_t reason_bytes = sizeof(request->no_gpu_reason);
     bool wants_gpu = request->level != LEVEL_LIGHT;
     const char *nvtx_tool = library ? inject(NVTX_VARIABLE, library) : NULL;
     const char *cuda_tool = library && wants_gpu ? inject(CUDA_VARIABLE, library) : NULL;
@@ -75,24 +86,25 @@ void agent_environment_prepare(struct collector_request *request, const char *ad
                  "NVTX ranges went to another tool: " NVTX_VARIABLE " was set to %s (unset it).",
                  nvtx_tool);
     if (!library)
-        snprintf(reason, room,
+        snprintf(reason, reason_bytes,
                  AGENT_LIBRARY " is not beside stallplane or in ../lib (put it there)");
     else if (!wants_gpu)
-        snprintf(reason, room, LIGHT_REASON);
+        snprintf(reason, reason_bytes, LIGHT_REASON);
     else if (cuda_tool)
-        snprintf(reason, room, CUDA_VARIABLE " was already set, to %s (unset it)", cuda_tool);
+        snprintf(reason, reason_bytes, CUDA_VARIABLE " was already set, to %s (unset it)",
+                 cuda_tool);
 }
 
 void agent_environment_explain_no_gpu(struct collector_request *request)
 {
     AUTO_FREE char *library = find_library();
-    AUTO_FREE char *word = text_for_shell(library ?: "/path/to/" AGENT_LIBRARY);
+    AUTO_FREE char *quoted_library = text_for_shell(library ?: "/path/to/" AGENT_LIBRARY);
 
     if (request->level == LEVEL_LIGHT)
         snprintf(request->no_gpu_reason, sizeof(request->no_gpu_reason), LIGHT_REASON);
     else
         snprintf(request->no_gpu_reason, sizeof(request->no_gpu_reason),
-                 "a job that stallplane did not start has no GPU timeline, unless it began to use "
-                 "CUDA with our library dormant in it (start it with " CUDA_VARIABLE "=%s)",
-                 word);
+                 "a job that stallplane did not start has no GPU timeline, unless CUDA "
+                 "loaded " AGENT_LIBRARY " into it (start it with " CUDA_VARIABLE "=%s)",
+                 quoted_library);
 }

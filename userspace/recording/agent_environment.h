@@ -5,12 +5,18 @@
 #include "base/error.h"
 #include "formats/collector_protocol.h"
 
-/* Every collector is given a listener and a token, whether or not an agent is told the address. */
+/*
+ * Creates the socket and token by which agents connect. Every collector gets both, even if no agent
+ * is given the address.
+ */
 MUST_CHECK struct error *agent_listen(char token[AGENT_TOKEN_BYTES],
                                       char address[AGENT_ADDRESS_BYTES], int *listener_fd);
 
-/* Sets it here, for the job to inherit. Says in the request if there can be no GPU data. */
+/*
+ * Sets the variables in this process, for the job to inherit. If there can be no GPU data, writes
+ * the reason into the request.
+ */
 void agent_environment_prepare(struct collector_request *request, const char *address);
 
-/* Says in the request why a job that is attached to may have no GPU data, and how to get some. */
+/* Writes into the request why an attached job may have no GPU data, and how to get some. */
 void agent_environment_explain_no_gpu(struct collector_request *request);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Starts a collector, and implements the client's side of formats/collector_protocol.h. */
 #include "recording/collector_client.h"
 
 #include <errno.h>
@@ -22,10 +23,10 @@
 #define LAST_REPLY_TIMEOUT_S 60
 
 /*
- * Runs `stallplane collect` under sudo, which may ask for a password if there is a terminal. If
- * nobody is there to read what it says, that goes to `said_fd`. Returns 0 or an errno.
+ * Runs `stallplane collect` under sudo, which may ask for a password if there is a terminal. With
+ * no terminal and no --verbose, sudo's standard error goes to `stderr_fd`. Returns 0 or an errno.
  */
-static int run_sudo(const char *socket_name, bool is_verbose, int said_fd)
+static int run_sudo(const char *socket_name, bool is_verbose, int stderr_fd)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     bool may_ask = isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp();
@@ -43,12 +44,12 @@ static int run_sudo(const char *socket_name, bool is_verbose, int said_fd)
     posix_spawn_file_actions_t actions;
     pid_t sudo;
 
-    /* The streams are the job's: sudo may neither consume its input nor add to its output. */
+    /* sudo must not consume the job's standard input or write to the job's standard output. */
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     if (!may_ask && !is_verbose)
-        posix_spawn_file_actions_adddup2(&actions, said_fd, STDERR_FILENO);
+        posix_spawn_file_actions_adddup2(&actions, stderr_fd, STDERR_FILENO);
     int failure = self ? posix_spawnp(&sudo, "sudo", &actions, NULL, arguments, environ) : ENOENT;
 
     if (!failure)
@@ -57,16 +58,18 @@ static int run_sudo(const char *socket_name, bool is_verbose, int said_fd)
     return failure;
 }
 
-/* sudo passes on no descriptors, so the collector calls back. */
+/* sudo passes on no descriptors, so the collector connects back to a socket. */
 static struct error *start_through_sudo(bool is_verbose, int *control_fd)
 {
-    char name[SOCKET_NAME_BYTES], said[200] = "";
-    AUTO_CLOSE int listener_fd = -1, said_fd = memfd_create("sudo", MFD_CLOEXEC);
-    struct error *error = sudo_check_worth_trying() ?: socket_listen(name, &listener_fd);
+    char name[SOCKET_NAME_BYTES], sudo_stderr[200] = "";
+    AUTO_CLOSE int listener_fd = -1, stderr_fd = memfd_create("sudo", MFD_CLOEXEC);
+    struct error *error = sudo_check_worth_trying();
 
+    if (!error)
+        error = socket_listen(name, &listener_fd);
     if (error)
         return error_context(error, "sudo was not tried");
-    int failure = run_sudo(name, is_verbose, said_fd);
+    int failure = run_sudo(name, is_verbose, stderr_fd);
 
     if (failure)
         return error_system(failure, "sudo cannot be run");
@@ -76,23 +79,26 @@ static struct error *start_through_sudo(bool is_verbose, int *control_fd)
             return NULL;
         }
     }
-    ssize_t size = pread(said_fd, said, sizeof(said) - 1, 0);
+    ssize_t size = pread(stderr_fd, sudo_stderr, sizeof(sudo_stderr) - 1, 0);
 
     if (size <= 0)
         return error_new("sudo did not start the collector");
-    said[size - (said[size - 1] == '\n')] = '\0';
-    for (char *end = said; (end = strchr(end, '\n'));)
+    if (sudo_stderr[size - 1] == '\n')
+        size--;
+    sudo_stderr[size] = '\0';
+    for (char *end = sudo_stderr; (end = strchr(end, '\n'));)
         *end = ' ';
-    return error_new("sudo failed: %s", said);
+    return error_new("sudo failed: %s", sudo_stderr);
 }
 
 static struct error *start_as_child(struct collector_client *client, bool is_verbose,
-                                    const struct error *no_sudo)
+                                    const struct error *sudo_error)
 {
     struct error *error = spawn("the collector", 0, &client->child, &client->control_fd);
 
     if (!error && client->child == 0)
-        exit(collector_run(client->control_fd, is_verbose, no_sudo ? no_sudo->message : NULL));
+        exit(
+            collector_run(client->control_fd, is_verbose, sudo_error ? sudo_error->message : NULL));
     return error;
 }
 
@@ -109,14 +115,16 @@ static void ask_daemon(struct collector_client *client, const char *socket)
 struct error *collector_client_init(struct collector_client *client,
                                     const struct collector_choice *choice)
 {
-    AUTO_ERROR struct error *missing = privilege_check(), *no_sudo = NULL;
+    AUTO_ERROR struct error *privilege_error = privilege_check(), *sudo_error = NULL;
 
     *client = (struct collector_client){.control_fd = -1};
-    if (missing && choice->may_use_daemon)
+    if (privilege_error && choice->may_use_daemon)
         ask_daemon(client, choice->socket);
-    if (missing && !client->is_from_daemon && choice->may_use_sudo && geteuid() != 0)
-        no_sudo = start_through_sudo(choice->is_verbose, &client->control_fd);
-    return client->control_fd >= 0 ? NULL : start_as_child(client, choice->is_verbose, no_sudo);
+    if (privilege_error && !client->is_from_daemon && choice->may_use_sudo && geteuid() != 0)
+        sudo_error = start_through_sudo(choice->is_verbose, &client->control_fd);
+    if (client->control_fd >= 0)
+        return NULL;
+    return start_as_child(client, choice->is_verbose, sudo_error);
 }
 
 void collector_client_deinit(struct collector_client *client)
@@ -125,18 +133,21 @@ void collector_client_deinit(struct collector_client *client)
     if (client->control_fd < 0)
         return;
     shutdown(client->control_fd, SHUT_WR);
-    bool has_ended =
-        poll(&(struct pollfd){client->control_fd, POLLRDHUP, 0}, 1, EXIT_TIMEOUT_MS) > 0;
+    bool has_ended = poll(&(struct pollfd){.fd = client->control_fd, .events = POLLRDHUP}, 1,
+                          EXIT_TIMEOUT_MS) > 0;
 
     if (has_ended && client->child > 0)
         TEMP_FAILURE_RETRY(waitpid(client->child, NULL, 0));
     close_indirect(&client->control_fd);
 }
 
-/* A collector that stays stopped must not keep us, and so the job's scheduler, waiting for ever. */
-static bool speaks_in_time(const struct collector_client *client, bool is_last)
+/*
+ * Waits for a reply, continuing the collector if it is a stopped child. The last reply has a
+ * timeout, so that a stuck collector cannot block this process and the job's scheduler for ever.
+ */
+static bool await_readable(const struct collector_client *client, bool is_last)
 {
-    struct pollfd control = {client->control_fd, POLLIN, 0};
+    struct pollfd control = {.fd = client->control_fd, .events = POLLIN};
 
     for (int waited_s = 1; TEMP_FAILURE_RETRY(poll(&control, 1, 1000)) == 0; waited_s++) {
         bool gives_up = is_last && waited_s == LAST_REPLY_TIMEOUT_S;
@@ -152,7 +163,7 @@ static bool speaks_in_time(const struct collector_client *client, bool is_last)
 static struct error *await_reply(struct collector_client *client, bool is_last,
                                  const char *capture_path, struct collector_reply *reply)
 {
-    if (!speaks_in_time(client, is_last))
+    if (!await_readable(client, is_last))
         return error_new("the collector has not answered for %d s (is it stopped, or waiting for "
                          "the disk?)",
                          LAST_REPLY_TIMEOUT_S);
@@ -161,7 +172,7 @@ static struct error *await_reply(struct collector_client *client, bool is_last,
     if (!has_replied)
         return error_new("the collector ended unexpectedly (was it killed, or out of memory? "
                          "--verbose shows what it prints)");
-    /* Whoever could listen at the socket's path has written these. */
+    /* Terminate the strings: the sender could be any process that listened at the socket's path. */
     reply->failure[sizeof(reply->failure) - 1] = reply->notice[sizeof(reply->notice) - 1] = '\0';
     if (reply->write_errno)
         return output_error(reply->write_errno, "write", capture_path);
@@ -173,7 +184,7 @@ struct error *collector_client_start(struct collector_client *client,
                                      int listener_fd, const char *capture_path,
                                      struct collector_reply *reply)
 {
-    /* If a message cannot be sent, the collector has ended, and its reply or silence says why. */
+    /* If the send fails, the collector has ended, and await_reply reports why. */
     socket_send(client->control_fd, request, sizeof(*request), (int[]){capture_fd, listener_fd}, 2);
     return await_reply(client, false, capture_path, reply);
 }
@@ -181,9 +192,9 @@ struct error *collector_client_start(struct collector_client *client,
 struct error *collector_client_stop(struct collector_client *client, bool job_ended,
                                     const char *capture_path, struct collector_reply *reply)
 {
-    /* Sending to a collector that is already leaving would make its last reply an error. */
-    if (poll(&(struct pollfd){client->control_fd, POLLIN, 0}, 1, 0) <= 0)
-        socket_send(client->control_fd, &(struct collector_stop){job_ended},
+    /* Sending to a collector that is already exiting would make receiving its reply fail. */
+    if (poll(&(struct pollfd){.fd = client->control_fd, .events = POLLIN}, 1, 0) <= 0)
+        socket_send(client->control_fd, &(struct collector_stop){.job_ended = job_ended},
                     sizeof(struct collector_stop), NULL, 0);
     return await_reply(client, true, capture_path, reply);
 }
@@ -195,7 +206,7 @@ struct error *collector_start_for(const char *socket_name, bool is_verbose)
 
     if (error)
         return error;
-    /* sudo returns at once this way, and so never stands between the job and its terminal. */
+    /* Go into the background, so that sudo exits instead of holding the job's terminal. */
     sigset_t hangup;
     sigemptyset(&hangup);
     sigaddset(&hangup, SIGHUP);

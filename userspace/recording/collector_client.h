@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Gets a collector with the most privilege to be had, and talks to it. */
+/* Starts a collector with the most privilege available, and exchanges messages with it. */
 #pragma once
 
 #include <sys/types.h>
@@ -15,23 +15,24 @@ struct collector_client {
 };
 
 struct collector_choice {
-    const char *socket; /* NULL for the usual one */
+    const char *socket; /* the daemon's socket; NULL for the default */
     bool may_use_daemon;
     bool may_use_sudo;
     bool is_verbose;
 };
 
 /*
- * Forks the collector if we have the privileges, else gets it from the daemon, else through sudo.
- * Failing those, forks one without them. Call it before anything is open that it should not hold.
+ * Forks the collector if this process has the privileges. Otherwise tries the daemon, then sudo,
+ * and finally forks an unprivileged collector. Call this before opening anything that the collector
+ * should not inherit.
  */
 MUST_CHECK struct error *collector_client_init(struct collector_client *client,
                                                const struct collector_choice *choice);
 
-/* Waits until the collector has taken its probes away. */
+/* Waits up to a few seconds for the collector to unload its probes. */
 void collector_client_deinit(struct collector_client *client);
 
-/* `capture_path` is for messages. */
+/* `capture_path` is used in error messages. */
 MUST_CHECK struct error *collector_client_start(struct collector_client *client,
                                                 const struct collector_request *request,
                                                 int capture_fd, int listener_fd,
@@ -41,5 +42,5 @@ MUST_CHECK struct error *collector_client_stop(struct collector_client *client, 
                                                const char *capture_path,
                                                struct collector_reply *reply);
 
-/* What sudo runs: connects to the client's socket, and carries on in the background. */
+/* Runs under sudo: connects to the client's socket, and runs a collector in the background. */
 MUST_CHECK struct error *collector_start_for(const char *socket_name, bool is_verbose);

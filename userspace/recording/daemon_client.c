@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The client's side of formats/control_protocol.h. */
 #include "recording/daemon_client.h"
 
 #include <errno.h>
@@ -11,35 +12,43 @@
 #define ANSWER_TIMEOUT_S 5
 #define SNAPSHOT_TIMEOUT_S 300
 
-static const char *named_path(const char *given)
+static const char *explicit_path(const char *given)
 {
     const char *inherited = getenv(SOCKET_ENVIRONMENT);
 
-    return given ?: inherited && *inherited ? inherited : NULL;
+    if (given)
+        return given;
+    return inherited && *inherited ? inherited : NULL;
 }
 
 const char *daemon_socket_path(const char *given)
 {
-    return named_path(given) ?: DEFAULT_SOCKET_PATH;
+    return explicit_path(given) ?: DEFAULT_SOCKET_PATH;
 }
 
 bool daemon_is_absent(const char *given, const struct error *error)
 {
-    return error->errnum == ENOENT && !named_path(given);
+    return error->errnum == ENOENT && !explicit_path(given);
 }
 
 static struct error *await_reply(const char *path, int fd)
 {
     struct control_reply reply;
 
-    /* A daemon that refuses us unread makes the first receive fail, and the reply comes next. */
-    if (socket_receive(fd, &reply, sizeof(reply), NULL, 0) ||
-        (errno == ECONNRESET && socket_receive(fd, &reply, sizeof(reply), NULL, 0)))
-        return reply.refusal[0]
-                   ? error_new("the daemon says: %.*s", (int)sizeof(reply.refusal), reply.refusal)
-                   : NULL;
-    return error_new("the daemon at %s %s (see its log)", path,
-                     errno == EAGAIN ? "does not answer" : "hung up");
+    /*
+     * If the daemon refuses without reading the request, the first receive fails with ECONNRESET
+     * and the second gets the reply.
+     */
+    bool has_reply = socket_receive(fd, &reply, sizeof(reply), NULL, 0);
+
+    if (!has_reply && errno == ECONNRESET)
+        has_reply = socket_receive(fd, &reply, sizeof(reply), NULL, 0);
+    if (!has_reply)
+        return error_new("the daemon at %s %s (see its log)", path,
+                         errno == EAGAIN ? "does not answer" : "hung up");
+    if (reply.refusal[0])
+        return error_new("the daemon says: %.*s", (int)sizeof(reply.refusal), reply.refusal);
+    return NULL;
 }
 
 static struct error *explain_denial(const char *path, uint32_t verb, struct error *error)
@@ -47,7 +56,7 @@ static struct error *explain_denial(const char *path, uint32_t verb, struct erro
     struct stat file;
 
     if (verb == CONTROL_SNAPSHOT)
-        return error_remedy(error, "only root may have the history, so use sudo");
+        return error_remedy(error, "only root may read the history, so use sudo");
     if (stat(path, &file) < 0 || (file.st_mode & S_IWOTH))
         return error;
     if (!(file.st_mode & S_IWGRP))
@@ -62,7 +71,10 @@ static struct error *explain_denial(const char *path, uint32_t verb, struct erro
     return error_remedy(error, remedy);
 }
 
-/* `passed_fd` and `out` are -1 and NULL where there is none. */
+/*
+ * Sends one request, with `passed_fd` unless that is -1, and waits for the reply. On success, `out`
+ * gets the connection unless it is NULL.
+ */
 static struct error *call(const char *path, struct control_request request, int passed_fd, int *out)
 {
     AUTO_CLOSE int fd = -1;
@@ -75,8 +87,8 @@ static struct error *call(const char *path, struct control_request request, int 
     if (error)
         return error;
     request.protocol = CONTROL_PROTOCOL;
-    /* If it cannot be sent, the daemon has hung up, and its reply or silence says why. */
-    socket_send(fd, &request, sizeof(request), &passed_fd, passed_fd >= 0);
+    /* If the send fails, the daemon has hung up, and await_reply reports why. */
+    socket_send(fd, &request, sizeof(request), &passed_fd, passed_fd >= 0 ? 1 : 0);
     if (request.verb == CONTROL_SNAPSHOT)
         socket_set_timeout(fd, SNAPSHOT_TIMEOUT_S);
     error = await_reply(path, fd);

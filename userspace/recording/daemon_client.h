@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Asks the daemon for things; see formats/control_protocol.h. */
+/* Requests to the daemon; see formats/control_protocol.h. */
 #pragma once
 
 #include <sys/types.h>
@@ -10,17 +10,17 @@
 #define SOCKET_HELP                                                                                \
     "The daemon's socket (default $" SOCKET_ENVIRONMENT ", or " DEFAULT_SOCKET_PATH ")"
 
-/* `given` if it is not NULL, else the environment's, else the default. */
+/* Returns `given` if it is not NULL, else the path in the environment, else the default. */
 const char *daemon_socket_path(const char *given);
 
-/* Whether the error only says that this host has no daemon, where none was asked for by name. */
+/* Whether the error only means that this host has no daemon, and the user named no socket. */
 bool daemon_is_absent(const char *given, const struct error *error);
 
-/* NULL if the daemon would record for this process. */
+/* Returns NULL if the daemon would record for this process. `daemon` gets the daemon's pid. */
 MUST_CHECK struct error *daemon_check(const char *path, pid_t *daemon);
 
-/* Gives a socket with a collector at its other end. */
+/* `control_fd` gets a socket with a collector at its other end. */
 MUST_CHECK struct error *daemon_get_collector(const char *path, int *control_fd);
 
-/* Returns when the empty file has become a capture of the history. */
+/* Has the daemon write its history to the empty file `capture_fd`, and waits until it has. */
 MUST_CHECK struct error *daemon_get_snapshot(const char *path, uint64_t last_ns, int capture_fd);

@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Applies the daemon's policy to a long recording, to choose the periods that keep detail. */
 #include "recording/detail_policy.h"
 
 #include "model/recording.h"
 #include "policy/policy.h"
 
-/* Of the recording's age. A week then has some fifty scheduled windows, and not a thousand. */
+/*
+ * The schedule's period and the cooldown are at least the recording's age divided by these. A week
+ * then has about fifty scheduled windows instead of a thousand.
+ */
 #define PERIOD_DIVISOR 8
 #define COOLDOWN_DIVISOR 64
 #define WINDOW_STEPS 4
@@ -25,7 +29,7 @@ struct detail_policy {
     struct host_threads host_threads;
     struct step_feed feed;
     struct job *jobs;
-    struct policy_state schedule; /* one for all, and also for a recording with no steps */
+    struct policy_state schedule; /* shared by all jobs; also works for a recording with no steps */
     bool has_marked_steps;
     struct period request;
     void (*on_step)(void *context, const struct feed_step *step);
@@ -45,7 +49,7 @@ static void close_window(struct detail_policy *policy, struct job *job)
     job->slow_until_ns = window.period.end_ns;
 }
 
-static void take_step(void *context, const struct feed_step *step)
+static void handle_step(void *context, const struct feed_step *step)
 {
     struct detail_policy *policy = context;
     struct job *job = hash_find(policy->jobs, step->pid);
@@ -66,7 +70,7 @@ static void take_step(void *context, const struct feed_step *step)
         close_window(policy, job);
 }
 
-static void take_end(void *context, uint32_t pid)
+static void handle_process_end(void *context, uint32_t pid)
 {
     struct detail_policy *policy = context;
     struct job *job = hash_find(policy->jobs, pid);
@@ -84,8 +88,8 @@ struct detail_policy *detail_policy_create(void (*on_step)(void *context, const 
     policy->defaults = policy_default_settings();
     policy->feed = (struct step_feed){
         .host_threads = &policy->host_threads,
-        .on_step = take_step,
-        .on_end = take_end,
+        .on_step = handle_step,
+        .on_end = handle_process_end,
         .context = policy,
         .settings = &policy->recording.settings,
     };
@@ -115,7 +119,7 @@ static void request_if_wanted(struct detail_policy *policy, const struct policy_
 
     if (!policy_state->is_wanted)
         return;
-    /* The step before shows what was usual. */
+    /* Include the previous step, to show what a normal step looks like. */
     uint64_t from_ns = sub_sat(policy_state->since_ns, step_ns);
 
     request->start_ns = period_length(*request) ? min_u64(request->start_ns, from_ns) : from_ns;
@@ -124,7 +128,7 @@ static void request_if_wanted(struct detail_policy *policy, const struct policy_
     policy_on_capture_begin(settings, policy_state, now_ns, NO_JITTER);
 }
 
-static void review(struct detail_policy *policy)
+static void check_triggers(struct detail_policy *policy)
 {
     uint64_t now_ns = policy->recording.period.end_ns, longest_step_ns = 0;
     uint64_t age_ns = period_length(policy->recording.period);
@@ -137,7 +141,9 @@ static void review(struct detail_policy *policy)
         uint64_t step_ns = job->baseline.median_ns[BASELINE_MEAN] ?: job->last_step_ns;
         unsigned reasons = policy_check_triggers(&settings, policy_state, &job->baseline, now_ns);
 
-        /* A long start-up may have used all the detail that came before. */
+        /*
+         * Request detail for a new job, since a long start-up may have used up the earlier detail.
+         */
         if (reasons & 1U << REASON_NEW_JOB)
             policy_request_capture(policy_state, REASON_NEW_JOB, now_ns, now_ns);
         if (reasons & 1U << REASON_HANG)
@@ -151,7 +157,10 @@ static void review(struct detail_policy *policy)
     request_if_wanted(policy, &settings, &policy->schedule, longest_step_ns);
 }
 
-/* An idle thread is seldom reported, and with no probes none is. */
+/*
+ * Adds a thread that is not yet known. Idle threads are rarely reported, and without probes no
+ * thread is.
+ */
 static void ensure_thread(struct host_threads *host_threads, uint32_t tid, uint32_t pid,
                           uint64_t time_ns)
 {
@@ -165,7 +174,7 @@ static void ensure_thread(struct host_threads *host_threads, uint32_t tid, uint3
         host_threads_push(host_threads, &found);
 }
 
-/* Other stacks stand for a framework's marks. */
+/* Whether the record is a sampled stack. Stacks with other triggers act as a framework's marks. */
 static bool is_sample(const struct record *record)
 {
     return record->kind == RECORD_STACK &&
@@ -181,11 +190,11 @@ void detail_policy_push(struct detail_policy *policy, const struct record *recor
         ensure_thread(&policy->host_threads, record->mark.pid, record->mark.pid, record->time_ns);
         ensure_thread(&policy->host_threads, record->mark.tid, record->mark.pid, record->time_ns);
     }
-    /* Samples would give each of a marked job's workers an analyser, for nothing. */
+    /* Once steps are marked, skip samples, which would create a needless analyser per worker. */
     if (!policy->has_marked_steps || !is_sample(record))
         step_feed_push(&policy->feed, record);
     if (record->kind == RECORD_TICK) {
-        review(policy);
+        check_triggers(policy);
         host_threads_forget_ended(&policy->host_threads);
     }
 }

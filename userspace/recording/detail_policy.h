@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Finds the steps in a recording as it is made, and says when its detail is worth keeping: for slow
- * steps, for a hang, and now and then. The rules are the daemon's, at intervals that grow with age.
+ * Finds the steps in a recording as it is made, and chooses when to keep its detail: around slow
+ * steps, in a hang, and periodically. The rules are the daemon's, but the intervals grow with the
+ * recording's age.
  */
 #pragma once
 
@@ -14,11 +15,14 @@ struct detail_policy *detail_policy_create(void (*on_step)(void *context, const 
                                            void *context);
 void detail_policy_destroy(struct detail_policy *policy);
 
-/* It needs the start record, and may then join the stream at any point. */
+/* Push the start record first. The records after it may begin at any point in the stream. */
 void detail_policy_push(struct detail_policy *policy, const struct record *record);
 
 /* Delivers the last steps. */
 void detail_policy_finish(struct detail_policy *policy);
 
-/* The period that has become wanted since the last call, which may begin in the past; or none. */
+/*
+ * Returns the period whose detail was requested since the last call, or an empty period. The period
+ * may begin in the past.
+ */
 struct period detail_policy_next_request(struct detail_policy *policy);

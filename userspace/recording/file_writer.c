@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The capture-writer process, which copies chunks from the collector's pipe to the file. */
 #include "recording/file_writer.h"
 
 #include <errno.h>
@@ -18,7 +19,7 @@
 #define PIPE_FD 3
 #define CAPTURE_FD 4
 
-/* A collector that is killed may leave half a chunk. */
+/* Returns 0 or an errno. A partial last chunk, which a killed collector may leave, is dropped. */
 static int copy_chunks(FILE *in, uint64_t bound_bytes)
 {
     CLEANUP(thinning_destroy_indirect)
@@ -41,7 +42,10 @@ static int copy_chunks(FILE *in, uint64_t bound_bytes)
     return thinning_finish(thinning);
 }
 
-/* Holding the job's pipes or terminal would keep them open, and Ctrl-C must not reach us. */
+/*
+ * The writer closes the job's pipes and terminal so as not to keep them open, and starts a new
+ * session so that Ctrl-C does not reach it.
+ */
 static _Noreturn void run_writer(int pipe_fd, int capture_fd, int status_fd, uint64_t bound_bytes)
 {
     ignore_job_signals();
@@ -75,7 +79,10 @@ struct error *file_writer_start(struct file_writer *writer, int capture_fd, uint
     return NULL;
 }
 
-/* A file system that never answers must not keep us, and so the job's scheduler, waiting. */
+/*
+ * The wait has a timeout, so that a hung file system cannot block this process and the job's
+ * scheduler.
+ */
 int file_writer_finish(struct file_writer *writer)
 {
     AUTO_CLOSE int status_fd = writer->status_fd;

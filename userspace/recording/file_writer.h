@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A process of the user's that takes a capture from a pipe to its file, and thins it if it has a
- * bound. The daemon's collector may write to no file of theirs. It outlives a parent that is
- * killed.
+ * A process, running as the user, that copies a capture from a pipe to its file and thins it if
+ * there is a size bound. The daemon's collector needs it, because that collector may not write to a
+ * user's files. The process keeps running if its parent is killed.
  */
 #pragma once
 
@@ -15,10 +15,12 @@ struct file_writer {
     int status_fd;
 };
 
-/* `capture_fd` holds a capture's header. The bound may be 0, for none. Gives the end to write to.
+/*
+ * `capture_fd` must already hold a capture's header. A `bound_bytes` of 0 means no bound. `pipe_fd`
+ * gets the pipe's write end.
  */
 MUST_CHECK struct error *file_writer_start(struct file_writer *writer, int capture_fd,
                                            uint64_t bound_bytes, int *pipe_fd);
 
-/* Call it once the pipe is closed. Returns 0, or why it could not write: an errno. */
+/* Call this after closing the pipe. Returns 0, or the errno of the writer's failure. */
 int file_writer_finish(struct file_writer *writer);

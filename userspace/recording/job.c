@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Forks the user's command, holds it until tracing is ready, and collects its exit status. */
 #include "recording/job.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 #include "base/os/spawn.h"
 #include "privilege/privilege.h"
 
-/* Not SIGSTOP: a child that is stopped stays so for ever if we are killed. */
+/* Waits on a socket, because after SIGSTOP the child would stay stopped if its parent died. */
 static _Noreturn void await_release(int gate_fd, char *const *command)
 {
     char go;
@@ -77,7 +78,7 @@ struct error *job_release(struct job *job)
     reap(job, 0);
     struct error *error = error_system(failure, "cannot run %s", job->program);
     if (failure == ENOENT && getenv("SUDO_UID"))
-        return error_remedy(error, "sudo resets PATH; run stallplane without it, and it will use "
+        return error_remedy(error, "sudo resets PATH; run stallplane without sudo, and it will use "
                                    "sudo for the probes alone");
     return error_remedy(error, failure == ENOENT ? "check its name, and PATH"
                                                  : "check that it is an executable program");

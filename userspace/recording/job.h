@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The user's command. It gets our streams, process group, signal state and limits, untouched. */
+/*
+ * Runs the user's command, which inherits this process's streams, process group, signal state and
+ * limits unchanged.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -16,23 +19,25 @@ struct job {
     const char *program;
     pid_t pid;
     int gate_fd;
-    pthread_mutex_t lock; /* so that no signal goes to its id once that is free */
+    pthread_mutex_t lock; /* prevents signalling the pid after it has been reaped */
     bool has_ended;
     int fatal_signal;
     int exit_status; /* as a shell would report it */
 };
 
-/* Forks a child that waits to be released, and exits instead if we die first. */
+/* Forks a child that waits for job_release. The child exits if this process dies first. */
 MUST_CHECK struct error *job_init(struct job *job, char *const *command);
 
-/* Ends a job that was never released. One that was is left alone. */
+/* Ends a job that was never released. A released job is left alone. */
 void job_deinit(struct job *job);
 
-/* Returns once the command is executing. If it cannot be, the job has ended. */
+/*
+ * Returns once the command is executing. If exec fails, the job has ended and an error is returned.
+ */
 MUST_CHECK struct error *job_release(struct job *job);
 
 /* Updates has_ended and exit_status, without waiting. */
 void job_poll(struct job *job);
 
-/* From any thread. It does nothing once the job has ended. */
+/* Any thread may call this. It does nothing once the job has ended. */
 void job_signal(struct job *job, int number);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Connects a recording's collector to its file, through the writer process if one is needed. */
 #include "recording/live_recording.h"
 
 #include <errno.h>
@@ -55,7 +56,10 @@ static const char *name_of_capture(const struct live_recording *recording)
     return recording->capture_path ?: "the capture";
 }
 
-/* Takes the collector's error. One that could not write to the pipe does not know why. */
+/*
+ * Takes ownership of the collector's `error`. The writer's failure replaces that error, because a
+ * collector that cannot write to the pipe does not know the cause.
+ */
 static struct error *finish_writer(struct live_recording *recording, struct error *error)
 {
     int failure = recording->writer.pid ? file_writer_finish(&recording->writer) : 0;
@@ -66,7 +70,7 @@ static struct error *finish_writer(struct live_recording *recording, struct erro
     return output_error(failure, "write", name_of_capture(recording));
 }
 
-/* The header is written here, so that a disk that is full shows before the job starts. */
+/* The header is written here, so that a full disk is noticed before the job starts. */
 static struct error *start_writer(struct live_recording *recording, int *pipe_fd)
 {
     int failure = capture_write_header(recording->capture_fd);

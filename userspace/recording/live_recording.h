@@ -11,10 +11,10 @@ struct live_recording {
     int listener_fd;
     char token[AGENT_TOKEN_BYTES];
 
-    char *logdir; /* these two are NULL for a capture in memory */
+    char *logdir; /* logdir and capture_path are NULL for a capture in memory */
     char *capture_path;
     int capture_fd;
-    uint64_t bound_bytes; /* on the capture and its XSpace; 0 for none */
+    uint64_t bound_bytes; /* size limit of the capture plus its XSpace; 0 for none */
     struct file_writer writer;
 };
 
@@ -23,12 +23,12 @@ struct live_recording {
         .collector.control_fd = -1, .listener_fd = -1, .capture_fd = -1                            \
     }
 
-/* Gets a collector, so call it before anything is open that one should not hold. */
+/* Starts a collector, so call this before opening anything that it should not inherit. */
 MUST_CHECK struct error *live_recording_init(struct live_recording *recording,
                                              const struct collector_choice *choice);
 void live_recording_deinit(struct live_recording *recording);
 
-/* One of these two says where the capture goes. */
+/* Call one of these two functions to choose where the capture goes. */
 MUST_CHECK struct error *live_recording_create_run(struct live_recording *recording,
                                                    const char *logdir, bool is_bounded);
 MUST_CHECK struct error *live_recording_use_memory(struct live_recording *recording);
@@ -40,9 +40,11 @@ MUST_CHECK struct error *live_recording_start(struct live_recording *recording,
 MUST_CHECK struct error *live_recording_stop(struct live_recording *recording, bool job_ended,
                                              struct collector_reply *reply);
 
-/* The job, or anything else, may fill the disk after the bound is set. It should then be stopped.
+/*
+ * Whether the disk has filled up since the bound was set, through the job or anything else. If so,
+ * the caller should stop the recording.
  */
 bool live_recording_is_short_of_room(const struct live_recording *recording);
 
-/* Removes the run, if there is one. */
+/* Deletes the run's files, if a run was created. */
 void live_recording_discard(struct live_recording *recording);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The witness processes, and the thread that forwards signals to the job. */
 #include "recording/signal_relay.h"
 
 #include <errno.h>
@@ -14,12 +15,15 @@
 #include "base/os/local_socket.h"
 #include "base/os/spawn.h"
 
-/* Processes are signalled one at a time, so a witness's turn may come after ours. */
+/* Processes are signalled one at a time, so a witness may get a signal after this process does. */
 #define WITNESS_WAIT_NS (50 * MILLISECOND)
 #define ANSWER_TIMEOUT_MS 1000 /* for a witness that is frozen, or held by a debugger */
 #define THREAD_STACK_BYTES (256 << 10)
 
-/* Job control is left alone: we stop and continue with the group, as the shell expects. */
+/*
+ * Job control signals are not relayed: this process stops and continues with its group, as the
+ * shell expects.
+ */
 static void relayed_signals(sigset_t *set)
 {
     static const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,  SIGUSR1,
@@ -36,7 +40,8 @@ static _Noreturn void run_witness(int fd)
 {
     int number;
 
-    prctl(PR_SET_NAME, "signal-witness"); /* so that `pkill stallplane` counts as sent to us */
+    /* Renamed so that `pkill stallplane` misses the witnesses, and its signal is forwarded. */
+    prctl(PR_SET_NAME, "signal-witness");
     if (!keep_only_descriptors(&fd, 1, STDIN_FILENO))
         _exit(EXIT_FAILURE);
     while (socket_receive(STDIN_FILENO, &number, sizeof(number), NULL, 0)) {
@@ -52,7 +57,7 @@ static _Noreturn void run_witness(int fd)
     _exit(EXIT_SUCCESS);
 }
 
-static bool start_witness(struct witness *witness, enum witness_group place)
+static bool start_witness(struct witness *witness, enum witness_group group)
 {
     AUTO_ERROR struct error *error = spawn("a witness", 0, &witness->pid, &witness->fd);
 
@@ -60,7 +65,7 @@ static bool start_witness(struct witness *witness, enum witness_group place)
         return false;
     if (witness->pid == 0)
         run_witness(witness->fd);
-    return place == IN_OUR_GROUP || setpgid(witness->pid, witness->pid) == 0;
+    return group == IN_OUR_GROUP || setpgid(witness->pid, witness->pid) == 0;
 }
 
 struct error *signal_relay_init(struct signal_relay *relay)
@@ -72,7 +77,9 @@ struct error *signal_relay_init(struct signal_relay *relay)
     sigaddset(&children, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     sigprocmask(SIG_BLOCK, &children, NULL);
-    /* Neither a closed pipe nor a size limit may end us before the job's status is passed on. */
+    /*
+     * A closed pipe or a file size limit must not end this process before it has the job's status.
+     */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 
@@ -81,8 +88,8 @@ struct error *signal_relay_init(struct signal_relay *relay)
     relay->interrupt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     bool is_ready = relay->signal_fd >= 0 && relay->child_fd >= 0 && relay->interrupt_fd >= 0;
 
-    for (enum witness_group place = 0; is_ready && place < WITNESSES; place++)
-        is_ready = start_witness(&relay->witnesses[place], place);
+    for (enum witness_group group = 0; is_ready && group < WITNESSES; group++)
+        is_ready = start_witness(&relay->witnesses[group], group);
     return is_ready ? NULL : error_system(errno, "cannot prepare to pass signals on");
 }
 
@@ -96,11 +103,12 @@ static void ask_witness(const struct witness *witness, int number)
     send(witness->fd, &number, sizeof(number), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-static bool has_seen(const struct witness *witness, int number)
+static bool witness_received(const struct witness *witness, int number)
 {
     int seen = 0;
 
-    TEMP_FAILURE_RETRY(poll(&(struct pollfd){witness->fd, POLLIN}, 1, ANSWER_TIMEOUT_MS));
+    TEMP_FAILURE_RETRY(
+        poll(&(struct pollfd){.fd = witness->fd, .events = POLLIN}, 1, ANSWER_TIMEOUT_MS));
     return recv(witness->fd, &seen, sizeof(seen), MSG_DONTWAIT) > 0 && seen == number;
 }
 
@@ -110,13 +118,14 @@ static void forward(struct signal_relay *relay, int number, pid_t sender)
 
     if (number == SIGINT || number == SIGTERM || number == SIGQUIT)
         eventfd_write(relay->interrupt_fd, 1);
-    for (enum witness_group place = 0; place < WITNESSES; place++)
-        ask_witness(&relay->witnesses[place], number);
-    bool was_for_group = has_seen(&relay->witnesses[IN_OUR_GROUP], number);
-    bool was_for_all = has_seen(&relay->witnesses[IN_OWN_GROUP], number);
+    for (enum witness_group group = 0; group < WITNESSES; group++)
+        ask_witness(&relay->witnesses[group], number);
+    bool was_for_group = witness_received(&relay->witnesses[IN_OUR_GROUP], number);
+    bool was_for_all = witness_received(&relay->witnesses[IN_OWN_GROUP], number);
+    bool job_has_received = was_for_all || (was_for_group && getpgid(job) == getpgrp());
 
-    /* A job that signals its parent does not mean itself. */
-    if (!was_for_all && !(was_for_group && getpgid(job) == getpgrp()) && sender != job)
+    /* A signal that the job sent to its parent is not forwarded back to the job. */
+    if (!job_has_received && sender != job)
         job_signal(relay->job, number);
 }
 
@@ -126,11 +135,12 @@ static void *relay_signals(void *context)
     struct signalfd_siginfo info;
 
     while (!__atomic_load_n(&relay->is_ending, __ATOMIC_ACQUIRE)) {
-        poll(&(struct pollfd){relay->signal_fd, POLLIN}, 1, -1);
-        bool has_one = read(relay->signal_fd, &info, sizeof(info)) == sizeof(info);
+        poll(&(struct pollfd){.fd = relay->signal_fd, .events = POLLIN}, 1, -1);
+        bool has_signal = read(relay->signal_fd, &info, sizeof(info)) == sizeof(info);
 
-        relay->had_sigint |= has_one && info.ssi_signo == SIGINT;
-        if (has_one && !__atomic_load_n(&relay->is_ending, __ATOMIC_ACQUIRE))
+        if (has_signal && info.ssi_signo == SIGINT)
+            relay->had_sigint = true;
+        if (has_signal && !__atomic_load_n(&relay->is_ending, __ATOMIC_ACQUIRE))
             forward(relay, (int)info.ssi_signo, (pid_t)info.ssi_pid);
     }
     return NULL;
@@ -146,9 +156,11 @@ struct error *signal_relay_start(struct signal_relay *relay, struct job *job)
     int failure = pthread_create(&relay->thread, &attributes, relay_signals, relay);
 
     pthread_attr_destroy(&attributes);
-    if (failure)
+    if (failure) {
         relay->job = NULL;
-    return failure ? error_system(failure, "cannot start a thread to pass signals on") : NULL;
+        return error_system(failure, "cannot start a thread to pass signals on");
+    }
+    return NULL;
 }
 
 bool signal_relay_stop(struct signal_relay *relay)

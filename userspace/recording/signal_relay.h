@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Makes the job receive each signal exactly once. It has already had what was sent to its process
- * group, as by a terminal, or to every process, as by Slurm or systemd; and a second one would cut
- * its clean-up short. What was sent to us alone must be passed on. The kernel does not say which
- * was which, so two witness processes do: one in our group, and one in a group of its own.
+ * Makes the job receive each signal exactly once. The job already gets signals sent to its process
+ * group (by a terminal) or to every process (by Slurm or systemd), and a duplicate would cut its
+ * clean-up short. Signals sent only to `record` must be forwarded. The kernel does not say how a
+ * signal was sent, so two witness processes report whether they got it too: one in `record`'s
+ * process group, and one in a group of its own.
  *
- * A thread does this, so that nothing else that `record` waits for can hold a signal back.
+ * The relay runs in its own thread, so that nothing else that `record` waits for can delay a
+ * signal.
  */
 #pragma once
 
@@ -42,7 +44,7 @@ struct signal_relay {
 MUST_CHECK struct error *signal_relay_init(struct signal_relay *relay);
 void signal_relay_deinit(struct signal_relay *relay);
 
-/* Until this, signals wait. */
+/* Starts forwarding. Signals that arrive before this call stay pending. */
 MUST_CHECK struct error *signal_relay_start(struct signal_relay *relay, struct job *job);
 
 /* Returns whether we were ever sent SIGINT. */

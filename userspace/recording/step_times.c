@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Sums the steps that have no detail into step_times records. */
 #include "recording/step_times.h"
 
-/* A process that has ended would otherwise hold its last steps until the recording does. */
+/*
+ * An idle process's steps are written after this long. Otherwise, the last steps of a process that
+ * has ended would be held until the recording ends.
+ */
 #define IDLE_TIMEOUT_NS (60 * SECOND)
 
 struct unwritten_steps {

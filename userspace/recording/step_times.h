@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Writes the times of the steps that fall in a recording's pauses. */
+/* Writes the times of the steps whose detail was dropped during a pause; see thinning.h. */
 #pragma once
 
 #include "capture/writer.h"
 #include "model/period_set.h"
 #include "policy/step_feed.h"
 
-/* Set the first two, and zero the rest. */
+/* To initialise, set `writer` and `steps_per_record`, and zero the other fields. */
 struct step_times {
     struct capture_writer *writer; /* may be NULL until there is a pause */
     uint32_t steps_per_record;
@@ -20,6 +20,9 @@ void step_times_deinit(struct step_times *times);
 /* Holds the step until it is known whether it has detail. */
 void step_times_add(struct step_times *times, const struct feed_step *step);
 
-/* `pauses` is final up to `until_ns`. With UINT64_MAX, all that is held is written. */
+/*
+ * Processes the held steps that end by `until_ns`, up to which `pauses` must be final. UINT64_MAX
+ * also writes out every partial record.
+ */
 void step_times_decide(struct step_times *times, const struct period_set *pauses,
                        uint64_t until_ns);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Waits, through pidfds, for attached processes to end. */
 #include "recording/targets.h"
 
 #include <errno.h>
@@ -11,7 +12,7 @@
 #include "base/files.h"
 #include "collect/proc/procfs.h"
 
-static struct error *explain_absence(uint32_t pid, int errnum)
+static struct error *explain_open_failure(uint32_t pid, int errnum)
 {
     uint32_t process = process_of_thread(pid);
 
@@ -26,19 +27,19 @@ static struct error *explain_absence(uint32_t pid, int errnum)
 
 struct error *targets_init(struct targets *targets, const struct scope_request *scope)
 {
-    static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     sigset_t signals;
 
     for (size_t i = 0; i < scope->pid_count; i++) {
         int fd = (int)syscall(SYS_pidfd_open, scope->pids[i], 0);
 
         if (fd < 0)
-            return explain_absence(scope->pids[i], errno);
+            return explain_open_failure(scope->pids[i], errno);
         vector_push(&targets->process_fds, fd);
     }
     sigemptyset(&signals);
-    for (size_t i = 0; i < ARRAY_LENGTH(endings); i++)
-        sigaddset(&signals, endings[i]);
+    for (size_t i = 0; i < ARRAY_LENGTH(stop_signals); i++)
+        sigaddset(&signals, stop_signals[i]);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -58,10 +59,12 @@ bool targets_wait(struct targets *targets, uint64_t deadline_ns, int watched_fd)
 {
     for (uint64_t left_ns; !targets->have_ended;) {
         size_t count = targets->process_fds.count;
-        /* All must end, so it is enough to watch one at a time. */
-        struct pollfd fds[] = {{targets->signal_fd, POLLIN},
-                               {watched_fd, POLLIN},
-                               {count ? *vector_last(&targets->process_fds) : -1, POLLIN}};
+        /* The wait lasts until every process has ended, so polling one at a time is enough. */
+        struct pollfd fds[] = {
+            {.fd = targets->signal_fd, .events = POLLIN},
+            {.fd = watched_fd, .events = POLLIN},
+            {.fd = count ? *vector_last(&targets->process_fds) : -1, .events = POLLIN},
+        };
 
         left_ns = sub_sat(deadline_ns, monotonic_ns());
         if (!left_ns)
@@ -69,7 +72,8 @@ bool targets_wait(struct targets *targets, uint64_t deadline_ns, int watched_fd)
         poll(fds, ARRAY_LENGTH(fds), (int)min_u64(left_ns / MILLISECOND + 1, INT_MAX));
         if (fds[2].revents) {
             close(fds[2].fd);
-            targets->have_ended = !--targets->process_fds.count;
+            targets->process_fds.count--;
+            targets->have_ended = targets->process_fds.count == 0;
         } else if (fds[0].revents || fds[1].revents) {
             break;
         }

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Thins a long recording, by alternating between windows, in which every record is written, and
+ * pauses, in which little but step times is written.
+ */
 #include "recording/thinning.h"
 
 #include "base/files.h"
@@ -8,18 +12,25 @@
 #include "recording/detail_policy.h"
 #include "recording/step_times.h"
 
-/* Shares of the room that is left at half the bound. The rest is for windows. */
+/*
+ * When thinning begins, the remaining space is divided: a quarter for step times, an eighth for the
+ * end of the recording, and the rest for windows.
+ */
 #define TIMES_DIVISOR 4
 #define ENDING_DIVISOR 8
-#define WINDOW_DIVISOR 4 /* of what earlier windows have left, the most that one may take */
+#define WINDOW_DIVISOR 4 /* a window may use at most a quarter of the windows' remaining space */
 
 #define MAX_DELAY_BYTES (32 << 20)
 #define MAX_DELAY_NS (30 * SECOND)
-/* A step needs the work on its batch before it, and after it its kernels and the next tick. */
+/*
+ * Extra time kept at the start of a window, because a step needs the earlier work on its batch. It
+ * also needs its kernels and the next tick, which come after it.
+ */
 #define LEAD_NS (500 * MILLISECOND)
-#define LEAST_WINDOW_SECONDS 3
+#define MIN_WINDOW_SECONDS 3
 
-#define STEPS_PER_RECORD_FACTOR 4 /* each time that the times have used half of their room */
+/* Applied each time step times use half of their remaining space. */
+#define STEPS_PER_RECORD_FACTOR 4
 #define PAUSE_FLUSH_NS (10 * SECOND)
 
 struct delayed_chunk {
@@ -39,27 +50,27 @@ struct thinning {
     uint64_t delayed_bytes;
     uint64_t max_delayed_bytes;
 
-    /* The rest is as of the last record that has left the delay. */
+    /* The remaining fields are as of the last record released from `delayed`. */
     struct recording recording;
     struct host_threads host_threads;
-    uint64_t ticks_ns[2];    /* the last, and the one before */
-    uint64_t bytes_per_tick; /* that came in between those */
+    uint64_t ticks_ns[2];    /* the last tick, and the one before */
+    uint64_t bytes_per_tick; /* bytes received between those two ticks */
     uint64_t bytes_since_tick;
 
     struct period wanted;
     struct period_set pauses;
     bool is_paused;
     bool is_ending;
-    uint64_t changed_ns;         /* when it last paused or resumed */
+    uint64_t changed_ns;         /* when detail last paused or resumed */
     uint64_t changed_bytes;      /* the capture's size then, or at the last flush in a pause */
-    uint64_t window_limit_bytes; /* the size at which it pauses */
+    uint64_t window_limit_bytes; /* the capture's size at which the current window ends */
     uint64_t window_room_bytes;
     uint64_t times_room_bytes;
-    uint64_t times_halved_bytes; /* the room at which they become coarser */
+    uint64_t coarsen_below_bytes; /* step times become coarser below this times_room_bytes */
     uint64_t flushed_ns;
 };
 
-static void take_step(void *context, const struct feed_step *step)
+static void handle_step(void *context, const struct feed_step *step)
 {
     struct thinning *thinning = context;
 
@@ -73,7 +84,7 @@ struct thinning *thinning_create(int fd, uint64_t bound_bytes)
     thinning->fd = fd;
     thinning->bound_bytes = bound_bytes;
     thinning->copied_bytes = sizeof(struct capture_header);
-    thinning->policy = detail_policy_create(take_step, thinning);
+    thinning->policy = detail_policy_create(handle_step, thinning);
     thinning->times.steps_per_record = 1;
     return thinning;
 }
@@ -93,8 +104,11 @@ void thinning_destroy(struct thinning *thinning)
     free(thinning);
 }
 
-/* Flushes, and returns what has been written since the last call. A failure shows at the next. */
-static uint64_t take_written_bytes(struct thinning *thinning)
+/*
+ * Flushes, and returns the bytes written since the last call. After a failed flush this returns 0,
+ * and a later write reports the failure.
+ */
+static uint64_t flush_and_count_bytes(struct thinning *thinning)
 {
     uint64_t before = thinning->changed_bytes;
 
@@ -103,26 +117,32 @@ static uint64_t take_written_bytes(struct thinning *thinning)
     return thinning->changed_bytes - before;
 }
 
-static void charge_times(struct thinning *thinning)
+/* Charges the bytes written in a pause to the step times' space, and coarsens them if needed. */
+static void charge_step_times(struct thinning *thinning)
 {
-    thinning->times_room_bytes = sub_sat(thinning->times_room_bytes, take_written_bytes(thinning));
+    thinning->times_room_bytes =
+        sub_sat(thinning->times_room_bytes, flush_and_count_bytes(thinning));
     thinning->flushed_ns = thinning->ticks_ns[0];
-    if (thinning->times_room_bytes >= thinning->times_halved_bytes)
+    if (thinning->times_room_bytes >= thinning->coarsen_below_bytes)
         return;
-    thinning->times_halved_bytes /= 2;
+    thinning->coarsen_below_bytes /= 2;
     if (thinning->times.steps_per_record <= UINT32_MAX / STEPS_PER_RECORD_FACTOR)
         thinning->times.steps_per_record *= STEPS_PER_RECORD_FACTOR;
 }
 
-/* What came after the tick before the last is kept, but only serves to finish earlier steps. */
+/*
+ * The pause is dated at the second-to-last tick. Records written since then stay in the file, but
+ * serve only to finish earlier steps.
+ */
 static void pause_detail(struct thinning *thinning, uint64_t now_ns)
 {
     uint64_t from_ns = max_u64(thinning->ticks_ns[1], thinning->changed_ns);
 
     capture_add(thinning->writer, &(struct record){.kind = RECORD_DETAIL, .time_ns = from_ns});
-    period_set_add(&thinning->pauses, (struct period){from_ns, CAPTURE_MAX_TIME_NS});
+    period_set_add(&thinning->pauses,
+                   (struct period){.start_ns = from_ns, .end_ns = CAPTURE_MAX_TIME_NS});
     thinning->window_room_bytes =
-        sub_sat(thinning->window_room_bytes, take_written_bytes(thinning));
+        sub_sat(thinning->window_room_bytes, flush_and_count_bytes(thinning));
     thinning->is_paused = true;
     thinning->changed_ns = now_ns;
     thinning->wanted = (struct period){0};
@@ -139,10 +159,10 @@ static void resume_detail(struct thinning *thinning, uint64_t now_ns)
     struct record resumes = {
         .kind = RECORD_DETAIL, .time_ns = now_ns, .detail = {.resumes = true, .lead_ns = LEAD_NS}};
 
-    charge_times(thinning);
+    charge_step_times(thinning);
     capture_add(writer, &resumes);
     vector_last(&thinning->pauses.periods)->end_ns = now_ns + LEAD_NS;
-    /* Only those born in the pause are new to the reader. */
+    /* Describe the threads created during the pause. The reader already knows the others. */
     hash_for_each (thread, thinning->host_threads.threads)
         if (!thread->has_exited && thread->latest.born_ns >= thinning->changed_ns)
             host_threads_emit_records(thread, now_ns, add_record, writer);
@@ -156,14 +176,16 @@ static bool should_resume(const struct thinning *thinning, uint64_t now_ns)
 {
     if (thinning->is_ending)
         return true;
-    return now_ns + SECOND + LEAD_NS > thinning->wanted.start_ns &&
-           now_ns < thinning->wanted.end_ns &&
-           thinning->window_room_bytes / WINDOW_DIVISOR >=
-               LEAST_WINDOW_SECONDS * thinning->bytes_per_tick;
+    bool is_wanted =
+        now_ns + SECOND + LEAD_NS > thinning->wanted.start_ns && now_ns < thinning->wanted.end_ns;
+    bool has_room = thinning->window_room_bytes / WINDOW_DIVISOR >=
+                    MIN_WINDOW_SECONDS * thinning->bytes_per_tick;
+
+    return is_wanted && has_room;
 }
 
 /* Windows begin and end at ticks, since every thread that has run is reported just after one. */
-static void take_tick(struct thinning *thinning, uint64_t now_ns)
+static void handle_tick(struct thinning *thinning, uint64_t now_ns)
 {
     thinning->ticks_ns[1] = thinning->ticks_ns[0];
     thinning->ticks_ns[0] = now_ns;
@@ -178,7 +200,7 @@ static void take_tick(struct thinning *thinning, uint64_t now_ns)
     step_times_decide(&thinning->times, &thinning->pauses, thinning->ticks_ns[1]);
     if (thinning->is_paused &&
         (now_ns - thinning->flushed_ns) / PAUSE_FLUSH_NS >= thinning->times.steps_per_record)
-        charge_times(thinning);
+        charge_step_times(thinning);
 }
 
 static bool is_known_to_reader(const struct thinning *thinning, uint32_t tid)
@@ -188,7 +210,7 @@ static bool is_known_to_reader(const struct thinning *thinning, uint32_t tid)
     return !thread || thread->latest.born_ns < thinning->changed_ns;
 }
 
-/* Sums and counters are totals so far, so the next window's make up for those that are left out. */
+/* Sums and counters are cumulative, so the next window's records replace those that are dropped. */
 static bool is_kept_in_pause(const struct thinning *thinning, const struct record *record)
 {
     switch (record->kind) {
@@ -209,14 +231,14 @@ static bool is_kept_in_pause(const struct thinning *thinning, const struct recor
     }
 }
 
-static void follow_record(void *context, const struct record *record)
+static void process_record(void *context, const struct record *record)
 {
     struct thinning *thinning = context;
 
     recording_push(&thinning->recording, record);
     host_threads_push(&thinning->host_threads, record);
     if (record->kind == RECORD_TICK)
-        take_tick(thinning, record->time_ns);
+        handle_tick(thinning, record->time_ns);
     if (thinning->writer && (!thinning->is_paused || is_kept_in_pause(thinning, record)))
         capture_add(thinning->writer, record);
 }
@@ -232,7 +254,7 @@ static void release_oldest(struct thinning *thinning)
     if (!thinning->is_paused && !thinning->is_ending &&
         capture_written_bytes(thinning->writer) + size_bytes > thinning->window_limit_bytes)
         pause_detail(thinning, chunk.header.first_ns);
-    chunk_decode(&chunk.header, chunk.payload, follow_record, thinning);
+    chunk_decode(&chunk.header, chunk.payload, process_record, thinning);
     free(chunk.payload);
 }
 
@@ -250,7 +272,7 @@ static void begin_to_thin(struct thinning *thinning, uint64_t now_ns)
 
     thinning->max_delayed_bytes = min_u64(room_bytes / ENDING_DIVISOR, MAX_DELAY_BYTES);
     thinning->times_room_bytes = room_bytes / TIMES_DIVISOR;
-    thinning->times_halved_bytes = thinning->times_room_bytes / 2;
+    thinning->coarsen_below_bytes = thinning->times_room_bytes / 2;
     thinning->window_room_bytes =
         room_bytes - thinning->times_room_bytes - thinning->max_delayed_bytes;
     thinning->changed_bytes = thinning->copied_bytes;
@@ -264,10 +286,13 @@ static int copy_chunk(struct thinning *thinning, const struct chunk_header *head
     bool is_first = thinning->copied_bytes == sizeof(struct capture_header);
 
     thinning->copied_bytes += sizeof(*header) + header->stored_bytes;
-    /* Most recordings end before they need the policy, which has to learn its baselines first. */
+    /*
+     * Most recordings end before they need the policy, so start feeding it only at a quarter of the
+     * bound. That leaves it time to learn its baselines.
+     */
     if (is_first || thinning->copied_bytes > thinning->bound_bytes / 4) {
         chunk_decode(header, payload, push_to_policy, thinning->policy);
-        chunk_decode(header, payload, follow_record, thinning);
+        chunk_decode(header, payload, process_record, thinning);
         detail_policy_next_request(thinning->policy);
     }
     int failure = write_all(thinning->fd, header, sizeof(*header));
@@ -275,7 +300,7 @@ static int copy_chunk(struct thinning *thinning, const struct chunk_header *head
     return failure ? failure : write_all(thinning->fd, payload, header->stored_bytes);
 }
 
-static void take_request(struct thinning *thinning)
+static void merge_policy_request(struct thinning *thinning)
 {
     struct period request = detail_policy_next_request(thinning->policy);
     struct period *wanted = &thinning->wanted;
@@ -287,7 +312,10 @@ static void take_request(struct thinning *thinning)
     wanted->end_ns = max_u64(wanted->end_ns, request.end_ns);
 }
 
-/* What is wanted is written at once: a job that hangs is often killed, and we with it. */
+/*
+ * Whether to release the oldest delayed chunk. Wanted chunks are written at once, because a job
+ * that hangs is often killed together with this process.
+ */
 static bool is_oldest_due(const struct thinning *thinning, uint64_t now_ns)
 {
     uint64_t oldest_ns = thinning->delayed.items[0].header.last_ns;
@@ -310,8 +338,8 @@ int thinning_add(struct thinning *thinning, const struct chunk_header *header, u
     if (!thinning->writer)
         begin_to_thin(thinning, thinning->recording.period.end_ns);
     chunk_decode(header, payload, push_to_policy, thinning->policy);
-    take_request(thinning);
-    vector_push(&thinning->delayed, (struct delayed_chunk){*header, payload});
+    merge_policy_request(thinning);
+    vector_push(&thinning->delayed, (struct delayed_chunk){.header = *header, .payload = payload});
     thinning->delayed_bytes += header->stored_bytes;
     while (thinning->delayed.count && is_oldest_due(thinning, header->last_ns))
         release_oldest(thinning);

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Keeps a capture within a bound, however long the recording. Chunks are written as they come until
- * half the bound is used. Later ones wait in memory for a while, so that the policy can still ask
- * for the time before a slow step, and then only those windows and the steps' times are written.
+ * Keeps a capture within a size bound, however long the recording runs. Chunks are written as they
+ * arrive until half of the bound is used. Later chunks are delayed in memory, so that the policy
+ * can still request the time before a slow step. From then on, detail is written only in the
+ * requested windows. In the pauses between windows, the steps' times are written instead.
  */
 #pragma once
 
@@ -11,11 +12,11 @@
 
 struct thinning;
 
-/* Borrows `fd`, which holds a capture's header. The bound is that of size_bound_for. */
+/* Borrows `fd`, which must already hold a capture's header. The bound comes from size_bound_for. */
 struct thinning *thinning_create(int fd, uint64_t bound_bytes);
 void thinning_destroy(struct thinning *thinning);
 DEFINE_GUARD(struct thinning *, thinning_destroy)
 
-/* Takes `payload`. These two return 0, or the errno of a write that failed. */
+/* thinning_add takes ownership of `payload`. Both return 0, or the errno of a failed write. */
 int thinning_add(struct thinning *thinning, const struct chunk_header *header, uint8_t *payload);
 int thinning_finish(struct thinning *thinning);

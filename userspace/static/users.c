@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Linked into the static tracer alone, which cannot load the libraries that know the users of LDAP
- * or systemd. The machine's getent can. `make static` has the linker send these two calls here.
+ * Linked only into the static build, which cannot load the NSS libraries that resolve LDAP or
+ * systemd users, and so runs the machine's getent instead. `make static` has the linker redirect
+ * getpwuid and initgroups here.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +21,7 @@ struct passwd *__wrap_getpwuid(uid_t uid);
 int __real_initgroups(const char *name, gid_t gid);
 int __wrap_initgroups(const char *name, gid_t gid);
 
-/* Its first line, as a new string; or NULL. */
+/* Returns the first line of getent's output, which the caller frees, or NULL. */
 static char *ask_getent(const char *database, const char *key)
 {
     char *arguments[] = {GETENT, "--", (char *)database, (char *)key, NULL}, *line = NULL;
@@ -57,7 +58,7 @@ struct passwd *__wrap_getpwuid(uid_t uid)
     return entry ? fgetpwent(entry) : local;
 }
 
-/* "NAME GID...". Even a local user may be in a directory's groups. */
+/* getent prints "NAME GID...". It is asked even for a local user, who may be in LDAP groups. */
 int __wrap_initgroups(const char *name, gid_t gid)
 {
     AUTO_FREE char *line = ask_getent("initgroups", name);

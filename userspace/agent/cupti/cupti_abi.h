@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The little of CUPTI's interface that we use, so that we build without the CUDA toolkit. Each
- * record is a prefix that is the same from CUDA 11.8 to 13.5: never step by its size.
- * tests/cuda/abi_check.c verifies all of this against NVIDIA's headers.
+ * The subset of CUPTI's interface that the agent uses, so that it builds without the CUDA toolkit.
+ * Each record struct is only the prefix that is the same from CUDA 11.8 to 13.5, so never use its
+ * size to step through a buffer. tests/cuda/abi_check.c verifies this file against NVIDIA's
+ * headers.
  */
 #pragma once
 
@@ -40,7 +41,7 @@ enum activity_kind {
     ACTIVITY_PEER_COPY = 22,
     ACTIVITY_INTERNAL_LAUNCH = 48, /* made by the driver, outside any public call */
     ACTIVITY_MEMORY = 49,
-    ACTIVITY_GRAPH = 51, /* one record for a launch, in place of those of its nodes */
+    ACTIVITY_GRAPH = 51, /* one record per graph launch, instead of one per node */
 };
 
 enum {
@@ -60,7 +61,7 @@ enum {
     SUBSCRIBER_NAME_BYTES = 64,
 };
 
-/* Of cuptiGetVersion, which counted revisions of the API until CUDA 13. */
+/* Results of cuptiGetVersion. Before CUDA 13, it returned an API revision number. */
 enum cupti_version {
     VERSION_12_4 = 22,
     VERSION_13_0 = 130000,
@@ -101,10 +102,10 @@ struct activity_kernel {
     uint32_t graph;
 };
 
-/* Copies, peer copies and memsets begin alike. */
+/* The common prefix of copy, peer copy and memset records. */
 struct activity_transfer {
     uint32_t kind;
-    uint8_t direction; /* these three are the fill value in a memset */
+    uint8_t direction; /* in a memset, this and the next two bytes are the fill value */
     uint8_t from_memory;
     uint8_t to_memory;
     uint8_t unused_7;
@@ -156,7 +157,7 @@ struct activity_overhead {
     uint64_t end;
     /* From CUDA 12.4 only. */
     uint32_t correlation;
-    void *data; /* ours to free */
+    void *data; /* the client must free this */
 };
 
 struct activity_call {
@@ -213,7 +214,7 @@ typedef void buffer_completion(void *context, uint32_t stream, uint8_t *buffer, 
                                size_t valid_size);
 typedef void subscriber_callback(void *data, uint32_t domain, uint32_t id, const void *details);
 
-/* Each returns an enum cupti_result. Those marked optional may be NULL. */
+/* CUPTI's functions. Each returns an enum cupti_result. Optional ones may be NULL. */
 struct cupti {
     int (*subscribe)(void **subscriber, subscriber_callback *callback, void *data);
     int (*unsubscribe)(void *subscriber);

@@ -1,26 +1,27 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* A fixed pool of activity buffers, each claimed with an atomic flag. */
 #include "agent/cupti/cupti_buffers.h"
 
 #include <string.h>
 #include <sys/mman.h>
 
 /*
- * CUDA 13 holds one buffer for each thread, and a busy GPU's records come only when that is full:
- * a large one takes about 500 launches. Declining a request can crash older releases, so past the
- * large buffers there are many small ones. Each is mapped when first needed.
+ * CUDA 13 holds one buffer per thread, and on a busy GPU delivers the records only when the buffer
+ * is full. A large buffer holds about 500 launches. Refusing a request can crash older releases, so
+ * many small buffers follow the large ones. Each buffer is mapped on first use.
  */
 #define LARGE_BUFFERS 256
 #define LARGE_BYTES (128U << 10)
 #define BUFFERS 8192
 #define SMALL_BYTES (32U << 10)
-#define SCARCE_FROM 768 /* the rest are a reserve, to last until tracing is switched off */
+#define SCARCE_THRESHOLD 768 /* buffers in use; the rest must last until tracing is disabled */
 
 static struct {
     uint8_t *memory;
-    bool is_lent;
+    bool is_in_use;
 } slots[BUFFERS];
 
-static uint64_t lendings, returns;
+static uint64_t acquire_count, release_count;
 
 static size_t size_of(size_t slot)
 {
@@ -31,17 +32,19 @@ uint8_t *cupti_buffer_acquire(size_t *size_bytes)
 {
     *size_bytes = 0;
     for (size_t i = 0; i < BUFFERS; i++) {
-        if (__atomic_test_and_set(&slots[i].is_lent, __ATOMIC_ACQUIRE))
+        if (__atomic_test_and_set(&slots[i].is_in_use, __ATOMIC_ACQUIRE))
             continue;
-        void *memory = slots[i].memory
-                           ?: mmap(NULL, size_of(i), PROT_READ | PROT_WRITE,
-                                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void *memory = slots[i].memory;
+
+        if (!memory)
+            memory =
+                mmap(NULL, size_of(i), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (memory == MAP_FAILED) {
-            __atomic_clear(&slots[i].is_lent, __ATOMIC_RELEASE);
+            __atomic_clear(&slots[i].is_in_use, __ATOMIC_RELEASE);
             return NULL;
         }
         __atomic_store_n(&slots[i].memory, memory, __ATOMIC_RELAXED);
-        __atomic_fetch_add(&lendings, 1, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&acquire_count, 1, __ATOMIC_RELAXED);
         *size_bytes = size_of(i);
         return memory;
     }
@@ -68,25 +71,25 @@ void cupti_buffer_release(const uint8_t *buffer)
 
     /* Another client may have promised CUPTI that buffers come zeroed. */
     memset(slots[i].memory, 0, size_of(i));
-    __atomic_fetch_add(&returns, 1, __ATOMIC_RELAXED);
-    __atomic_clear(&slots[i].is_lent, __ATOMIC_RELEASE);
+    __atomic_fetch_add(&release_count, 1, __ATOMIC_RELAXED);
+    __atomic_clear(&slots[i].is_in_use, __ATOMIC_RELEASE);
 }
 
 bool cupti_buffers_were_used(void)
 {
-    return __atomic_load_n(&lendings, __ATOMIC_RELAXED) > 0;
+    return __atomic_load_n(&acquire_count, __ATOMIC_RELAXED) > 0;
 }
 
 bool cupti_buffers_are_scarce(void)
 {
-    return __atomic_load_n(&lendings, __ATOMIC_RELAXED) >=
-           __atomic_load_n(&returns, __ATOMIC_RELAXED) + SCARCE_FROM;
+    return __atomic_load_n(&acquire_count, __ATOMIC_RELAXED) >=
+           __atomic_load_n(&release_count, __ATOMIC_RELAXED) + SCARCE_THRESHOLD;
 }
 
 uint64_t cupti_buffers_use_count(void)
 {
-    return __atomic_load_n(&lendings, __ATOMIC_RELAXED) +
-           __atomic_load_n(&returns, __ATOMIC_RELAXED);
+    return __atomic_load_n(&acquire_count, __ATOMIC_RELAXED) +
+           __atomic_load_n(&release_count, __ATOMIC_RELAXED);
 }
 
 size_t cupti_buffers_filled_bytes(void)
@@ -95,8 +98,8 @@ size_t cupti_buffers_filled_bytes(void)
 
     for (size_t i = 0; i < BUFFERS; i++) {
         const uint64_t *words = (void *)__atomic_load_n(&slots[i].memory, __ATOMIC_RELAXED);
-        bool is_out = words && __atomic_load_n(&slots[i].is_lent, __ATOMIC_RELAXED);
-        size_t count = is_out ? size_of(i) / sizeof(*words) : 0;
+        bool is_held = words && __atomic_load_n(&slots[i].is_in_use, __ATOMIC_RELAXED);
+        size_t count = is_held ? size_of(i) / sizeof(*words) : 0;
 
         while (count && !__atomic_load_n(&words[count - 1], __ATOMIC_RELAXED))
             count--;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Wrappers for the calls by which a client sets CUPTI up. Each runs before_call first. */
 #include "agent/cupti/cupti_clients.h"
 
 #include "agent/cupti/interpose.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Measures the offset between CUPTI's clock and CLOCK_MONOTONIC, and detects jumps in it. */
 #include "agent/cupti/cupti_clock.h"
 
 #include <pthread.h>
@@ -6,37 +7,39 @@
 
 #include "base/clock.h"
 
-#define SLACK_NS SECOND /* GPU times are interpolated, and records are held back */
+#define SLACK_NS SECOND /* GPU times are interpolated, and records arrive late */
 #define JUMP_NS 1000000
-#define QUICK_READING_NS 100000
+#define MAX_READING_ERROR_NS 100000
 #define DRIFT_NS 1000
 #define READINGS 8
 
 static struct {
-    pthread_mutex_t lock; /* for the map; never held in a call of CUPTI's */
+    pthread_mutex_t lock; /* guards the map; never held while calling CUPTI */
     struct clock_map map;
-    uint64_t anchored_ns;
-} state = {PTHREAD_MUTEX_INITIALIZER};
+    uint64_t calibrated_ns;
+} state = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static uint64_t distance(uint64_t a, uint64_t b)
 {
     return a - b < b - a ? a - b : b - a;
 }
 
-static uint64_t a_while_before(uint64_t time_ns)
+static uint64_t minus_slack(uint64_t time_ns)
 {
     return time_ns > SLACK_NS ? time_ns - SLACK_NS : 0;
 }
 
 struct reading {
-    uint64_t ours_ns;
+    uint64_t local_ns;
     uint64_t offset_ns;
     uint64_t error_ns;
 };
 
-/* CUPTI's clock is the wall clock as a rule. Within one tick, the coarse clocks give its exact
- * lead. */
-static void refine(struct reading *reading)
+/*
+ * CUPTI's clock is usually the wall clock. If so, the two coarse clocks give its exact offset,
+ * provided that both are read within one tick.
+ */
+static void refine_offset(struct reading *reading)
 {
     uint64_t tick_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
     uint64_t offset_ns = clock_ns(CLOCK_REALTIME_COARSE) - tick_ns;
@@ -45,24 +48,27 @@ static void refine(struct reading *reading)
         reading->offset_ns = offset_ns;
 }
 
-/* The quickest of several, since we may be preempted in any. */
-static bool read_both(const struct cupti *cupti, struct reading *best)
+/*
+ * Reads both clocks several times and keeps the quickest reading, since any one may be preempted.
+ * Returns false if CUPTI fails or every reading was slow.
+ */
+static bool read_both_clocks(const struct cupti *cupti, struct reading *best)
 {
     best->error_ns = UINT64_MAX;
     for (int i = 0; i < READINGS; i++) {
-        uint64_t before_ns = monotonic_ns(), theirs_ns;
+        uint64_t before_ns = monotonic_ns(), cupti_ns;
 
-        if (cupti->get_timestamp(&theirs_ns) != RESULT_OK)
+        if (cupti->get_timestamp(&cupti_ns) != RESULT_OK)
             return false;
         uint64_t error_ns = (monotonic_ns() - before_ns) / 2;
 
         if (error_ns < best->error_ns)
-            *best = (struct reading){.ours_ns = before_ns + error_ns,
-                                     .offset_ns = theirs_ns - before_ns - error_ns,
+            *best = (struct reading){.local_ns = before_ns + error_ns,
+                                     .offset_ns = cupti_ns - before_ns - error_ns,
                                      .error_ns = error_ns};
     }
-    refine(best);
-    return best->error_ns < QUICK_READING_NS;
+    refine_offset(best);
+    return best->error_ns < MAX_READING_ERROR_NS;
 }
 
 void cupti_clock_calibrate(const struct cupti *cupti)
@@ -70,25 +76,25 @@ void cupti_clock_calibrate(const struct cupti *cupti)
     struct clock_map *map = &state.map;
     struct reading reading;
 
-    if (!read_both(cupti, &reading))
+    if (!read_both_clocks(cupti, &reading))
         return;
     pthread_mutex_lock(&state.lock);
     uint64_t change_ns = distance(reading.offset_ns, map->offset_ns);
 
-    if (!state.anchored_ns) {
-        map->earliest_ns = a_while_before(reading.ours_ns);
+    if (!state.calibrated_ns) {
+        map->earliest_ns = minus_slack(reading.local_ns);
     } else if (change_ns > JUMP_NS) {
         map->former_offset_ns = map->offset_ns;
-        map->former_earliest_ns = a_while_before(state.anchored_ns);
-        map->former_latest_ns = reading.ours_ns;
-        map->earliest_ns = state.anchored_ns;
-    } else if (map->former_latest_ns < a_while_before(reading.ours_ns)) {
+        map->former_earliest_ns = minus_slack(state.calibrated_ns);
+        map->former_latest_ns = reading.local_ns;
+        map->earliest_ns = state.calibrated_ns;
+    } else if (map->former_latest_ns < minus_slack(reading.local_ns)) {
         map->former_latest_ns = 0;
     }
-    /* Following the noise of the readings would make adjoining kernels overlap. */
+    /* Ignore changes within the noise, which would make adjacent kernels overlap. */
     if (change_ns > reading.error_ns + DRIFT_NS)
         map->offset_ns = reading.offset_ns;
-    state.anchored_ns = reading.ours_ns;
+    state.calibrated_ns = reading.local_ns;
     pthread_mutex_unlock(&state.lock);
 }
 
@@ -99,11 +105,11 @@ static bool is_near(clockid_t clock, uint64_t time_ns)
 
 bool cupti_clock_was_replaced(const struct cupti *cupti)
 {
-    uint64_t theirs_ns;
+    uint64_t cupti_ns;
 
-    /* The second is CUPTI's own under WSL. */
-    return cupti->get_timestamp(&theirs_ns) == RESULT_OK && !is_near(CLOCK_REALTIME, theirs_ns) &&
-           !is_near(CLOCK_MONOTONIC_RAW, theirs_ns);
+    /* Under WSL, CUPTI itself uses CLOCK_MONOTONIC_RAW. */
+    return cupti->get_timestamp(&cupti_ns) == RESULT_OK && !is_near(CLOCK_REALTIME, cupti_ns) &&
+           !is_near(CLOCK_MONOTONIC_RAW, cupti_ns);
 }
 
 struct clock_map cupti_clock_map(void)

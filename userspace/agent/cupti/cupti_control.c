@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Subscribes to CUPTI, enables its activities, flushes its buffers and detects its failures. */
 #include "agent/cupti/cupti_control.h"
 
 #include <errno.h>
@@ -14,16 +15,16 @@
 #include "base/clock.h"
 #include "formats/array_length.h"
 
-#define LEAST_PROBE_SPACING_NS UINT64_C(1000000000)
-#define MOST_PROBE_SPACING_NS UINT64_C(60000000000)
+#define MIN_CHECK_INTERVAL_NS UINT64_C(1000000000)
+#define MAX_CHECK_INTERVAL_NS UINT64_C(60000000000)
 #define STALL_NS UINT64_C(5000000000)
 #define MAX_STALL_DOUBLINGS 6 /* still well within the ten minutes of NCCL's watchdog */
 
-/* Without kernels there is no point; the others are worth going on without. */
+/* The activities to record. Kernels are required; tracing continues without any of the others. */
 static const struct {
     enum activity_kind kind;
-    const char *words;
-} wanted[] = {
+    const char *description;
+} activities[] = {
     {ACTIVITY_KERNEL, "kernels"},
     {ACTIVITY_COPY, "copies"},
     {ACTIVITY_PEER_COPY, "copies between devices"},
@@ -43,21 +44,22 @@ static struct {
     pid_t owner;
     bool is_loaded;
     bool is_set_up;
-    bool is_on;
-    bool was_ever_on;
+    bool is_enabled;
+    bool was_ever_enabled;
     bool has_dumped_devices;
-    bool is_forcing; /* a flush; any thread may read it */
+    bool is_forcing; /* a forced flush is in progress; any thread may read this */
     struct cupti_run run;
     void *subscriber;
-    int enabled[ARRAY_LENGTH(wanted)]; /* the result of each */
-    const char *lost_for_good;         /* why; any thread may set it */
+    int enable_results[ARRAY_LENGTH(activities)]; /* CUPTI's result for each activity */
+    /* Why CUPTI is permanently unusable, or NULL; any thread may set this. */
+    const char *unusable_reason;
     char fatal_error[512];
     char flush_error[256];
     struct {
-        uint64_t traffic;
+        uint64_t use_count; /* cupti_buffers_use_count() at the last check */
         uint64_t since_ns;
-        uint64_t next_probe_ns;
-        bool is_suspect;
+        uint64_t next_check_ns;
+        bool suspects_takeover;
     } silence;
     struct {
         size_t filled_bytes;
@@ -66,14 +68,14 @@ static struct {
     } stall;
 } state;
 
-static const char *why_lost(void)
+static const char *unusable_reason(void)
 {
-    return __atomic_load_n(&state.lost_for_good, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(&state.unusable_reason, __ATOMIC_ACQUIRE);
 }
 
-static void lose(const char *why)
+static void mark_unusable(const char *why)
 {
-    __atomic_store_n(&state.lost_for_good, why, __ATOMIC_RELEASE);
+    __atomic_store_n(&state.unusable_reason, why, __ATOMIC_RELEASE);
 }
 
 static void on_buffer_request(uint8_t **buffer, size_t *size, size_t *max_records)
@@ -102,22 +104,22 @@ static void on_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, 
     cupti_buffer_release(buffer);
 }
 
-/* On the job's threads, or CUPTI's. */
+/* Runs on the job's threads or on CUPTI's. */
 static void on_callback(void *data, uint32_t domain, uint32_t id, const void *details)
 {
     int saved_errno = errno;
 
-    if (domain == DOMAIN_STATE && id == CALLBACK_FATAL_ERROR && !why_lost()) {
+    if (domain == DOMAIN_STATE && id == CALLBACK_FATAL_ERROR && !unusable_reason()) {
         const struct callback_state *failure = details;
 
         snprintf(state.fatal_error, sizeof(state.fatal_error),
                  "CUPTI shut itself down after error %d, \"%.200s\" (%s)", failure->result,
                  failure->message ?: "", cupti_advice(failure->result));
-        lose(state.fatal_error);
+        mark_unusable(state.fatal_error);
     } else if (domain == DOMAIN_RUNTIME && id == CALLBACK_DEVICE_RESET &&
                ((const struct callback_call *)details)->site == CALLBACK_ON_ENTRY &&
                state.owner == getpid()) {
-        cupti_flush(true); /* the records are about to go with their context */
+        cupti_flush(true); /* the reset destroys the context and its records */
     }
     errno = saved_errno;
 }
@@ -132,9 +134,12 @@ int cupti_flush(bool is_forced)
     size_t dropped = 0;
 
     /* Before the first buffer, a flush can deadlock. */
-    if (!cupti_buffers_were_used() || why_lost())
+    if (!cupti_buffers_were_used() || unusable_reason())
         return RESULT_OK;
-    /* Even before a forced one: what then lacks times has not ended, and was not just untimed. */
+    /*
+     * A normal flush precedes a forced one. A record that then has no times belongs to unfinished
+     * work, not to finished work that CUPTI failed to time.
+     */
     int result = state.cupti.flush(0);
 
     if (is_forced) {
@@ -149,23 +154,26 @@ int cupti_flush(bool is_forced)
 
 void cupti_disable(void)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(wanted) && !why_lost(); i++)
-        if (state.enabled[i] == RESULT_OK)
-            state.cupti.disable(wanted[i].kind);
-    if (!why_lost())
+    for (size_t i = 0; i < ARRAY_LENGTH(activities) && !unusable_reason(); i++)
+        if (state.enable_results[i] == RESULT_OK)
+            state.cupti.disable(activities[i].kind);
+    if (!unusable_reason())
         state.cupti.unsubscribe(state.subscriber);
-    state.is_on = false;
+    state.is_enabled = false;
 }
 
 void cupti_abandon(void)
 {
-    if (state.is_set_up && !why_lost())
+    if (state.is_set_up && !unusable_reason())
         state.cupti.set_thread_id_type(THREAD_IDS_BY_DEFAULT);
-    lose(TAKEN_OVER_REASON);
+    mark_unusable(TAKEN_OVER_REASON);
 }
 
-/* The driver describes its devices as it starts, which may be before it tells us. */
-static void describe_devices(void)
+/*
+ * Requests the device records if none has arrived. The driver emits them as it starts, which may be
+ * before it injects the agent.
+ */
+static void request_device_records(void)
 {
     if (state.has_dumped_devices || !cupti_buffers_were_used() || !state.cupti.enable_and_dump)
         return;
@@ -174,54 +182,59 @@ static void describe_devices(void)
         state.cupti.enable_and_dump(ACTIVITY_DEVICE);
 }
 
-/* An idle GPU and a stolen stream look alike, so ask for a few records and see where they go. */
-static void review_silence(void)
+/*
+ * No records arrive either when the GPU is idle or when another client has taken over CUPTI. To
+ * tell which, request device records and check whether they reach our buffers.
+ */
+static void check_for_takeover(void)
 {
-    uint64_t now_ns = monotonic_ns(), traffic = cupti_buffers_use_count();
+    uint64_t now_ns = monotonic_ns(), use_count = cupti_buffers_use_count();
 
-    if (traffic != state.silence.traffic || !state.silence.since_ns) {
+    if (use_count != state.silence.use_count || !state.silence.since_ns) {
         state.silence.since_ns = now_ns;
-        state.silence.next_probe_ns = now_ns + LEAST_PROBE_SPACING_NS;
-        state.silence.is_suspect = false;
-    } else if (traffic && now_ns >= state.silence.next_probe_ns && !state.silence.is_suspect &&
-               state.cupti.enable_and_dump) {
+        state.silence.next_check_ns = now_ns + MIN_CHECK_INTERVAL_NS;
+        state.silence.suspects_takeover = false;
+    } else if (use_count && now_ns >= state.silence.next_check_ns &&
+               !state.silence.suspects_takeover && state.cupti.enable_and_dump) {
         uint64_t silent_ns = now_ns - state.silence.since_ns;
         size_t filled_bytes = cupti_buffers_filled_bytes();
 
-        state.silence.is_suspect = state.cupti.enable_and_dump(ACTIVITY_DEVICE) == RESULT_OK &&
-                                   cupti_flush(false) == RESULT_OK &&
-                                   cupti_buffers_filled_bytes() == filled_bytes &&
-                                   cupti_buffers_use_count() == traffic;
-        state.silence.next_probe_ns =
-            now_ns + (silent_ns < MOST_PROBE_SPACING_NS ? silent_ns : MOST_PROBE_SPACING_NS);
-        traffic = state.silence.is_suspect ? traffic : cupti_buffers_use_count();
+        state.silence.suspects_takeover =
+            state.cupti.enable_and_dump(ACTIVITY_DEVICE) == RESULT_OK &&
+            cupti_flush(false) == RESULT_OK && cupti_buffers_filled_bytes() == filled_bytes &&
+            cupti_buffers_use_count() == use_count;
+        state.silence.next_check_ns =
+            now_ns + (silent_ns < MAX_CHECK_INTERVAL_NS ? silent_ns : MAX_CHECK_INTERVAL_NS);
+        if (!state.silence.suspects_takeover)
+            use_count = cupti_buffers_use_count();
     }
-    state.silence.traffic = traffic;
+    state.silence.use_count = use_count;
 }
 
 /*
- * CUPTI keeps a buffer for as long as one of its kernels runs, so a hang would take the last
- * records with it. Forcing them out costs the ends of the unfinished ones: a job that then goes on
- * has long waits as a matter of course, and is given more time.
+ * Forces a flush when the buffers stop changing. CUPTI keeps a buffer while any kernel in it runs,
+ * so a hang would otherwise hide the last records. A forced flush loses the end times of unfinished
+ * kernels. Some jobs wait this long routinely, so the timeout doubles after each flush.
  */
-static void review_stall(void)
+static void flush_if_stalled(void)
 {
     uint64_t now_ns = monotonic_ns();
     size_t filled_bytes = cupti_buffers_filled_bytes();
 
     if (!filled_bytes || filled_bytes != state.stall.filled_bytes ||
-        cupti_buffers_use_count() != state.silence.traffic || state.silence.is_suspect) {
+        cupti_buffers_use_count() != state.silence.use_count || state.silence.suspects_takeover) {
         state.stall.since_ns = now_ns;
     } else if (now_ns - state.stall.since_ns >= STALL_NS << state.stall.flushes) {
         cupti_flush(true);
         state.stall.since_ns = now_ns;
-        state.stall.flushes += state.stall.flushes < MAX_STALL_DOUBLINGS;
+        if (state.stall.flushes < MAX_STALL_DOUBLINGS)
+            state.stall.flushes++;
     }
 }
 
 uint64_t cupti_silent_since_ns(void)
 {
-    return state.silence.is_suspect ? state.silence.since_ns : 0;
+    return state.silence.suspects_takeover ? state.silence.since_ns : 0;
 }
 
 static const char *flush_and_check(bool is_exiting)
@@ -233,64 +246,75 @@ static const char *flush_and_check(bool is_exiting)
                  "flushing CUPTI failed with error %d (%s)", result, cupti_advice(result));
         return state.flush_error;
     }
-    /* Declining a request for a buffer can crash CUPTI, so it must not come to that. */
-    return cupti_buffers_are_scarce()
-               ? "CUPTI kept hundreds of buffers, and returned none (try another "
-                 "release, through " CUPTI_OVERRIDE ")"
-               : NULL;
+    /* Refusing a buffer request can crash CUPTI, so tracing stops before the pool is empty. */
+    if (cupti_buffers_are_scarce())
+        return "CUPTI kept hundreds of buffers, and returned none (set " CUPTI_OVERRIDE
+               " to another release of libcupti)";
+    return NULL;
 }
 
-/* Nothing is switched off at exit, where that can deadlock. */
+/* CUPTI is not disabled at exit, where that can deadlock. */
 const char *cupti_poll(bool is_exiting)
 {
     const char *failure = NULL;
 
-    if (!why_lost()) {
+    if (!unusable_reason()) {
         cupti_clock_calibrate(&state.cupti);
         failure = flush_and_check(is_exiting);
     }
-    failure = why_lost() ?: failure;
+    /* Checked again, because a callback may have reported a fatal error during the flush. */
+    failure = unusable_reason() ?: failure;
     if (is_exiting)
         return failure;
     if (failure) {
         cupti_disable();
     } else {
-        review_stall();
-        describe_devices();
-        review_silence();
-        state.stall.filled_bytes =
-            cupti_buffers_filled_bytes(); /* those two add records of their own */
+        flush_if_stalled();
+        request_device_records();
+        check_for_takeover();
+        /* Measure last, because the previous two calls may add device records. */
+        state.stall.filled_bytes = cupti_buffers_filled_bytes();
     }
     return failure;
 }
 
-/* Subscribing takes the lock that CUPTI's clients agree on. `holder` gets the name of who has it.
+/*
+ * Subscribing is how CUPTI's clients exclude each other. If another client has subscribed, `holder`
+ * gets its name when CUPTI reports one.
  */
 static int subscribe(char holder[SUBSCRIBER_NAME_BYTES])
 {
     const struct cupti *cupti = &state.cupti;
-    struct subscription names = {sizeof(names), "stallplane", holder, SUBSCRIBER_NAME_BYTES};
-    int result = cupti->subscribe_by_name
-                     ? cupti->subscribe_by_name(&state.subscriber, on_callback, NULL, &names)
-                     : RESULT_NOT_IMPLEMENTED;
+    struct subscription names = {
+        .size = sizeof(names),
+        .name = "stallplane",
+        .holder = holder,
+        .holder_bytes = SUBSCRIBER_NAME_BYTES,
+    };
+    int result = RESULT_NOT_IMPLEMENTED;
+
+    if (cupti->subscribe_by_name)
+        result = cupti->subscribe_by_name(&state.subscriber, on_callback, NULL, &names);
 
     holder[result == RESULT_TAKEN ? SUBSCRIBER_NAME_BYTES - 1 : 0] = '\0';
     if (result == RESULT_NOT_IMPLEMENTED)
         result = cupti->subscribe(&state.subscriber, on_callback, NULL);
     if (result == RESULT_OK && cupti->enable_callback) {
-        /* Before CUDA 12.4, the first is refused. */
+        /* CUPTI refuses the fatal error callback before CUDA 12.4. */
         cupti->enable_callback(1, state.subscriber, DOMAIN_STATE, CALLBACK_FATAL_ERROR);
         cupti->enable_callback(1, state.subscriber, DOMAIN_RUNTIME, CALLBACK_DEVICE_RESET);
     }
     return result;
 }
 
-/* The order is CUPTI's: thread ids and callbacks must be settled before any record is made. */
+/* CUPTI requires the thread id type and the callbacks to be set before any record is made. */
 static int set_up(const struct cupti *cupti)
 {
-    int result = state.is_set_up ? RESULT_OK : cupti->set_thread_id_type(THREAD_IDS_OF_SYSTEM);
+    if (state.is_set_up)
+        return RESULT_OK;
+    int result = cupti->set_thread_id_type(THREAD_IDS_OF_SYSTEM);
 
-    if (state.is_set_up || result != RESULT_OK)
+    if (result != RESULT_OK)
         return result;
     cupti_classify_calls(cupti);
     result = cupti->register_callbacks(on_buffer_request, on_buffer_complete);
@@ -308,31 +332,35 @@ static int enable_kinds(const struct cupti *cupti)
     int result = set_up(cupti);
 
     cupti_clock_calibrate(cupti);
-    for (size_t i = 0; i < ARRAY_LENGTH(wanted); i++) {
-        enum activity_kind kind = wanted[i].kind;
-        /* Devices are described as the driver starts, which it may have done. */
+    for (size_t i = 0; i < ARRAY_LENGTH(activities); i++) {
+        enum activity_kind kind = activities[i].kind;
+        /* The driver emits device records as it starts, so a late start must request them. */
         bool wants_dump = kind == ACTIVITY_DEVICE && state.run.is_late && cupti->enable_and_dump;
 
-        state.enabled[i] = result != RESULT_OK || !is_wanted(kind) ? RESULT_UNKNOWN
-                           : wants_dump                            ? cupti->enable_and_dump(kind)
-                                                                   : cupti->enable(kind);
-        if (kind == ACTIVITY_KERNEL)
-            result = result ?: state.enabled[i];
-        if (state.enabled[i] == RESULT_OK)
+        if (result != RESULT_OK || !is_wanted(kind))
+            state.enable_results[i] = RESULT_UNKNOWN;
+        else if (wants_dump)
+            state.enable_results[i] = cupti->enable_and_dump(kind);
+        else
+            state.enable_results[i] = cupti->enable(kind);
+        if (kind == ACTIVITY_KERNEL && result == RESULT_OK)
+            result = state.enable_results[i];
+        if (state.enable_results[i] == RESULT_OK)
             cupti_disable_other_calls(cupti, kind);
     }
     return result;
 }
 
-static void warn_of_shortcomings(void)
+static void warn_of_limitations(void)
 {
     char text[256];
 
-    for (size_t i = 0; i < ARRAY_LENGTH(wanted); i++) {
-        if (state.enabled[i] == RESULT_OK || !is_wanted(wanted[i].kind))
+    for (size_t i = 0; i < ARRAY_LENGTH(activities); i++) {
+        if (state.enable_results[i] == RESULT_OK || !is_wanted(activities[i].kind))
             continue;
         snprintf(text, sizeof(text), "CUPTI refused to record %s, with error %d (%s)",
-                 wanted[i].words, state.enabled[i], cupti_advice(state.enabled[i]));
+                 activities[i].description, state.enable_results[i],
+                 cupti_advice(state.enable_results[i]));
         subscribers_warn(TOPIC_FIRST_KIND + i, text);
     }
     if (state.run.version == VERSION_13_0)
@@ -347,21 +375,21 @@ static bool start(bool is_late, char detail[CUPTI_DETAIL_BYTES])
     int result = subscribe(holder), driver = cuda_driver_version();
 
     state.run.is_late = is_late;
-    state.run.is_repeated = state.was_ever_on;
+    state.run.is_repeated = state.was_ever_enabled;
     state.silence.since_ns = 0;
-    state.silence.is_suspect = false;
+    state.silence.suspects_takeover = false;
     if (result == RESULT_OK) {
         result = enable_kinds(&state.cupti);
         if (result != RESULT_OK)
             cupti_disable();
     }
-    state.is_on = result == RESULT_OK;
-    state.was_ever_on |= state.is_on;
+    state.is_enabled = result == RESULT_OK;
+    state.was_ever_enabled |= state.is_enabled;
     snprintf(detail, CUPTI_DETAIL_BYTES,
              "%s, version %u, failed with error %d on a driver for CUDA %d.%d%s%s (%s)", state.path,
              state.run.version, result, driver / 1000, driver % 1000 / 10,
              *holder ? ": it is held by " : "", holder, cupti_advice(result));
-    return state.is_on;
+    return state.is_enabled;
 }
 
 bool cupti_enable(bool is_late, void (*yield_cupti)(void), char detail[CUPTI_DETAIL_BYTES])
@@ -374,13 +402,15 @@ bool cupti_enable(bool is_late, void (*yield_cupti)(void), char detail[CUPTI_DET
         cupti_hook_other_clients(&state.cupti, yield_cupti);
     }
     /* A profiler that does not subscribe may be running already. */
-    if (state.is_loaded && is_late && !state.is_on && !why_lost() &&
+    if (state.is_loaded && is_late && !state.is_enabled && !unusable_reason() &&
         cupti_clock_was_replaced(&state.cupti))
-        lose(TAKEN_OVER_REASON);
-    snprintf(detail, CUPTI_DETAIL_BYTES, "%s", why_lost() ?: state.path);
-    if (!state.is_loaded || why_lost() || (!state.is_on && !start(is_late, detail)))
+        mark_unusable(TAKEN_OVER_REASON);
+    snprintf(detail, CUPTI_DETAIL_BYTES, "%s", unusable_reason() ?: state.path);
+    if (!state.is_loaded || unusable_reason())
+        return false;
+    if (!state.is_enabled && !start(is_late, detail))
         return false;
     snprintf(detail, CUPTI_DETAIL_BYTES, "%s, version %u", state.path, state.run.version);
-    warn_of_shortcomings();
+    warn_of_limitations();
     return true;
 }

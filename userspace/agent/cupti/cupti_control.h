@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Switches CUPTI's activities on and off, any number of times. One thread at a time may call these.
- * cuptiFinalize is never called: outside an API callback it races with the job's threads.
+ * Enables and disables CUPTI's activities, any number of times. Only one thread at a time may call
+ * these functions. cuptiFinalize is never called: outside an API callback it races with the job's
+ * threads.
  */
 #pragma once
 
@@ -10,31 +11,35 @@
 #define CUPTI_DETAIL_BYTES (CUPTI_MESSAGE_BYTES + 512)
 
 /*
- * `detail` gets the library's path and version, or else what went wrong. It may be on already.
- * `yield_cupti` is as in cupti_clients.h.
+ * Loads and enables CUPTI, unless it is already enabled. `is_late` says that CUDA is already
+ * running. `detail` gets the library's path and version on success, or the error on failure. For
+ * `yield_cupti`, see cupti_clients.h.
  */
 bool cupti_enable(bool is_late, void (*yield_cupti)(void), char detail[CUPTI_DETAIL_BYTES]);
 void cupti_disable(void);
 
-/* Leaves CUPTI to another client for good, as we found it. It must be off, and flushed. */
+/*
+ * Restores CUPTI's defaults and leaves it to another client permanently. CUPTI must already be
+ * disabled and flushed.
+ */
 void cupti_abandon(void);
 
-/* A forced flush gives up on the work that is still running. Returns an enum cupti_result. */
+/* Returns an enum cupti_result. A forced flush loses the end times of running work. */
 int cupti_flush(bool is_forced);
 
 /*
- * Call often while it is on: flushes it. Returns NULL, or why no more records will come, in which
- * case it needs no switching off.
+ * Flushes CUPTI; call this often while CUPTI is enabled. Returns NULL, or the reason why no more
+ * records will come. After a failure, the caller need not call cupti_disable.
  */
 const char *cupti_poll(bool is_exiting);
 
 /*
- * Since when our buffers seem to have gone to a client whose arrival we did not see; or 0. It is
- * only a suspicion, and ends if one comes back.
+ * The time since which an undetected client seems to have been receiving our buffers, or 0. This is
+ * only a suspicion, and is cleared when CUPTI next requests or returns a buffer.
  */
 uint64_t cupti_silent_since_ns(void);
 
-/* Whether it has been loaded, here or before a fork. */
+/* Whether CUPTI has been loaded, by this process or by its parent before a fork. */
 bool cupti_is_loaded(void);
 
 #define TAKEN_OVER_REASON                                                                          \

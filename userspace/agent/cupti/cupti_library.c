@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Searches for libcupti, loads it, and explains CUPTI's errors. */
 #include "agent/cupti/cupti_library.h"
 
 #include <dlfcn.h>
@@ -16,10 +17,10 @@
 #define OLDEST_MAJOR 11
 #define FIRST_SHARED_WHEEL_DIRECTORY 13
 #define NEWEST_LIKELY_MAJOR 20
-#define FIRST_YEAR_NAME 2000 /* the files behind the sonames are called .so.2025.1.1 and so on */
+#define FIRST_YEAR_NAME 2000 /* larger suffixes are years, as in libcupti.so.2025.1.1 */
 
 struct search {
-    const struct cupti_search *seeker;
+    const struct cupti_search *config;
     int driver_major;
     char cudart_directory[PATH_MAX];
     char *message;
@@ -65,7 +66,10 @@ static int match_mapped(struct dl_phdr_info *object, size_t size, void *context)
     return 1;
 }
 
-/* Any extension module shows where a Python keeps its wheels. Those with NVIDIA's come first. */
+/*
+ * Finds Python's site-packages directory from the path of a loaded extension module. Prefers a
+ * directory that has NVIDIA's wheels.
+ */
 static int match_site_packages(struct dl_phdr_info *object, size_t size, void *context)
 {
     const char *path = object->dlpi_name;
@@ -95,8 +99,8 @@ int cuda_driver_version(void)
 
 static bool try_path(struct search *search, const char *path)
 {
-    if (search->seeker->before_try)
-        search->seeker->before_try(search->seeker->context, path);
+    if (search->config->before_try)
+        search->config->before_try(search->config->context, path);
     search->handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     if (search->handle) {
         search->message[0] = '\0';
@@ -105,7 +109,8 @@ static bool try_path(struct search *search, const char *path)
     return search->handle != NULL;
 }
 
-static bool try_place(struct search *search, const char *root, const char *below, int major)
+/* `below` is the path from `root` to the library's directory, or NULL for CUPTI's wheel. */
+static bool try_directory(struct search *search, const char *root, const char *below, int major)
 {
     char path[PATH_MAX + 64], wheel[32] = "/nvidia/cuda_cupti/lib/";
 
@@ -119,17 +124,20 @@ static bool try_place(struct search *search, const char *root, const char *below
     return false;
 }
 
-/* A nearer place comes before a newer release. `skipped` has been tried already. */
+/*
+ * Tries each directory in order, and within it each CUDA major version from newest to oldest. The
+ * major version `skipped` has been tried already.
+ */
 static bool try_majors(struct search *search, int newest, int oldest, int skipped)
 {
     const char *cudart = search->cudart_directory[0] ? search->cudart_directory : NULL;
-    char *(*variable)(const char *) = search->seeker->variable;
+    char *(*variable)(const char *) = search->config->variable;
     const char *home = variable("CUDA_HOME") ?: variable("CUDA_PATH");
-    const char *site = search->seeker->site_packages;
+    const char *site = search->config->site_packages;
     const struct {
         const char *root;
         const char *below;
-    } places[] = {
+    } directories[] = {
         {cudart, "/"},
         {cudart, "/../../cuda_cupti/lib/"}, /* CUDA 11 and 12 wheels */
         {cudart, "/../extras/CUPTI/lib64/"},
@@ -143,16 +151,17 @@ static bool try_majors(struct search *search, int newest, int oldest, int skippe
         {"/usr/local/cuda", "/lib64/"},
     };
 
-    for (size_t i = 0; i < ARRAY_LENGTH(places); i++)
-        for (int major = newest; places[i].root && major >= oldest; major--)
-            if (major != skipped && try_place(search, places[i].root, places[i].below, major))
+    for (size_t i = 0; i < ARRAY_LENGTH(directories); i++)
+        for (int major = newest; directories[i].root && major >= oldest; major--)
+            if (major != skipped &&
+                try_directory(search, directories[i].root, directories[i].below, major))
                 return true;
     return false;
 }
 
 static bool try_installed(struct search *search)
 {
-    const char *cudart = search->seeker->libcudart;
+    const char *cudart = search->config->libcudart;
     int cudart_major = cudart ? cuda_major_of(cudart) : 0;
 
     if (cudart)
@@ -163,11 +172,12 @@ static bool try_installed(struct search *search)
            "set " CUPTI_OVERRIDE " to its path); tried",
            search->driver_major);
 
-    /* The first copy loaded serves the framework too, so its own major comes first. */
+    /* The framework will use the first libcupti loaded, so try libcudart's major version first. */
     bool is_usable = cudart_major >= OLDEST_MAJOR && cudart_major <= search->driver_major;
 
-    return (is_usable && try_majors(search, cudart_major, cudart_major, 0)) ||
-           try_majors(search, search->driver_major, OLDEST_MAJOR, cudart_major);
+    if (is_usable && try_majors(search, cudart_major, cudart_major, 0))
+        return true;
+    return try_majors(search, search->driver_major, OLDEST_MAJOR, cudart_major);
 }
 
 static bool refuse_as_too_new(char *message, const char *path, int major, int driver_major)
@@ -182,9 +192,9 @@ static bool open_library(struct search *search)
 {
     struct mapped mapped = {.prefix = "libcupti.so"};
     bool is_mapped = dl_iterate_phdr(match_mapped, &mapped);
-    const char *chosen = is_mapped ? mapped.path : search->seeker->variable(CUPTI_OVERRIDE);
+    const char *chosen = is_mapped ? mapped.path : search->config->variable(CUPTI_OVERRIDE);
 
-    /* Some releases crash, and do not just fail, on a driver that is missing or too old. */
+    /* Some CUPTI releases crash instead of failing if the driver is missing or too old. */
     if (search->driver_major < OLDEST_MAJOR) {
         append(search->message, "the CUDA driver is older than 11.8, or did not load (update it)");
         return false;
@@ -199,7 +209,7 @@ static bool open_library(struct search *search)
     return search->handle != NULL;
 }
 
-bool cupti_load_for(const struct cupti_search *seeker, struct cupti *cupti,
+bool cupti_load_for(const struct cupti_search *config, struct cupti *cupti,
                     char message[CUPTI_MESSAGE_BYTES])
 {
     const struct {
@@ -227,22 +237,22 @@ bool cupti_load_for(const struct cupti_search *seeker, struct cupti *cupti,
         {"cuptiSubscribe_v2", &cupti->subscribe_by_name, true},
     };
     struct search search = {
-        .seeker = seeker, .driver_major = cuda_driver_version() / 1000, .message = message};
+        .config = config, .driver_major = cuda_driver_version() / 1000, .message = message};
 
     message[0] = '\0';
-    bool is_whole = open_library(&search);
-    for (size_t i = 0; is_whole && i < ARRAY_LENGTH(functions); i++) {
+    bool is_complete = open_library(&search);
+    for (size_t i = 0; is_complete && i < ARRAY_LENGTH(functions); i++) {
         void *function = dlsym(search.handle, functions[i].name);
 
         memcpy(functions[i].pointer, &function, sizeof(function));
-        is_whole = function || functions[i].is_optional;
-        if (!is_whole)
+        is_complete = function || functions[i].is_optional;
+        if (!is_complete)
             append(message,
                    " has no %s (set " CUPTI_OVERRIDE " to a libcupti of CUDA 11.8 or later)",
                    functions[i].name);
     }
-    dlerror(); /* our failed tries must not show up in the job's next check */
-    return is_whole;
+    dlerror(); /* so that the job's next dlerror() does not see our failures */
+    return is_complete;
 }
 
 bool cuda_driver_is_loaded(void)
@@ -250,7 +260,10 @@ bool cuda_driver_is_loaded(void)
     return dl_iterate_phdr(match_mapped, &(struct mapped){.prefix = "libcuda.so"});
 }
 
-/* A file's name need not say what it is, and to ask the library may crash it. Its soname says. */
+/*
+ * Returns the loaded libcupti's major version if it is newer than the driver's, else 0. This uses
+ * the soname, because the file name may lack the version and calling the library may crash.
+ */
 static int newer_major_of(const struct cupti *cupti, int driver_major)
 {
     int found = 0;
@@ -261,7 +274,8 @@ static int newer_major_of(const struct cupti *cupti, int driver_major)
         snprintf(soname, sizeof(soname), "libcupti.so.%d", major);
         void *handle = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
 
-        found = handle && dlsym(handle, "cuptiSubscribe") == (void *)cupti->subscribe ? major : 0;
+        if (handle && dlsym(handle, "cuptiSubscribe") == (void *)cupti->subscribe)
+            found = major;
     }
     dlerror();
     return found;
@@ -270,21 +284,23 @@ static int newer_major_of(const struct cupti *cupti, int driver_major)
 bool cupti_load(struct cupti *cupti, char message[CUPTI_MESSAGE_BYTES])
 {
     struct mapped cudart = {.prefix = "libcudart.so"};
-    struct cupti_search seeker = {.variable = secure_getenv};
+    struct cupti_search config = {.variable = secure_getenv};
     char site_packages[PATH_MAX] = "";
     Dl_info library;
 
     if (dl_iterate_phdr(match_mapped, &cudart))
-        seeker.libcudart = cudart.path;
+        config.libcudart = cudart.path;
     dl_iterate_phdr(match_site_packages, site_packages);
-    seeker.site_packages = *site_packages ? site_packages : NULL;
-    if (!cupti_load_for(&seeker, cupti, message) || !dladdr((void *)cupti->subscribe, &library))
+    config.site_packages = *site_packages ? site_packages : NULL;
+    if (!cupti_load_for(&config, cupti, message) || !dladdr((void *)cupti->subscribe, &library))
         return false;
     int driver_major = cuda_driver_version() / 1000, major = newer_major_of(cupti, driver_major);
 
-    /* The loader's own search was given only a name. */
+    /* Report the full path, since dlopen may have been given only a file name. */
     snprintf(message, CUPTI_MESSAGE_BYTES, "%s", library.dli_fname);
-    return !major || refuse_as_too_new(message, library.dli_fname, major, driver_major);
+    if (major)
+        return refuse_as_too_new(message, library.dli_fname, major, driver_major);
+    return true;
 }
 
 const char *cupti_advice(int result)
@@ -298,7 +314,7 @@ const char *cupti_advice(int result)
         return "another profiler or debugger holds CUPTI; run without it";
     case RESULT_NOT_NOW:
     case RESULT_NOT_COMPATIBLE:
-        return "it clashes with what another profiler has switched on; run without that";
+        return "it clashes with another profiler's settings; run without the other profiler";
     case RESULT_OUT_OF_MEMORY:
         return "it needs some device and host memory of its own; leave more free";
     case RESULT_NO_PRIVILEGE:

@@ -11,25 +11,25 @@
 
 bool cuda_driver_is_loaded(void);
 
-/* 12040 for CUDA 12.4; 0 if it is not loaded. */
+/* The driver's CUDA version, such as 12040 for 12.4, or 0 if the driver is not loaded. */
 int cuda_driver_version(void);
 
-/* `note` gets the library's path, or else why there is none and what to do about it. */
+/* `message` gets the library's path on success, or the error and its remedy on failure. */
 bool cupti_load(struct cupti *cupti, char message[CUPTI_MESSAGE_BYTES]);
 
-/* Lets a process that is not the job search as the job would. */
+/* Describes a job, so that another process can search for libcupti as the job would. */
 struct cupti_search {
-    const char *libcudart; /* the path of the one that the job would have loaded, or NULL */
+    const char *libcudart; /* the libcudart that the job would load, or NULL */
     char *(*variable)(const char *name);
     void (*before_try)(void *context, const char *path); /* may be NULL */
     void *context;
     const char *site_packages; /* of the job's Python, or NULL */
 };
 
-bool cupti_load_for(const struct cupti_search *seeker, struct cupti *cupti,
+bool cupti_load_for(const struct cupti_search *config, struct cupti *cupti,
                     char message[CUPTI_MESSAGE_BYTES]);
 
-/* The CUDA release in a library's file name; 0 if the name does not say. */
+/* The CUDA major version in a library's file name, or 0 if the name has none. */
 int cuda_major_of(const char *path);
 
 /* What an enum cupti_result from starting CUPTI means, and what to do about it. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Converts CUPTI's activity records to ring messages, and sends them to every recording. */
 #include "agent/cupti/cupti_records.h"
 
 #include <stdlib.h>
@@ -9,11 +10,14 @@
 #include "formats/array_length.h"
 
 struct call {
-    const char *name; /* CUPTI's own; NULL for a call that we ignore */
+    const char *name; /* owned by CUPTI; NULL for an ignored call */
     enum gpu_call_kind kind;
 };
 
-/* By name and not by id, so that new and per-thread-stream forms are kept. The first match wins. */
+/*
+ * Calls are matched by name, not by id, so that new and per-thread-stream variants are included.
+ * The first match wins.
+ */
 static const struct {
     const char *fragment;
     bool is_kept;
@@ -25,7 +29,10 @@ static const struct {
     {"Memcpy", true, GPU_CALL_LAUNCH},
     {"Memset", true, GPU_CALL_LAUNCH},
     {"Synchronize", true, GPU_CALL_WAIT},
-    /* These wait for the whole device too. cudaStreamWaitEvent makes only a stream wait. */
+    /*
+     * Freeing memory, unless asynchronously, and destroying a context also wait for the whole
+     * device. cudaStreamWaitEvent is left out because it makes only a stream wait.
+     */
     {"FreeAsync", false, 0},
     {"cudaFree", true, GPU_CALL_WAIT},
     {"cuMemFree", true, GPU_CALL_WAIT},
@@ -53,7 +60,7 @@ static struct call *calls_of(uint32_t kind)
     return kind == ACTIVITY_DRIVER_CALL ? driver_calls : runtime_calls;
 }
 
-static void learn_calls(const struct cupti *cupti, int domain, struct call *calls)
+static void classify_domain(const struct cupti *cupti, int domain, struct call *calls)
 {
     for (uint32_t id = 1; id < CALLBACK_IDS; id++) {
         const char *name = NULL;
@@ -64,14 +71,15 @@ static void learn_calls(const struct cupti *cupti, int domain, struct call *call
         while (rule < ARRAY_LENGTH(call_rules) && !strstr(name, call_rules[rule].fragment))
             rule++;
         if (rule < ARRAY_LENGTH(call_rules) && call_rules[rule].is_kept)
-            calls[id] = (struct call){name + strspn(name, "_"), call_rules[rule].kind};
+            calls[id] =
+                (struct call){.name = name + strspn(name, "_"), .kind = call_rules[rule].kind};
     }
 }
 
 void cupti_classify_calls(const struct cupti *cupti)
 {
-    learn_calls(cupti, DOMAIN_DRIVER, driver_calls);
-    learn_calls(cupti, DOMAIN_RUNTIME, runtime_calls);
+    classify_domain(cupti, DOMAIN_DRIVER, driver_calls);
+    classify_domain(cupti, DOMAIN_RUNTIME, runtime_calls);
 }
 
 void cupti_disable_other_calls(const struct cupti *cupti, enum activity_kind kind)
@@ -82,7 +90,10 @@ void cupti_disable_other_calls(const struct cupti *cupti, enum activity_kind kin
         enable_call = cupti->enable_driver_call;
     else if (kind == ACTIVITY_RUNTIME_CALL)
         enable_call = cupti->enable_runtime_call;
-    /* An id past the last is refused, harmlessly. Without the function, we filter the records. */
+    /*
+     * CUPTI harmlessly refuses ids that do not exist. If this release lacks the function,
+     * forward_call filters the records instead.
+     */
     for (uint32_t id = 1; enable_call && id < CALLBACK_IDS; id++)
         if (!calls_of(kind)[id].name)
             enable_call(id, 0);
@@ -106,7 +117,7 @@ static void warn_of_known_bugs(const struct agent_gpu_op *op, const struct cupti
         subscribers_warn(TOPIC_NO_TIMESTAMPS,
                          "CUPTI gave some operations no times, so they are left out. It does that "
                          "when it runs out of device memory, as CUPTI 13.0 can with CUDA graphs "
-                         "(leave more free, record for less long, or set " GRAPHS_VARIABLE
+                         "(leave more free, shorten the recording, or set " GRAPHS_VARIABLE
                          "=whole)");
     if (op->graph && run->is_late)
         subscribers_warn(
@@ -119,7 +130,7 @@ static void warn_of_known_bugs(const struct agent_gpu_op *op, const struct cupti
                          "to the wrong launch, and so the wrong step (update to 13.1 Update 1)");
 }
 
-/* A forced flush returns work that is running or queued, with no end. */
+/* A forced flush returns running and queued work with no end time, which is sent as pending. */
 static void forward_op(struct agent_gpu_op op, const char *name, const struct cupti_run *run,
                        const struct clock_map *clock, bool is_forced)
 {
@@ -135,7 +146,7 @@ static void forward_op(struct agent_gpu_op op, const char *name, const struct cu
 
 static void forward_call(const struct activity_call *record, const struct clock_map *clock)
 {
-    static const struct call internal = {"internal launch", GPU_CALL_LAUNCH};
+    static const struct call internal = {.name = "internal launch", .kind = GPU_CALL_LAUNCH};
     const struct call *known = &internal;
     char name[96];
 
@@ -156,7 +167,7 @@ static void forward_call(const struct activity_call *record, const struct clock_
     /* A call that has not returned has no end yet. */
     if (!known->name || !record->end || !convert_times(&call.start_ns, &call.time_ns, clock))
         return;
-    size_t length = strcspn(known->name, "_"); /* less _v7000, _ptsz and the like */
+    size_t length = strcspn(known->name, "_"); /* drops suffixes such as _v7000 and _ptsz */
     length = length < sizeof(name) ? length : sizeof(name) - 1;
     *(char *)mempcpy(name, known->name, length) = '\0';
     subscribers_send(AGENT_GPU_CALL, call.start_ns, &call, sizeof(call), name);
@@ -184,11 +195,16 @@ static const char *overhead_name(uint32_t overhead)
     }
 }
 
-/* Flushes are on our thread or CUPTI's, and hold up none of the job's. */
+/* Flush overheads are dropped: they occur on the agent's or CUPTI's thread, not on the job's. */
 static void forward_overhead(const struct activity_overhead *record, const struct cupti_run *run,
                              const struct clock_map *clock)
 {
-    struct agent_gpu_call call = {record->end, record->start, record->tid, 0, GPU_CALL_OVERHEAD};
+    struct agent_gpu_call call = {
+        .time_ns = record->end,
+        .start_ns = record->start,
+        .tid = record->tid,
+        .kind = GPU_CALL_OVERHEAD,
+    };
 
     if (run->version >= VERSION_12_4) {
         call.correlation = record->correlation;
@@ -233,23 +249,25 @@ static struct agent_gpu_op kernel_op(const struct activity_kernel *record)
     return op;
 }
 
-/* Indexed by CUPTI's values. Its "arrays" and static variables live on the device. */
-static uint8_t memory_kind(uint32_t theirs)
+/*
+ * The table is indexed by CUPTI's memory kind. CUDA arrays and static variables are device memory.
+ */
+static uint8_t memory_kind(uint32_t cupti_kind)
 {
     static const uint8_t kinds[] = {MEMORY_UNKNOWN, MEMORY_PAGEABLE, MEMORY_PINNED, MEMORY_DEVICE,
                                     MEMORY_DEVICE,  MEMORY_MANAGED,  MEMORY_DEVICE, MEMORY_MANAGED};
 
-    return theirs < ARRAY_LENGTH(kinds) ? kinds[theirs] : MEMORY_UNKNOWN;
+    return cupti_kind < ARRAY_LENGTH(kinds) ? kinds[cupti_kind] : MEMORY_UNKNOWN;
 }
 
-static uint16_t copy_kind(uint8_t theirs)
+static uint16_t copy_kind(uint8_t cupti_kind)
 {
     static const uint16_t kinds[] = {GPU_COPY_ON_DEVICE, GPU_COPY_TO_DEVICE, GPU_COPY_TO_HOST,
                                      GPU_COPY_TO_DEVICE, GPU_COPY_TO_HOST,   GPU_COPY_ON_DEVICE,
                                      GPU_COPY_ON_DEVICE, GPU_COPY_ON_DEVICE, GPU_COPY_ON_DEVICE,
                                      GPU_COPY_ON_HOST,   GPU_COPY_TO_PEER};
 
-    return theirs < ARRAY_LENGTH(kinds) ? kinds[theirs] : GPU_COPY_ON_DEVICE;
+    return cupti_kind < ARRAY_LENGTH(kinds) ? kinds[cupti_kind] : GPU_COPY_ON_DEVICE;
 }
 
 static struct agent_gpu_op transfer_op(const struct activity_transfer *record)
@@ -274,11 +292,16 @@ static struct agent_gpu_op transfer_op(const struct activity_transfer *record)
     return op;
 }
 
-/* Managed memory need not be on the device. */
+/* Forwards only device memory. Managed memory need not be on the device. */
 static void forward_allocation(const struct activity_memory *record, const struct clock_map *clock)
 {
-    struct agent_gpu_allocation allocation = {record->time, record->address, record->bytes,
-                                              record->device, record->operation == MEMORY_RELEASED};
+    struct agent_gpu_allocation allocation = {
+        .time_ns = record->time,
+        .address = record->address,
+        .bytes = record->bytes,
+        .device = record->device,
+        .is_release = record->operation == MEMORY_RELEASED,
+    };
     uint64_t start_ns = record->time;
 
     if (memory_kind(record->memory) == MEMORY_DEVICE &&
@@ -300,9 +323,9 @@ static void forward_device(const struct activity_device *record)
         .compute_minor = (uint16_t)record->compute_minor,
     };
 
-    /* The slices of one card share its UUID. */
+    /* The MIG slices of one GPU share its UUID, so use the slice's own UUID. */
     memcpy(device.uuid, record->is_mig ? record->mig_uuid : record->uuid, sizeof(device.uuid));
-    /* The name is ours to free in some releases and not in others, so it is left. */
+    /* The name is never freed, because the client owns it only in some releases. */
     if (record->is_visible)
         subscribers_send_device(record->is_mig ? AGENT_MIG_DEVICE : AGENT_GPU_DEVICE, &device,
                                 record->name);

@@ -1,24 +1,23 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Which CUDA calls matter, and how CUPTI's records become messages to the collector. */
+/* Chooses which CUDA calls to record, and converts CUPTI's records to ring messages. */
 #pragma once
 
 #include "agent/cupti/cupti_clock.h"
 
-/* Set to "whole", it has each launch of a CUDA graph recorded as one kernel. */
+/* If this variable is "whole", each launch of a CUDA graph is recorded as one kernel. */
 #define GRAPHS_VARIABLE "STALLPLANE_CUDA_GRAPHS"
 
-/* Learns the calls from their names. Do it before enabling anything. */
+/* Classifies the CUDA calls by name. Call this before enabling any activity. */
 void cupti_classify_calls(const struct cupti *cupti);
 
-/* Switches off the calls of a kind that queue no work and wait for none. Enabling it undoes this.
- */
+/* Disables the calls of this kind that the agent ignores. Enabling the kind again undoes this. */
 void cupti_disable_other_calls(const struct cupti *cupti, enum activity_kind kind);
 
-/* What decides which fields records have, and which known bugs they may show. */
+/* The conditions that determine which fields records have, and which CUPTI bugs may affect them. */
 struct cupti_run {
     uint32_t version; /* cuptiGetVersion's, or 0 */
-    bool is_late;     /* CUDA was running first */
-    bool is_repeated;
+    bool is_late;     /* CUDA was running before tracing began */
+    bool is_repeated; /* CUPTI was enabled before in this process */
 };
 
 void cupti_forward_record(const void *record, const struct cupti_run *run,

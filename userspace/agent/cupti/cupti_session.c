@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Shares CUPTI among a process's recordings, and runs the thread that flushes it. */
 #include "agent/cupti/cupti_session.h"
 
 #include <errno.h>
@@ -19,81 +20,91 @@
 #include "agent/ring/old_glibc.h"
 #include "base/clock.h"
 
-#define FOR_EVER (-1)
+#define NO_TIMEOUT (-1)
 #define FLUSH_PERIOD_MS 250
-#define SILENCE_MS 10000   /* without a heartbeat, after which the collector counts as dead */
-#define QUEUED_WORK_MS 200 /* how long work that is under way gets to end when we stop */
-#define LOCK_TIMEOUT_S 3   /* a CUPTI that hangs must not keep the job from going on, or exiting */
+/* The collector counts as dead after this long with no heartbeat. */
+#define HEARTBEAT_TIMEOUT_MS 10000
+#define QUEUED_WORK_MS 200 /* how long queued GPU work may take to end when tracing stops */
+#define LOCK_TIMEOUT_S 3   /* a hung CUPTI must not block the job or its exit */
 
 struct recording {
     struct ring_header *ring; /* NULL if there is none */
-    bool is_tracing;          /* else its delay has yet to pass */
-    bool is_in_doubt;         /* it has been told that its records may have been taken */
+    bool is_tracing;          /* false while a delayed start is pending */
+    bool suspects_takeover;   /* the collector was told that another client may have CUPTI */
     uint32_t heartbeat;
     uint64_t began_ns;
-    uint64_t heard_ns;
+    uint64_t last_heartbeat_ns;
 };
 
 static struct session {
-    pthread_mutex_t lock; /* for CUPTI and all of this but the futexes */
+    pthread_mutex_t lock; /* guards CUPTI and every field except the futexes */
     struct recording recordings[CHANNELS];
-    struct ring_header *dormant;    /* NULL unless we were injected */
-    uint32_t activations[CHANNELS]; /* of the dormant rings, that have been answered */
-    bool awaits_driver;             /* for our own recording, which a forked child is in too */
+    struct ring_header *dormant;    /* NULL unless CUDA injected the agent */
+    uint32_t activations[CHANNELS]; /* each dormant ring's last handled activation count */
+    /* The process's own recording is waiting for CUDA to start; a forked child inherits this. */
+    bool awaits_driver;
     bool was_injected;
     bool has_exit_handler;
-    bool is_inherited;    /* CUPTI hangs in a forked child */
+    bool is_inherited;    /* CUPTI was loaded before a fork, and would hang in this child */
     uint32_t has_flusher; /* a futex */
     uint32_t is_exiting;  /* a futex */
-} session = {PTHREAD_MUTEX_INITIALIZER};
+} session = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static void forget_parent(void)
+static void reset_after_fork(void)
 {
-    session = (struct session){PTHREAD_MUTEX_INITIALIZER, .awaits_driver = session.awaits_driver,
-                               .is_inherited = cupti_is_loaded()};
+    session = (struct session){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .awaits_driver = session.awaits_driver,
+        .is_inherited = cupti_is_loaded(),
+    };
     for (enum channel_id id = 0; id < CHANNELS; id++)
         subscribers_set(id, NULL);
 }
 
-__attribute__((constructor)) static void watch_for_forks(void)
+__attribute__((constructor)) static void register_fork_handler(void)
 {
-    pthread_atfork(NULL, NULL, forget_parent);
+    pthread_atfork(NULL, NULL, reset_after_fork);
 }
 
-static void report_at(struct ring_header *ring, struct agent_gpu_status status, const char *detail)
+static void send_status(struct ring_header *ring, struct agent_gpu_status status,
+                        const char *detail)
 {
     ring_send(ring, AGENT_GPU_STATUS, &status, sizeof(status), detail);
 }
 
-static struct agent_gpu_status as_of_now(enum gpu_state state)
+static struct agent_gpu_status status_now(enum gpu_state state)
 {
-    return (struct agent_gpu_status){monotonic_ns(), state};
+    return (struct agent_gpu_status){.time_ns = monotonic_ns(), .state = state};
 }
 
-static void report(struct ring_header *ring, enum gpu_state state, const char *detail)
+static void send_state(struct ring_header *ring, enum gpu_state state, const char *detail)
 {
-    report_at(ring, as_of_now(state), detail);
+    send_status(ring, status_now(state), detail);
 }
 
-static void wait_while(uint32_t *word, uint32_t value, long most_ms)
+static void futex_wait(uint32_t *word, uint32_t value, long timeout_ms)
 {
-    struct timespec timeout = {most_ms / 1000, most_ms % 1000 * (long)MILLISECOND};
+    struct timespec timeout = {
+        .tv_sec = timeout_ms / 1000,
+        .tv_nsec = timeout_ms % 1000 * (long)MILLISECOND,
+    };
 
-    syscall(SYS_futex, word, FUTEX_WAIT, value, most_ms == FOR_EVER ? NULL : &timeout, NULL, 0);
+    syscall(SYS_futex, word, FUTEX_WAIT, value, timeout_ms == NO_TIMEOUT ? NULL : &timeout, NULL,
+            0);
 }
 
-static void wake(uint32_t *word)
+static void futex_wake(uint32_t *word)
 {
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-/* Has our thread look again, if it waits on this ring or is about to. */
-static void nudge(struct ring_header *ring)
+/* Makes the flusher thread recheck its rings, if it is waiting on this ring or is about to. */
+static void request_recheck(struct ring_header *ring)
 {
     if (!ring)
         return;
     __atomic_fetch_or(&ring->stop, STOP_RECHECK, __ATOMIC_SEQ_CST);
-    wake(&ring->stop);
+    futex_wake(&ring->stop);
 }
 
 static uint32_t stop_bits(const struct ring_header *ring)
@@ -114,33 +125,36 @@ static bool begin_tracing(enum channel_id id, bool is_late, char detail[CUPTI_DE
 
     subscribers_set(id, recording->ring);
     recording->is_tracing = cupti_enable(is_late, yield_cupti, detail);
-    recording->began_ns = recording->heard_ns = monotonic_ns();
-    report_at(recording->ring,
-              (struct agent_gpu_status){recording->heard_ns,
-                                        recording->is_tracing ? GPU_TRACING : GPU_UNAVAILABLE,
-                                        is_late},
-              detail);
+    recording->began_ns = recording->last_heartbeat_ns = monotonic_ns();
+    struct agent_gpu_status status = {
+        .time_ns = recording->began_ns,
+        .state = recording->is_tracing ? GPU_TRACING : GPU_UNAVAILABLE,
+        .is_late = is_late,
+    };
+
+    send_status(recording->ring, status, detail);
     if (!recording->is_tracing) {
         subscribers_set(id, NULL);
         recording->ring = NULL;
     } else if (!session.has_exit_handler) {
-        /* Registered after CUPTI's own exit handler, and so run before it. */
+        /* This handler is registered after CUPTI's own, so it runs first. */
         session.has_exit_handler = atexit(cupti_session_exit) == 0;
     }
     return recording->is_tracing;
 }
 
-static void leave(enum channel_id id, struct agent_gpu_status ending, const char *why)
+static void end_recording(enum channel_id id, struct agent_gpu_status ending, const char *why)
 {
     const struct recording *recording = &session.recordings[id];
 
-    if (recording->is_tracing && (ending.state == GPU_CUT_SHORT || !recording->is_in_doubt))
-        report_at(recording->ring, ending, why);
+    if (recording->is_tracing && (ending.state == GPU_CUT_SHORT || !recording->suspects_takeover))
+        send_status(recording->ring, ending, why);
     subscribers_set(id, NULL);
     session.recordings[id] = (struct recording){0};
 }
 
-static bool is_anyone_else_tracing(enum channel_id id)
+/* Whether a recording other than `id` is tracing. Pass CHANNELS to include every recording. */
+static bool is_another_tracing(enum channel_id id)
 {
     for (enum channel_id other = 0; other < CHANNELS; other++)
         if (other != id && session.recordings[other].is_tracing)
@@ -148,33 +162,38 @@ static bool is_anyone_else_tracing(enum channel_id id)
     return false;
 }
 
-/* A forced flush would cost a recording that goes on the kernels that are running. */
-static void hand_over_and_leave(enum channel_id id, const char *why_cut_short)
+/*
+ * Flushes the last records and ends GPU tracing for one recording. The flush is forced only if no
+ * other recording continues, since that one would lose its running kernels.
+ */
+static void flush_and_end_recording(enum channel_id id, const char *why_cut_short)
 {
-    bool is_last = !is_anyone_else_tracing(id);
-    struct agent_gpu_status finish = as_of_now(GPU_FINISHED);
+    bool is_last = !is_another_tracing(id);
+    struct agent_gpu_status finish = status_now(GPU_FINISHED);
 
     if (is_last)
         cupti_disable();
     if (cupti_buffers_were_used())
-        wait_while(&session.is_exiting, 0, QUEUED_WORK_MS);
+        futex_wait(&session.is_exiting, 0, QUEUED_WORK_MS);
     cupti_flush(is_last && !cupti_silent_since_ns());
-    leave(id, why_cut_short ? as_of_now(GPU_CUT_SHORT) : finish,
-          why_cut_short ?: "the recording ended before the process");
+    end_recording(id, why_cut_short ? status_now(GPU_CUT_SHORT) : finish,
+                  why_cut_short ?: "the recording ended before the process");
 }
 
-static void review_doubt(struct recording *recording)
+/* Tells the collector when a takeover of CUPTI is first suspected, and when that is cleared. */
+static void report_suspected_takeover(struct recording *recording)
 {
     uint64_t silent_since_ns = recording->is_tracing ? cupti_silent_since_ns() : 0;
     uint64_t end_ns =
         silent_since_ns > recording->began_ns ? silent_since_ns : recording->began_ns + 1;
 
-    if (silent_since_ns && !recording->is_in_doubt)
-        report_at(recording->ring, (struct agent_gpu_status){end_ns, GPU_CUT_SHORT},
-                  TAKEN_OVER_REASON);
-    else if (!silent_since_ns && recording->is_in_doubt)
-        report(recording->ring, GPU_TRACING, NULL);
-    recording->is_in_doubt = silent_since_ns;
+    if (silent_since_ns && !recording->suspects_takeover)
+        send_status(recording->ring,
+                    (struct agent_gpu_status){.time_ns = end_ns, .state = GPU_CUT_SHORT},
+                    TAKEN_OVER_REASON);
+    else if (!silent_since_ns && recording->suspects_takeover)
+        send_state(recording->ring, GPU_TRACING, NULL);
+    recording->suspects_takeover = silent_since_ns != 0;
 }
 
 static void update_recording(enum channel_id id)
@@ -185,21 +204,24 @@ static void update_recording(enum channel_id id)
     char detail[CUPTI_DETAIL_BYTES];
 
     if (heartbeat != recording->heartbeat)
-        recording->heard_ns = monotonic_ns();
+        recording->last_heartbeat_ns = monotonic_ns();
     recording->heartbeat = heartbeat;
-    review_doubt(recording);
+    report_suspected_takeover(recording);
     if (!recording->is_tracing && (stop & STOP_REQUESTED))
-        leave(id, as_of_now(GPU_FINISHED), NULL);
+        end_recording(id, status_now(GPU_FINISHED), NULL);
     else if (!recording->is_tracing && !(stop & STOP_NOT_YET))
         begin_tracing(id, true, detail);
     else if (recording->is_tracing && (stop & STOP_REQUESTED))
-        hand_over_and_leave(id, NULL);
+        flush_and_end_recording(id, NULL);
     else if (recording->is_tracing &&
-             monotonic_ns() > recording->heard_ns + SILENCE_MS * MILLISECOND)
-        hand_over_and_leave(id, "the collector did not answer for ten seconds");
+             monotonic_ns() > recording->last_heartbeat_ns + HEARTBEAT_TIMEOUT_MS * MILLISECOND)
+        flush_and_end_recording(id, "the collector did not answer for ten seconds");
 }
 
-/* The last collector may have been killed, in which case CUPTI is still on. */
+/*
+ * Handles a collector's activation of a dormant ring. CUPTI may still be enabled, if the previous
+ * collector was killed.
+ */
 static void handle_activation(enum channel_id id, struct ring_header *ring, bool is_late)
 {
     struct recording *recording = &session.recordings[id];
@@ -211,13 +233,15 @@ static void handle_activation(enum channel_id id, struct ring_header *ring, bool
     session.activations[id] = stop / STOP_ACTIVATION_UNIT;
     if (stop & (STOP_REQUESTED | STOP_NO_GPU)) {
         if (recording->is_tracing)
-            hand_over_and_leave(id, NULL);
+            flush_and_end_recording(id, NULL);
         return;
     }
-    report(ring, GPU_UNAVAILABLE,
-           "CUPTI was still starting when the recording ended (record for longer: on a busy GPU "
-           "it can take 15 s)");
-    *recording = (struct recording){ring};
+    /* This status stands only if the recording ends before begin_tracing reports another. */
+    send_state(
+        ring, GPU_UNAVAILABLE,
+        "CUPTI was still starting when the recording ended (record for longer: on a busy GPU "
+        "it can take 15 s)");
+    *recording = (struct recording){.ring = ring};
     begin_tracing(id, is_late, detail);
 }
 
@@ -227,13 +251,13 @@ static void handle_activations(bool is_late)
     handle_activation(CHANNEL_DETAILED, channel_detailed_ring(), is_late);
 }
 
-static void review(bool is_last)
+static void update_recordings(bool is_last)
 {
-    const char *failure = is_anyone_else_tracing(CHANNELS) ? cupti_poll(is_last) : NULL;
+    const char *failure = is_another_tracing(CHANNELS) ? cupti_poll(is_last) : NULL;
 
     for (enum channel_id id = 0; id < CHANNELS; id++) {
         if (is_last || (failure && session.recordings[id].is_tracing))
-            leave(id, as_of_now(failure ? GPU_CUT_SHORT : GPU_FINISHED), failure);
+            end_recording(id, status_now(failure ? GPU_CUT_SHORT : GPU_FINISHED), failure);
         else if (session.recordings[id].ring)
             update_recording(id);
     }
@@ -241,11 +265,17 @@ static void review(bool is_last)
         handle_activations(true);
 }
 
-/* We can wait on only one. Someone is blocked in stallplane_stop for our own. */
-static struct ring_header *ring_to_watch(void)
+/*
+ * The flusher can wait on only one futex. The process's own recording comes first, because a thread
+ * blocks in stallplane_stop until the flusher responds.
+ */
+static struct ring_header *ring_to_wait_on(void)
 {
-    return session.recordings[CHANNEL_OWN].ring
-               ?: session.recordings[CHANNEL_ENCLOSING].ring ?: session.dormant;
+    if (session.recordings[CHANNEL_OWN].ring)
+        return session.recordings[CHANNEL_OWN].ring;
+    if (session.recordings[CHANNEL_ENCLOSING].ring)
+        return session.recordings[CHANNEL_ENCLOSING].ring;
+    return session.dormant;
 }
 
 static void *run_flusher(void *unused)
@@ -254,22 +284,22 @@ static void *run_flusher(void *unused)
 
     prctl(PR_SET_NAME, "stallplane-gpu");
     pthread_mutex_lock(&session.lock);
-    for (struct ring_header *ring; !is_last && (ring = ring_to_watch());) {
+    for (struct ring_header *ring; !is_last && (ring = ring_to_wait_on());) {
         uint32_t seen = __atomic_and_fetch(&ring->stop, ~(uint32_t)STOP_RECHECK, __ATOMIC_SEQ_CST);
 
         is_last = is_exiting();
-        review(is_last);
-        if (is_last || ring != ring_to_watch())
+        update_recordings(is_last);
+        if (is_last || ring != ring_to_wait_on())
             continue;
-        bool may_rest = ring == session.dormant && !session.recordings[CHANNEL_DORMANT].ring &&
-                        !session.recordings[CHANNEL_DETAILED].ring;
+        bool is_idle = ring == session.dormant && !session.recordings[CHANNEL_DORMANT].ring &&
+                       !session.recordings[CHANNEL_DETAILED].ring;
 
         pthread_mutex_unlock(&session.lock);
-        wait_while(&ring->stop, seen, may_rest ? FOR_EVER : FLUSH_PERIOD_MS);
+        futex_wait(&ring->stop, seen, is_idle ? NO_TIMEOUT : FLUSH_PERIOD_MS);
         pthread_mutex_lock(&session.lock);
     }
     __atomic_store_n(&session.has_flusher, false, __ATOMIC_RELEASE);
-    wake(&session.has_flusher);
+    futex_wake(&session.has_flusher);
     pthread_mutex_unlock(&session.lock);
     return NULL;
 }
@@ -281,7 +311,7 @@ static bool ensure_flusher(void)
 
     if (session.has_flusher)
         return true;
-    /* The job's signals are for its own threads. */
+    /* Block every signal in the new thread, so that the job's threads receive them. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     bool has_started = pthread_create(&thread, NULL, run_flusher, NULL) == 0;
@@ -292,7 +322,7 @@ static bool ensure_flusher(void)
     return has_started;
 }
 
-static bool lock_in_time(void)
+static bool lock_with_timeout(void)
 {
     struct timespec deadline;
 
@@ -301,15 +331,15 @@ static bool lock_in_time(void)
     return pthread_mutex_timedlock(&session.lock, &deadline) == 0;
 }
 
-/* On the other client's thread, which goes on only once CUPTI holds nothing of ours. */
+/* Runs on the other client's thread, and holds that thread until CUPTI has returned our buffers. */
 static void yield_cupti(void)
 {
     int saved_errno = errno;
 
-    if (!session.is_inherited && !is_exiting() && lock_in_time()) {
+    if (!session.is_inherited && !is_exiting() && lock_with_timeout()) {
         for (enum channel_id id = 0; id < CHANNELS; id++)
             if (session.recordings[id].is_tracing)
-                hand_over_and_leave(id, TAKEN_OVER_REASON);
+                flush_and_end_recording(id, TAKEN_OVER_REASON);
         cupti_abandon();
         pthread_mutex_unlock(&session.lock);
     }
@@ -322,38 +352,40 @@ void cupti_session_exit(void)
     int saved_errno = errno;
 
     __atomic_store_n(&session.is_exiting, true, __ATOMIC_SEQ_CST);
-    wake(&session.is_exiting);
+    futex_wake(&session.is_exiting);
     for (enum channel_id id = 0; id < CHANNELS; id++)
-        nudge(__atomic_load_n(&session.recordings[id].ring, __ATOMIC_RELAXED));
-    nudge(__atomic_load_n(&session.dormant, __ATOMIC_RELAXED));
+        request_recheck(__atomic_load_n(&session.recordings[id].ring, __ATOMIC_RELAXED));
+    request_recheck(__atomic_load_n(&session.dormant, __ATOMIC_RELAXED));
     while (__atomic_load_n(&session.has_flusher, __ATOMIC_ACQUIRE) && monotonic_ns() < deadline_ns)
-        wait_while(&session.has_flusher, true, FLUSH_PERIOD_MS);
+        futex_wait(&session.has_flusher, true, FLUSH_PERIOD_MS);
     errno = saved_errno;
 }
 
-static bool refuse(struct ring_header *ring, const char *reason, char detail[CUPTI_DETAIL_BYTES])
+static bool report_unavailable(struct ring_header *ring, const char *reason,
+                               char detail[CUPTI_DETAIL_BYTES])
 {
     snprintf(detail, CUPTI_DETAIL_BYTES, "%s", reason);
-    report(ring, GPU_UNAVAILABLE, reason);
+    send_state(ring, GPU_UNAVAILABLE, reason);
     return false;
 }
 
-static bool join(enum channel_id id, struct ring_header *ring, bool is_late,
-                 char detail[CUPTI_DETAIL_BYTES])
+static bool add_recording(enum channel_id id, struct ring_header *ring, bool is_late,
+                          char detail[CUPTI_DETAIL_BYTES])
 {
-    if (session.recordings[id].is_tracing) /* our last recording, whose collector died */
-        hand_over_and_leave(id, NULL);
-    session.recordings[id] = (struct recording){ring};
+    if (session.recordings[id].is_tracing) /* the previous recording, whose collector died */
+        flush_and_end_recording(id, NULL);
+    session.recordings[id] = (struct recording){.ring = ring};
     if (!(stop_bits(ring) & STOP_NOT_YET) && !begin_tracing(id, is_late, detail))
         return false;
-    nudge(session.dormant);
+    request_recheck(session.dormant);
     if (ensure_flusher())
         return true;
-    if (session.recordings[id].is_tracing && !is_anyone_else_tracing(id))
+    if (session.recordings[id].is_tracing && !is_another_tracing(id))
         cupti_disable();
     session.recordings[id].is_tracing = false;
-    leave(id, as_of_now(GPU_FINISHED), NULL);
-    return refuse(ring, "cannot start a thread in the job (raise its limit)", detail);
+    end_recording(id, status_now(GPU_FINISHED), NULL);
+    return report_unavailable(
+        ring, "cannot start a thread in the job (raise ulimit -u, or pids.max)", detail);
 }
 
 bool cupti_session_join_own(struct ring_header *ring, char detail[CUPTI_DETAIL_BYTES])
@@ -361,11 +393,14 @@ bool cupti_session_join_own(struct ring_header *ring, char detail[CUPTI_DETAIL_B
     bool has_driver = cuda_driver_is_loaded();
 
     if (session.is_inherited)
-        return refuse(ring, "this process was forked after CUPTI was loaded (spawn it)", detail);
-    if (!lock_in_time())
-        return refuse(ring, "CUPTI has stopped answering", detail);
+        return report_unavailable(
+            ring, "this process was forked after CUPTI was loaded (start it with spawn, not fork)",
+            detail);
+    if (!lock_with_timeout())
+        return report_unavailable(
+            ring, "CUPTI has stopped answering (restart the job to trace its GPU)", detail);
     __atomic_store_n(&session.awaits_driver, !has_driver, __ATOMIC_RELAXED);
-    bool has_joined = !has_driver || join(CHANNEL_OWN, ring, true, detail);
+    bool has_joined = !has_driver || add_recording(CHANNEL_OWN, ring, true, detail);
 
     pthread_mutex_unlock(&session.lock);
     return has_joined;
@@ -376,8 +411,11 @@ void cupti_session_forget_own(void)
     __atomic_store_n(&session.awaits_driver, false, __ATOMIC_RELAXED);
 }
 
-/* The exit handler keeps a collector from starting CUPTI in a process that is on its way out. */
-static void lie_dormant(void)
+/*
+ * Starts waiting for activations. The exit handler stops a collector from starting CUPTI in a
+ * process that is exiting.
+ */
+static void await_activations(void)
 {
     if (!channel_dormant_ring() || atexit(cupti_session_exit) != 0 || !ensure_flusher())
         return;
@@ -389,17 +427,17 @@ static void lie_dormant(void)
 int InitializeInjection(void)
 {
     int saved_errno = errno;
-    struct ring_header *enclosing = channel_open(CHANNEL_ENCLOSING),
-                       *own = channel_open(CHANNEL_OWN);
+    struct ring_header *enclosing = channel_open(CHANNEL_ENCLOSING);
+    struct ring_header *own = channel_open(CHANNEL_OWN);
     char detail[CUPTI_DETAIL_BYTES];
 
     if (!session.is_inherited && !__atomic_test_and_set(&session.was_injected, __ATOMIC_RELAXED) &&
-        lock_in_time()) {
+        lock_with_timeout()) {
         if (enclosing)
-            join(CHANNEL_ENCLOSING, enclosing, false, detail);
+            add_recording(CHANNEL_ENCLOSING, enclosing, false, detail);
         if (own && __atomic_load_n(&session.awaits_driver, __ATOMIC_RELAXED))
-            join(CHANNEL_OWN, own, false, detail);
-        lie_dormant();
+            add_recording(CHANNEL_OWN, own, false, detail);
+        await_activations();
         pthread_mutex_unlock(&session.lock);
     }
     errno = saved_errno;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Keeps CUPTI on, and flushes it from a thread of our own, while any recording wants its work. In a
- * process that CUDA injected us into, that thread sleeps in between, until a collector wakes it.
+ * Keeps CUPTI enabled, and flushes it from a dedicated thread, while any recording wants GPU data.
+ * If CUDA injected the agent, the thread sleeps between recordings until a collector activates it.
  */
 #pragma once
 
@@ -9,13 +9,14 @@
 #include "agent/ring/channel.h"
 
 /*
- * Has the process's own recording take GPU work: from now if the driver is loaded, else from when
- * that injects us. It leaves when its collector says. False, with the reason, if CUPTI failed.
+ * Adds GPU tracing to the process's own recording: immediately if the driver is loaded, otherwise
+ * when the driver injects the agent. Tracing ends when the collector requests it. Returns false,
+ * with the reason in `detail`, if CUPTI failed.
  */
 bool cupti_session_join_own(struct ring_header *ring, char detail[CUPTI_DETAIL_BYTES]);
 
-/* Call once that recording is over. */
+/* Call this after the process's own recording has ended. */
 void cupti_session_forget_own(void);
 
-/* Hands over the last records as the process exits. It may be called more than once. */
+/* Flushes the last records as the process exits. Calling this more than once is safe. */
 void cupti_session_exit(void);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Redirects a function by patching its dynamic symbol and every loaded object's GOT. */
 #include "agent/cupti/interpose.h"
 
 #include <dlfcn.h>
@@ -24,7 +25,10 @@ struct patcher {
     int memory_fd;
 };
 
-/* The page may be read-only. mprotect would race with a thread that is still relocating it. */
+/*
+ * Writes through /proc/self/mem, because the page may be read-only, and mprotect would race with a
+ * thread that is still relocating it.
+ */
 static bool write_word(const struct patcher *patcher, const void *address, uintptr_t value)
 {
     return pwrite(patcher->memory_fd, &value, sizeof(value), (off_t)address) == sizeof(value);
@@ -33,10 +37,10 @@ static bool write_word(const struct patcher *patcher, const void *address, uintp
 static void patch_symbol(const struct patcher *patcher, const struct interposition *entry)
 {
     const ElfW(Sym) *symbol = NULL;
-    Dl_info place;
+    Dl_info info;
 
-    if (dladdr1(entry->original, &place, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
-        place.dli_saddr == entry->original)
+    if (dladdr1(entry->original, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
+        info.dli_saddr == entry->original)
         write_word(patcher, &symbol->st_value,
                    symbol->st_value + (uintptr_t)entry->replacement - (uintptr_t)entry->original);
 }
@@ -44,7 +48,7 @@ static void patch_symbol(const struct patcher *patcher, const struct interpositi
 static void patch_slots(const struct patcher *patcher, uintptr_t base, uintptr_t table,
                         size_t first, size_t size_bytes)
 {
-    /* glibc relocates a dynamic section's addresses, but only once it has read them. */
+    /* `table` is still relative to `base` if glibc has not yet relocated the dynamic section. */
     const ElfW(Rela) *relocations = (void *)(table < base ? base + table : table);
 
     for (size_t i = first; table && i < size_bytes / sizeof(*relocations); i++) {
@@ -89,7 +93,7 @@ void interpose(const struct interposition *list, size_t count)
 
     if (patcher.memory_fd < 0)
         return;
-    /* Symbols first, so that a binding that is made meanwhile gets the replacement. */
+    /* Patch the symbols first, so that a binding made in the meantime gets the replacement. */
     for (size_t i = 0; i < count; i++)
         if (list[i].original)
             patch_symbol(&patcher, &list[i]);

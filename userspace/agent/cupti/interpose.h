@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Redirects other libraries' calls of an exported function, after they have all been loaded. */
+/* Redirects calls to an exported function, even from libraries that are already loaded. */
 #pragma once
 
 #include <stddef.h>

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The recordings that CUPTI's records go to. There is one CUPTI, and there may be four of them. */
+/* Distributes the records of the process's one CUPTI to up to four concurrent recordings. */
 #pragma once
 
 #include "agent/ring/channel.h"
 
-/* From now on; NULL for none. A newcomer is told of the devices that are known. */
+/* Subscribes `ring` from now on and sends it the known devices. NULL unsubscribes the channel. */
 void subscribers_set(enum channel_id id, struct ring_header *ring);
 
-/* Any thread may call these. A recording gets nothing that began before it did. */
+/* Any thread may call these. A recording gets no work that began before it subscribed. */
 void subscribers_send(enum agent_message_kind kind, uint64_t start_ns, const void *body,
                       size_t body_bytes, const char *text);
 bool subscribers_knows_devices(void);
@@ -20,8 +20,8 @@ enum warning_topic {
     TOPIC_NO_TIMESTAMPS,
     TOPIC_LATE_GRAPHS,
     TOPIC_REPEATED_GRAPHS,
-    TOPIC_FIRST_KIND, /* and one more for each kind of activity that may be refused */
+    TOPIC_FIRST_KIND, /* followed by one topic per activity that CUPTI may refuse */
 };
 
-/* For the report. Each recording hears of each topic once. */
+/* Sends a warning for the report. Each recording gets each topic at most once. */
 void subscribers_warn(unsigned topic, const char *text);

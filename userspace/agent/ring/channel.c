@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Creates the agent's rings, connects to collectors, and writes messages without locks. */
 #include "agent/ring/channel.h"
 
 #include <errno.h>
@@ -19,19 +20,23 @@
 #include "agent/ring/seccomp_trial.h"
 #include "base/clock.h"
 
-/* Bounded, since a signal handler may be waiting for the very thread that it interrupted. */
+/*
+ * The wait for another thread to connect is bounded, because a signal handler may be waiting for
+ * the thread that it interrupted.
+ */
 #define CONNECT_WAIT_YIELDS 100000
 /*
- * Each of our own recordings takes the next of these places, so a thread that was preempted in a
- * message cannot finish it in the ring of the next.
+ * Successive stallplane_start recordings map their rings at different addresses, called slots. A
+ * thread that was preempted while writing a message then cannot finish it in the next recording's
+ * ring.
  */
 #define OWN_SLOTS 8
-#define SLOT_BYTES ((size_t)AGENT_RING_BYTES + (64 << 10)) /* whole pages of any size */
+#define SLOT_BYTES ((size_t)AGENT_RING_BYTES + (64 << 10)) /* a multiple of every page size */
 
 enum connection {
     UNTRIED,
     CONNECTING,
-    SETTLED
+    ATTEMPTED
 };
 
 static struct channel {
@@ -39,7 +44,7 @@ static struct channel {
     enum connection connection;
     bool is_delayed;
     char address[AGENT_ADDRESS_BYTES];
-} channels[CHANNELS] = {[CHANNEL_OWN].connection = SETTLED};
+} channels[CHANNELS] = {[CHANNEL_OWN].connection = ATTEMPTED};
 
 static const char *const ring_names[CHANNELS] = {
     [CHANNEL_ENCLOSING] = "stallplane",    [CHANNEL_OWN] = "stallplane",
@@ -51,7 +56,7 @@ static char *own_slots;
 static unsigned own_rings_made;
 static _Thread_local uint32_t own_tid;
 
-/* Lets go of the shared memory, and leaves a private ring that says that it has stopped. */
+/* Replaces the shared mapping with private memory, in which the ring is marked as stopped. */
 static void retire_own_ring(struct ring_header *ring)
 {
     if (ring && mmap(ring, AGENT_MAPPING_BYTES, PROT_READ | PROT_WRITE,
@@ -72,27 +77,31 @@ static bool may_make_ring(size_t size_bytes)
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= size_bytes;
 }
 
-/* `place` may be NULL. The caller closes `fd` if it is given a ring. */
-static struct ring_header *make_ring(enum channel_id id, void *place, int *fd)
+/*
+ * Maps a new ring at `fixed_address`, or anywhere if that is NULL. On success, the caller must
+ * close `fd`.
+ */
+static struct ring_header *make_ring(enum channel_id id, void *fixed_address, int *fd)
 {
     size_t size_bytes = AGENT_RING_OFFSET + ring_bytes(id);
     void *ring = MAP_FAILED;
 
-    *fd = may_make_ring(size_bytes) ? memfd_create(ring_names[id], MFD_CLOEXEC | MFD_ALLOW_SEALING)
-                                    : -1;
+    *fd = -1;
+    if (may_make_ring(size_bytes))
+        *fd = memfd_create(ring_names[id], MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (*fd < 0)
         return NULL;
     if (ftruncate(*fd, (off_t)size_bytes) == 0 &&
         fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        ring = mmap(place, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (place ? MAP_FIXED : 0),
-                    *fd, 0);
+        ring = mmap(fixed_address, size_bytes, PROT_READ | PROT_WRITE,
+                    MAP_SHARED | (fixed_address ? MAP_FIXED : 0), *fd, 0);
     if (ring != MAP_FAILED)
         return ring;
     close(*fd);
     return NULL;
 }
 
-/* Every syscall that making a ring, connecting and marking can take, with no lasting effect. */
+/* Makes every syscall that creating a ring, connecting and marking need, with no lasting effect. */
 static void try_syscalls(void)
 {
     struct sockaddr_un nowhere = {.sun_family = AF_UNIX};
@@ -106,13 +115,16 @@ static void try_syscalls(void)
     sched_yield();
 }
 
-/* A job that no recording has started chose this library itself, and is left to its own filter. */
+/*
+ * A job that `record` did not start loaded this library by choice, so its seccomp filter is not
+ * tested.
+ */
 static bool may_make_syscalls(void)
 {
     return !channels[CHANNEL_ENCLOSING].address[0] || seccomp_permits(try_syscalls);
 }
 
-/* Each takes one page until it is woken. */
+/* A dormant ring uses only one page of memory until it is activated. */
 static void make_dormant_rings(void)
 {
     int saved_errno = errno, fd;
@@ -132,8 +144,11 @@ static void make_dormant_rings(void)
     errno = saved_errno;
 }
 
-/* The child gets the other rings only if it ever has anything to say. */
-static void forget_parent(void)
+/*
+ * Runs in a forked child. The child gets new dormant rings now, and connects its other channels on
+ * first use.
+ */
+static void reset_after_fork(void)
 {
     for (enum channel_id id = 0; id < CHANNELS; id++) {
         if (id == CHANNEL_OWN)
@@ -148,10 +163,10 @@ static void forget_parent(void)
 }
 
 /*
- * It connects at once, since the job may yet shut itself in a sandbox. The address is read only
- * here, for forked children too: stallplane_start may put its own there afterwards.
+ * Connects at load time, because the job may later enter a sandbox. The address is read only here,
+ * and forked children reuse it, because stallplane_start may later set the variable.
  */
-__attribute__((constructor)) static void begin(void)
+__attribute__((constructor)) static void init_channels(void)
 {
     const char *address = secure_getenv(AGENT_ENVIRONMENT);
 
@@ -159,7 +174,7 @@ __attribute__((constructor)) static void begin(void)
         memcpy(channels[CHANNEL_ENCLOSING].address, address, strlen(address) + 1);
     channel_open(CHANNEL_ENCLOSING);
     make_dormant_rings();
-    pthread_atfork(NULL, NULL, forget_parent);
+    pthread_atfork(NULL, NULL, reset_after_fork);
 }
 
 struct ring_header *channel_dormant_ring(void)
@@ -180,7 +195,7 @@ static bool send_hello(int socket_fd, const char *token, int ring_fd)
         char bytes[CMSG_SPACE(sizeof(int))];
     } rights = {.bytes = {0}};
     struct msghdr packet = {
-        .msg_iov = &(struct iovec){&hello, sizeof(hello)},
+        .msg_iov = &(struct iovec){.iov_base = &hello, .iov_len = sizeof(hello)},
         .msg_iovlen = 1,
         .msg_control = &rights,
         .msg_controllen = sizeof(rights),
@@ -197,10 +212,10 @@ static bool send_hello(int socket_fd, const char *token, int ring_fd)
 static void *next_own_slot(void)
 {
     if (!own_slots) {
-        void *places = mmap(NULL, OWN_SLOTS * SLOT_BYTES, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        void *slots = mmap(NULL, OWN_SLOTS * SLOT_BYTES, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
-        own_slots = places == MAP_FAILED ? NULL : places;
+        own_slots = slots == MAP_FAILED ? NULL : slots;
     }
     return own_slots ? own_slots + own_rings_made++ % OWN_SLOTS * SLOT_BYTES : NULL;
 }
@@ -210,9 +225,12 @@ static struct ring_header *share_ring(const struct channel *channel, int socket_
 {
     enum channel_id id = (enum channel_id)(channel - channels);
     bool is_own = id == CHANNEL_OWN;
-    void *place = is_own ? next_own_slot() : NULL;
+    void *fixed_address = is_own ? next_own_slot() : NULL;
     int fd;
-    struct ring_header *ring = place || !is_own ? make_ring(id, place, &fd) : NULL;
+
+    if (is_own && !fixed_address)
+        return NULL;
+    struct ring_header *ring = make_ring(id, fixed_address, &fd);
 
     if (!ring)
         return NULL;
@@ -251,7 +269,8 @@ static struct ring_header *connect_to_collector(const struct channel *channel)
     return shared;
 }
 
-static __attribute__((cold, noinline)) void settle_connection(struct channel *channel)
+/* One thread makes the channel's only connection attempt, and other threads wait for it. */
+static __attribute__((cold, noinline)) void connect_once(struct channel *channel)
 {
     enum connection *connection = &channel->connection, expected = UNTRIED;
     int saved_errno = errno;
@@ -260,22 +279,23 @@ static __attribute__((cold, noinline)) void settle_connection(struct channel *ch
                                     __ATOMIC_ACQUIRE)) {
         if (channel->address[0] && may_make_syscalls())
             __atomic_store_n(&channel->ring, connect_to_collector(channel), __ATOMIC_RELEASE);
-        __atomic_store_n(connection, SETTLED, __ATOMIC_RELEASE);
+        __atomic_store_n(connection, ATTEMPTED, __ATOMIC_RELEASE);
     }
     for (int i = 0;
-         i < CONNECT_WAIT_YIELDS && __atomic_load_n(connection, __ATOMIC_ACQUIRE) != SETTLED; i++)
+         i < CONNECT_WAIT_YIELDS && __atomic_load_n(connection, __ATOMIC_ACQUIRE) != ATTEMPTED; i++)
         sched_yield();
     errno = saved_errno;
 }
 
-/* Those that are woken from outside never connect. */
-static inline bool is_settled(enum channel_id id)
+/* Whether the channel needs no further connection attempt. Dormant channels never connect. */
+static inline bool is_connect_done(enum channel_id id)
 {
     return id >= CHANNEL_DORMANT ||
-           __atomic_load_n(&channels[id].connection, __ATOMIC_ACQUIRE) == SETTLED;
+           __atomic_load_n(&channels[id].connection, __ATOMIC_ACQUIRE) == ATTEMPTED;
 }
 
-static inline struct ring_header *settled_ring_unless(enum channel_id id, uint32_t stops)
+/* Returns the channel's ring, or NULL if there is none or any of the bits in `stops` is set. */
+static inline struct ring_header *current_ring_unless(enum channel_id id, uint32_t stops)
 {
     struct ring_header *ring = __atomic_load_n(&channels[id].ring, __ATOMIC_ACQUIRE);
 
@@ -284,9 +304,9 @@ static inline struct ring_header *settled_ring_unless(enum channel_id id, uint32
 
 static inline struct ring_header *ring_unless(enum channel_id id, uint32_t stops)
 {
-    if (!is_settled(id))
-        settle_connection(&channels[id]);
-    return settled_ring_unless(id, stops);
+    if (!is_connect_done(id))
+        connect_once(&channels[id]);
+    return current_ring_unless(id, stops);
 }
 
 struct ring_header *channel_open(enum channel_id id)
@@ -298,7 +318,7 @@ struct ring_header *channel_begin_own(const char *address, bool is_delayed)
 {
     struct channel *channel = &channels[CHANNEL_OWN];
 
-    channel_end_own(); /* a forked child leaves its parent's recording */
+    channel_end_own(); /* a forked child must first leave its parent's recording */
     snprintf(channel->address, sizeof(channel->address), "%s", address);
     channel->is_delayed = is_delayed;
     struct ring_header *ring = connect_to_collector(channel);
@@ -312,7 +332,7 @@ void channel_end_own(void)
     struct channel *channel = &channels[CHANNEL_OWN];
 
     for (enum channel_id id = 0; id < CHANNELS; id++)
-        channel_open(id); /* so that no other thread is connecting */
+        channel_open(id); /* waits for any thread that is connecting */
     channel->address[0] = '\0';
     retire_own_ring(__atomic_exchange_n(&channel->ring, NULL, __ATOMIC_ACQ_REL));
 }
@@ -328,7 +348,10 @@ static void publish(struct agent_message *message, enum agent_message_kind kind,
     __atomic_store_n(&message->size_bytes, (uint32_t)size_bytes, __ATOMIC_RELEASE);
 }
 
-/* The space is all zeros: the collector clears what it has read before it moves the tail. */
+/*
+ * Claims space for a message, or returns NULL if the ring is full or closed. The space is all
+ * zeros, because the collector clears what it has read before it moves the tail.
+ */
 static struct agent_message *claim(struct ring_header *shared, uint64_t capacity, size_t size_bytes)
 {
     uint64_t head, padding, mask = capacity - 1;
@@ -363,6 +386,7 @@ static void send_message(struct ring_header *shared, uint64_t capacity,
                          const char *text)
 {
     size_t text_bytes = text ? strnlen(text, AGENT_MAX_TEXT_BYTES - 1) : 0;
+    /* Rounding up always leaves at least one zero byte, which terminates the text. */
     size_t size_bytes =
         (sizeof(struct agent_message) + body_bytes + text_bytes + AGENT_MESSAGE_ALIGN) &
         ~(size_t)(AGENT_MESSAGE_ALIGN - 1);
@@ -393,7 +417,7 @@ static __attribute__((noinline, flatten)) void send_mark(enum mark_source source
                                                          enum mark_kind kind, uint64_t key,
                                                          int64_t value, const char *name)
 {
-    struct agent_mark mark = {0, key, value, 0, source, kind};
+    struct agent_mark mark = {.key = key, .value = value, .source = source, .kind = kind};
 
 #pragma GCC unroll 5
     for (enum channel_id id = 0; id < CHANNELS; id++) {
@@ -409,13 +433,16 @@ static __attribute__((noinline, flatten)) void send_mark(enum mark_source source
     }
 }
 
-/* Apart from send_mark, so that a mark that nobody hears costs a few loads and no stack frame. */
+/*
+ * Kept separate from send_mark, so that outside a recording a mark costs only a few loads and no
+ * stack frame.
+ */
 void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, int64_t value,
                   const char *name)
 {
 #pragma GCC unroll 5
     for (enum channel_id id = 0; id < CHANNELS; id++) {
-        if (!is_settled(id) || settled_ring_unless(id, STOP_REQUESTED | STOP_NOT_YET)) {
+        if (!is_connect_done(id) || current_ring_unless(id, STOP_REQUESTED | STOP_NOT_YET)) {
             send_mark(source, kind, key, value, name);
             return;
         }

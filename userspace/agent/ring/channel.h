@@ -15,36 +15,39 @@
 enum channel_id {
     CHANNEL_ENCLOSING, /* named in the environment, as by `stallplane record` */
     CHANNEL_OWN,       /* from stallplane_start, here or before a fork */
-    CHANNEL_DORMANT,   /* woken from outside, as by `stallplane record --pid` */
-    CHANNEL_DETAILED,  /* the same, by the daemon for a closer look */
-    CHANNEL_MONITOR,   /* the same, by the daemon for good; it takes only marks */
+    CHANNEL_DORMANT,   /* activated from outside, as by `stallplane record --pid` */
+    CHANNEL_DETAILED,  /* activated by the daemon, for a detailed capture */
+    CHANNEL_MONITOR,   /* activated by the daemon's monitor; carries only marks */
     CHANNELS,
 };
 
-/* A forked child connects on first use. NULL if there is no such recording, or it is over. */
+/*
+ * Returns the channel's ring, or NULL if it has no recording or the recording has ended. A forked
+ * child connects on first use.
+ */
 struct ring_header *channel_open(enum channel_id id);
 
-/* Whether or not a recording has woken them. NULL if one could not be made. */
+/* These return the ring whether or not it is activated, or NULL if it could not be created. */
 struct ring_header *channel_dormant_ring(void);
 struct ring_header *channel_detailed_ring(void);
 
 /*
- * One thread at a time calls these two. A ring stays readable and writable for ever, since other
- * threads may be in the middle of a message.
+ * Begin and end CHANNEL_OWN. Only one thread at a time may call these. The ring's address stays
+ * readable and writable for ever, since other threads may still be writing a message.
  */
 struct ring_header *channel_begin_own(const char *address, bool is_delayed);
 void channel_end_own(void);
 
-/* Not for CHANNEL_MONITOR. `text` may be NULL, and is cut if long. A full ring drops it, and
- * counts.
+/*
+ * Sends a message to any ring except CHANNEL_MONITOR's. `text` may be NULL, and is truncated if
+ * long. If the ring is full, the message is dropped and counted.
  */
 void ring_send(struct ring_header *shared, enum agent_message_kind kind, const void *body,
                size_t body_bytes, const char *text);
 
-/* To every recording that is under way. */
+/* Sends a mark to every active recording. */
 void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, int64_t value,
                   const char *name);
 
-/* The same, but for the daemon's watch. It fills in the time and the thread. */
+/* Fills in the call's time and thread, and sends it to every active recording but the monitor. */
 void channel_send_collective(struct agent_collective *call);
-uint64_t monotonic_ns(void);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * glibc 2.34 gave these functions new symbol versions. The job's container may be older than the
- * machine that built us, so ask for the originals, which 2.28 has too.
+ * glibc 2.34 gave these functions new symbol versions. The job's container may have an older glibc
+ * than the build machine, so bind to the original versions, which glibc 2.28 also has.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tests the agent's syscalls in a child process when the job has added a seccomp filter. */
 #include "agent/ring/seccomp_trial.h"
 
 #include <fcntl.h>
@@ -12,11 +13,14 @@
 #include "agent/ring/old_glibc.h"
 #include "formats/seccomp_filters.h"
 
-/* Filters are only ever added, so their number identifies them. A forked child inherits these. */
+/*
+ * Filters can only be added, so their count identifies the set. A forked child inherits both the
+ * filters and these results.
+ */
 static unsigned long harmless_filters;
 static bool is_forbidden;
 
-/* With only the syscalls that loading this library took. */
+/* Uses only syscalls that loading this library already needed. */
 static unsigned long count_filters(void)
 {
     static char status[PROC_STATUS_BYTES]; /* the caller's stack may be small */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Resolves paths relative to the running executable. */
 #include "base/os/installation.h"
 
 #include <libgen.h>

@@ -4,5 +4,8 @@
 
 #include <stddef.h>
 
-/* The real path of the first of these that exists, relative to our directory; or NULL. */
+/*
+ * Returns the real path of the first of `places` that exists, or NULL. The places are relative to
+ * the executable's directory. The caller frees the result.
+ */
 char *find_installed(const char *const *places, size_t count);

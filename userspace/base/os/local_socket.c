@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Unix SOCK_SEQPACKET sockets, with descriptor passing. */
 #include "base/os/local_socket.h"
 
 #include <errno.h>
@@ -107,11 +108,11 @@ struct peer socket_peer(int fd)
     socklen_t size = sizeof(credentials);
 
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0)
-        return (struct peer){-1, (uid_t)-1, (gid_t)-1};
-    return (struct peer){credentials.pid, credentials.uid, credentials.gid};
+        return (struct peer){.pid = -1, .uid = (uid_t)-1, .gid = (gid_t)-1};
+    return (struct peer){.pid = credentials.pid, .uid = credentials.uid, .gid = credentials.gid};
 }
 
-/* Only then does our end have a name, which is the listener's. */
+/* Only an accepted socket has a local name, which it inherits from the listener. */
 bool socket_was_accepted(int fd)
 {
     struct sockaddr_un address;
@@ -123,7 +124,10 @@ bool socket_was_accepted(int fd)
 bool socket_send(int fd, const void *message, size_t size, const int *fds, size_t fd_count)
 {
     union fd_space space = {.bytes = {0}};
-    struct msghdr packet = {.msg_iov = &(struct iovec){(void *)message, size}, .msg_iovlen = 1};
+    struct msghdr packet = {
+        .msg_iov = &(struct iovec){.iov_base = (void *)message, .iov_len = size},
+        .msg_iovlen = 1,
+    };
 
     if (fd_count) {
         packet.msg_control = &space;
@@ -136,11 +140,11 @@ bool socket_send(int fd, const void *message, size_t size, const int *fds, size_
     return TEMP_FAILURE_RETRY(sendmsg(fd, &packet, MSG_NOSIGNAL)) == (ssize_t)size;
 }
 
-static bool receive(int fd, void *message, size_t size, int *fds, size_t least_fds, size_t most_fds)
+static bool receive(int fd, void *message, size_t size, int *fds, size_t min_fds, size_t max_fds)
 {
     union fd_space space = {.bytes = {0}};
     struct msghdr packet = {
-        .msg_iov = &(struct iovec){message, size},
+        .msg_iov = &(struct iovec){.iov_base = message, .iov_len = size},
         .msg_iovlen = 1,
         .msg_control = &space,
         .msg_controllen = sizeof(space),
@@ -155,8 +159,8 @@ static bool receive(int fd, void *message, size_t size, int *fds, size_t least_f
         passed_count = (space.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
         memcpy(passed, space.bytes + CMSG_LEN(0), passed_count * sizeof(int));
     }
-    bool is_expected = received == (ssize_t)size && passed_count >= least_fds &&
-                       passed_count <= most_fds && !(packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC));
+    bool is_expected = received == (ssize_t)size && passed_count >= min_fds &&
+                       passed_count <= max_fds && !(packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC));
     for (size_t i = 0; i < passed_count; i++) {
         if (is_expected)
             fds[i] = passed[i];

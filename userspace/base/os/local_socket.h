@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Unix packet sockets, which close on exec. A name is abstract, and leaves no file behind. */
+/* Unix SOCK_SEQPACKET sockets, all close-on-exec. Names are abstract, so they leave no file. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,17 +13,17 @@
 /* Fills `out` with `length` random hexadecimal digits, and no terminator. */
 MUST_CHECK struct error *random_hex(size_t length, char *out);
 
-/* Listens, without blocking, under a new name that nobody can guess. */
+/* Creates a non-blocking listener under a new random name, which is written to `name`. */
 MUST_CHECK struct error *socket_listen(char name[SOCKET_NAME_BYTES], int *fd);
 MUST_CHECK struct error *socket_connect(const char *name, int *fd);
 
-/* Waits for at most `timeout_s`, as do later sends and receives; 0 is not at all. */
+/* Connecting, and later sends and receives, wait at most `timeout_s`. 0 means non-blocking. */
 MUST_CHECK struct error *socket_connect_to_path(const char *path, int timeout_s, int *fd);
 
-/* Of sends and receives; 0 is for ever. */
+/* Sets the timeout of sends and receives. 0 means no timeout. */
 void socket_set_timeout(int fd, int timeout_s);
 
-/* All are -1 if they cannot be read. */
+/* The credentials of a socket's peer. All fields are -1 if they cannot be read. */
 struct peer {
     pid_t pid;
     uid_t uid;
@@ -31,13 +31,13 @@ struct peer {
 };
 struct peer socket_peer(int fd);
 
-/* Whether the peer connected to us. If not, we chose it, or were made with it as a pair. */
+/* Whether `fd` came from accept, rather than from connect or socketpair. */
 bool socket_was_accepted(int fd);
 
 bool socket_send(int fd, const void *message, size_t size, const int *fds, size_t fd_count);
 
-/* True only for a message of exactly this size and number of descriptors. Sets errno if not. */
+/* Receives a message of exactly `size` bytes and `fd_count` descriptors, or fails with errno. */
 bool socket_receive(int fd, void *message, size_t size, int *fds, size_t fd_count);
 
-/* The same for a message with one descriptor, or with none: then `passed_fd` is -1. */
+/* Like socket_receive, with one optional descriptor. `passed_fd` is -1 if none was sent. */
 bool socket_receive_any_fd(int fd, void *message, size_t size, int *passed_fd);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Forking, and setting up a child's descriptors and signals. */
 #include "base/os/spawn.h"
 
 #include <errno.h>
@@ -63,7 +64,7 @@ bool keep_only_descriptors(const int *fds, size_t count, int first_fd)
 
     if (count > MAX_KEPT_DESCRIPTORS)
         return false;
-    /* Out of the way first, since one may have the number that another is to get. */
+    /* First move them above the target range, since one may have a number that another needs. */
     for (size_t i = 0; i < count; i++)
         moved[i] = fcntl(fds[i], F_DUPFD, first_fd + (int)count);
     for (size_t i = 0; i < count; i++)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The one place that forks, and what children commonly do first. */
+/* The only place that forks, and the set-up that children commonly need. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,25 +8,25 @@
 
 enum spawn_flag {
     SPAWN_DIES_WITH_PARENT = 1 << 0,
-    SPAWN_IS_JOB = 1 << 1, /* it gets SIGCHLD as we got it, which may be ignored */
+    SPAWN_IS_JOB = 1 << 1, /* the child ignores SIGCHLD if this process inherited it ignored */
 };
 
 /*
  * Like fork: `pid` is 0 in the child. Unless `socket_fd` is NULL, each side gets one end of a
- * socket pair. `what` is for the message.
+ * socket pair. `what` names the child in error messages.
  */
 MUST_CHECK struct error *spawn(const char *what, unsigned flags, pid_t *pid, int *socket_fd);
 
-/* The caller exits, and its copy goes on as nobody's child. */
+/* Forks, and exits in the parent. Only the orphaned child returns, unless the fork fails. */
 MUST_CHECK struct error *go_into_background(void);
 
 #define MAX_KEPT_DESCRIPTORS 8
 
-/* Gives them the numbers from `first_fd` up, and closes every higher one. */
+/* Renumbers `fds` consecutively from `first_fd`, and closes every higher descriptor. */
 bool keep_only_descriptors(const int *fds, size_t count, int first_fd);
 
+/* Points `fd` at /dev/null. */
 bool replace_with_null(int fd);
 
-/* For a helper that must outlive a signal to the job's terminal, or to all of the job's processes.
- */
+/* For a helper that must survive signals sent to the job's terminal or to all its processes. */
 void ignore_job_signals(void);

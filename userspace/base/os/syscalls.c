@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The table of syscall traits. */
 #include "base/os/syscalls.h"
 
 #include "base/memory.h"

@@ -7,8 +7,8 @@
 
 #include "formats/syscall_traits.h"
 
-/* Bits of enum syscall_trait. */
+/* Returns the syscall's enum syscall_trait bits. */
 uint32_t syscall_traits_by_name(const char *name);
 
-/* Faster than testing all the traits, because it searches only the rows that have this one. */
+/* Faster than syscall_traits_by_name, because it searches only the rows that have `trait`. */
 bool syscall_has(const char *name, enum syscall_trait trait);

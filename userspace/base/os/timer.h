@@ -8,6 +8,10 @@
 
 static inline void timer_set(struct event *timer, uint64_t delay_ns)
 {
-    evtimer_add(timer, (&(struct timeval){(time_t)min_u64(delay_ns / SECOND, INT32_MAX),
-                                          (suseconds_t)(delay_ns % SECOND / MICROSECOND)}));
+    struct timeval delay = {
+        .tv_sec = (time_t)min_u64(delay_ns / SECOND, INT32_MAX),
+        .tv_usec = (suseconds_t)(delay_ns % SECOND / MICROSECOND),
+    };
+
+    evtimer_add(timer, &delay);
 }
