@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Runs an analysis in a child process with a memory limit. */
 #include "cli/analysis_process.h"
 
 #include <errno.h>
@@ -16,13 +17,20 @@
 #include "base/progress.h"
 #include "collect/proc/cgroup_limits.h"
 
-/* The Ctrl-C that ended the job, or one just after it, is not meant for the summary. */
+/*
+ * Interrupts count only after this long without one, so the Ctrl-C that ended the job does not also
+ * cancel the summary.
+ */
 #define QUIET_MS 500
 #define FOLLOW_PAUSE_MS 250
-/* A job's memory may grow at any moment, so beside it we give up long before the limit is near. */
+/*
+ * A running job's memory may grow at any moment, so the analysis gives up unless the free memory is
+ * this many times its own size.
+ */
 #define FOLLOW_SPARE_FACTOR 4
 #define EXIT_GAVE_UP 2
 
+/* The size of this process's data and stack: the sixth field of /proc/self/statm. */
 static uint64_t data_bytes(void)
 {
     AUTO_FCLOSE FILE *statm = fopen("/proc/self/statm", "re");
@@ -34,7 +42,10 @@ static uint64_t data_bytes(void)
     return pages * (uint64_t)getpagesize();
 }
 
-/* The OOM score is not enough: Kubernetes kills the whole container at any OOM kill. */
+/*
+ * Makes this process the OOM killer's first choice, and caps its data below the free memory. The
+ * OOM score alone is not enough, because Kubernetes kills the whole container at any OOM kill.
+ */
 static void limit_memory(bool has_job_ended)
 {
     AUTO_CLOSE int score_fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -76,7 +87,8 @@ bool analysis_await_recording(struct analysis_process *process)
 /* Returns false at an interrupt, and true when the child has closed `child_fd`. */
 static bool await_child(int child_fd, struct job *job, int interrupt_fd)
 {
-    struct pollfd fds[] = {{child_fd, POLLIN}, {interrupt_fd, POLLIN}};
+    struct pollfd fds[] = {{.fd = child_fd, .events = POLLIN},
+                           {.fd = interrupt_fd, .events = POLLIN}};
     struct signalfd_siginfo info;
 
     for (bool may_interrupt = false;;) {
@@ -92,7 +104,7 @@ static bool await_child(int child_fd, struct job *job, int interrupt_fd)
     }
 }
 
-/* Returns its wait status, or -1. */
+/* Returns the child's wait status, or -1. */
 static int reap(struct analysis_process *process)
 {
     int status = -1;

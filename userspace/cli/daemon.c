@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* `stallplane daemon`: its options, laid over its file of settings. */
+/* `stallplane daemon`: reads the settings file, and lets command-line options override it. */
 #include "daemon/daemon.h"
 
 #include <argp.h>
@@ -21,7 +21,7 @@ enum {
     OPTION_CHECK,
 };
 
-/* The settings of [daemon] that the first options stand for. */
+/* The keys in [daemon] that OPTION_SOCKET to OPTION_GRPC set, in that order. */
 static const char *const keys[] = {"socket", "group", "state_dir", "metrics", "grpc"};
 
 struct options {
@@ -51,7 +51,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
-static struct error *load(void *context, struct daemon_settings *settings)
+static struct error *load_settings(void *context, struct daemon_settings *settings)
 {
     const struct options *options = context;
     const char *path = options->config ?: DEFAULT_CONFIG_PATH;
@@ -68,10 +68,10 @@ static struct error *load(void *context, struct daemon_settings *settings)
     return error;
 }
 
-static struct error *check(struct options *options)
+static struct error *check_settings(struct options *options)
 {
     struct daemon_settings settings = {0};
-    struct error *error = load(options, &settings);
+    struct error *error = load_settings(options, &settings);
 
     if (error || !(settings.metrics_address[0] || settings.remote.address[0]))
         return error;
@@ -89,28 +89,33 @@ int daemon_command(int argc, char **argv)
     static const struct argp_option known[] = {
         {"config", OPTION_CONFIG, "FILE", 0,
          "Settings; default " DEFAULT_CONFIG_PATH ", if it exists"},
-        {"check", OPTION_CHECK, NULL, 0, "Only check the settings"},
+        {"check", OPTION_CHECK, NULL, 0, "Check the settings and exit"},
         {"socket", OPTION_SOCKET, "PATH", 0,
-         "For users' recordings and snapshots; default " DEFAULT_SOCKET_PATH},
+         "The socket for users' recordings and snapshots; default " DEFAULT_SOCKET_PATH},
         {"group", OPTION_GROUP, "GROUP", 0,
          "Who may use the socket: a name, a number, or * for all; default " DEFAULT_GROUP},
         {"state-dir", OPTION_STATE_DIR, "DIR", 0,
-         "For the history and the runs; default " DEFAULT_STATE_DIRECTORY},
+         "Where to keep the history and saved runs; default " DEFAULT_STATE_DIRECTORY},
         {"metrics", OPTION_METRICS, "ADDR:PORT", 0,
          "Serve Prometheus metrics; a port alone means loopback"},
         {"grpc", OPTION_GRPC, "ADDR:PORT", 0,
-         "Serve TensorBoard's Capture Profile button: on loopback to root, elsewhere to anyone"},
+         "Serve TensorBoard's Capture Profile button. A loopback address serves only root; any "
+         "other address serves anyone"},
         {0},
     };
     static const struct argp parser = {
-        known, parse_option, NULL,
-        "Watches this host, and saves a run with a verdict when a training job starts, slows or "
-        "hangs. It stays in the foreground, and reloads its settings on SIGHUP.\v"
-        "Example:\n"
-        "  sudo stallplane daemon --metrics 19464\n"
-        "  sudo cat " DEFAULT_STATE_DIRECTORY "/runs/*/verdict.txt"};
+        .options = known,
+        .parser = parse_option,
+        .doc = "Monitors this host, and saves a run with a verdict when a training job starts, "
+               "slows or hangs. It stays in the foreground, and reloads its settings on SIGHUP.\v"
+               "Example:\n"
+               "  sudo stallplane daemon --metrics 19464\n"
+               "  sudo cat " DEFAULT_STATE_DIRECTORY "/runs/*/verdict.txt",
+    };
     struct options options = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
-    return log_error(LOG_ERR, options.only_checks ? check(&options) : daemon_run(load, &options));
+    if (options.only_checks)
+        return log_error(LOG_ERR, check_settings(&options));
+    return log_error(LOG_ERR, daemon_run(load_settings, &options));
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* `stallplane diff`: compares the steps of two runs. */
 #include "export/diff.h"
 
 #include <argp.h>
@@ -67,9 +68,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static const struct argp parser = {
     .options =
         (const struct argp_option[]){
-            {"json", OPTION_JSON, NULL, 0, "For programs to read", 0},
+            {"json", OPTION_JSON, NULL, 0, "Print the comparison as JSON", 0},
             {"fail-over", OPTION_FAIL_OVER, "PERCENT", 0,
-             "Exit with 3 if a step is this much slower, and beyond the noise, or if AFTER hangs",
+             "Exit with 3 if steps are this much slower and the change exceeds the noise, or if "
+             "AFTER hangs",
              0},
             {"steps", OPTION_STEPS, "FIRST:LAST", 0, STEPS_HELP, 0},
             {0},
@@ -102,11 +104,14 @@ struct diff_request {
 
 static struct error *produce_diff(FILE *out, void *context)
 {
-    const struct diff_request *job = context;
-    const struct options *options = job->options;
+    const struct diff_request *request = context;
+    const struct options *options = request->options;
+    const double *limit_percent = options->has_limit ? &options->limit_percent : NULL;
 
-    (options->is_json ? diff_write_json : diff_write_text)(
-        job->comparison, options->has_limit ? &options->limit_percent : NULL, out);
+    if (options->is_json)
+        diff_write_json(request->comparison, limit_percent, out);
+    else
+        diff_write_text(request->comparison, limit_percent, out);
     return NULL;
 }
 
@@ -119,16 +124,20 @@ int diff_command(int argc, char **argv)
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     for (enum side side = 0; side < SIDES && !error; side++)
         error = open_run(&comparison.runs[side], options.runs[side], &options);
-    error = error ?: comparison_make(&comparison);
-    error = error ?: write_file("-", produce_diff, &(struct diff_request){&options, &comparison});
-    /* A gate that cannot judge must not pass. */
+    if (!error)
+        error = comparison_make(&comparison);
+    struct diff_request request = {.options = &options, .comparison = &comparison};
+
+    if (!error)
+        error = write_file("-", produce_diff, &request);
+    /* An inconclusive comparison must not pass a CI check that relies on --fail-over. */
     if (!error && options.has_limit &&
         comparison_inconclusive_reason(&comparison, options.limit_percent))
         error = error_new("--fail-over needs %s",
                           comparison_inconclusive_reason(&comparison, options.limit_percent));
     if (complain(error))
         return EXIT_FAILURE;
-    return options.has_limit && comparison_exceeds(&comparison, options.limit_percent)
-               ? EXIT_OVER_LIMIT
-               : EXIT_SUCCESS;
+    if (options.has_limit && comparison_exceeds(&comparison, options.limit_percent))
+        return EXIT_OVER_LIMIT;
+    return EXIT_SUCCESS;
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* `stallplane doctor`: checks this machine, or a log directory. */
 #include "doctor/doctor.h"
 
 #include <argp.h>
@@ -7,11 +8,12 @@
 #include "base/files.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/run.h"
 #include "doctor/logdir/logdir.h"
 #include "export/xspace/xspace.h"
 #include "privilege/privilege.h"
 
-/* A driver that is not kept loaded takes a second or two for each GPU. */
+/* Without persistence mode, NVIDIA's driver takes a second or two to initialise each GPU. */
 #define DEFAULT_TIMEOUT_NS (20 * SECOND)
 
 enum {
@@ -50,18 +52,19 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static const struct argp parser = {
     .options =
         (const struct argp_option[]){
-            {"json", OPTION_JSON, NULL, 0, "Every check, for programs to read", 0},
-            {"fix", OPTION_FIX, NULL, 0, "Add what DIR lacks; no file is changed or deleted", 0},
+            {"json", OPTION_JSON, NULL, 0, "Print every check as JSON", 0},
+            {"fix", OPTION_FIX, NULL, 0,
+             "Add the files that DIR lacks; no file is changed or deleted", 0},
             {"timeout", OPTION_TIMEOUT, "TIME", 0,
-             "How long Python, the driver and libcupti each get to answer (20s)", 0},
+             "How long to wait for each of Python, the driver and libcupti (default 20s)", 0},
             {0},
         },
     .parser = parse_option,
     .args_doc = "[DIR]",
-    .doc = "Checks what can be recorded here, and says how to get the rest. With DIR, checks "
+    .doc = "Checks what can be recorded here, and says how to enable the rest. With DIR, checks "
            "instead what XProf and TensorBoard will find in that log directory.\v"
            "It changes nothing without --fix, and asks for no password. It exits with 1 if "
-           "something that recording with probes needs has failed, or if DIR shows no profile.\n\n"
+           "a check that the probes depend on fails, or if DIR has no profile to view.\n\n"
            "Examples:\n"
            "  stallplane doctor             # as you, with your Python\n"
            "  sudo stallplane doctor        # also loads the probes\n"
@@ -78,17 +81,23 @@ static struct error *produce_diagnosis(FILE *out, void *context)
 {
     const struct diagnosis *diagnosis = context;
 
-    (diagnosis->is_json ? doctor_write_json : doctor_write_text)(diagnosis->checks,
-                                                                 diagnosis->logdir, out);
+    if (diagnosis->is_json)
+        doctor_write_json(diagnosis->checks, diagnosis->logdir, out);
+    else
+        doctor_write_text(diagnosis->checks, diagnosis->logdir, out);
     return NULL;
 }
 
 static struct error *export_capture(const char *capture_path, const char *xspace_path)
 {
     AUTO_RUN struct run run = {0};
+    struct error *error = run_open(&run, capture_path);
 
-    return run_open(&run, capture_path)
-               ?: run_analyse(&run) ?: run_write_xspace(&run, xspace_path, XSPACE_EVENT_BUDGET);
+    if (!error)
+        error = run_analyse(&run);
+    if (error)
+        return error;
+    return run_write_xspace(&run, xspace_path, XSPACE_EVENT_BUDGET);
 }
 
 int doctor_command(int argc, char **argv)
@@ -101,7 +110,7 @@ int doctor_command(int argc, char **argv)
     if (!options.directory) {
         doctor_run_checks(&checks, options.timeout_ns);
     } else {
-        /* It is the user who will run the viewer, and who should own what is added. */
+        /* Check as the invoking user, who will run the viewer and should own any added files. */
         if (complain(privilege_return_to_caller()))
             return EXIT_FAILURE;
         logdir_init(&logdir, options.directory);
@@ -109,8 +118,13 @@ int doctor_command(int argc, char **argv)
             logdir_fix(&logdir, export_capture, &checks);
         logdir_check(&logdir, &checks);
     }
-    struct diagnosis diagnosis = {options.is_json, &checks, options.directory ? &logdir : NULL};
+    struct diagnosis diagnosis = {
+        .is_json = options.is_json,
+        .checks = &checks,
+        .logdir = options.directory ? &logdir : NULL,
+    };
 
-    return complain(write_file("-", produce_diagnosis, &diagnosis)) ||
-           checks_count(&checks, CHECK_FAILED);
+    if (complain(write_file("-", produce_diagnosis, &diagnosis)))
+        return EXIT_FAILURE;
+    return checks_count(&checks, CHECK_FAILED) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

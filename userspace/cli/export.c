@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* `stallplane export`: writes runs in other formats. */
 #include <argp.h>
 #include <sys/stat.h>
 
@@ -18,7 +19,7 @@
 #include "export/xspace/xspace.h"
 
 /* Keeps the file well below protobuf's limit of 2 GiB. */
-#define LARGEST_BUDGET 10000000
+#define MAX_EVENT_BUDGET 10000000
 
 enum {
     OPTION_FORMAT = 256,
@@ -44,8 +45,8 @@ struct stream_export {
     file_producer *produce;
     bool is_compressed;
     uint64_t event_budget;
-    char *omission;
-    const struct capture_set *set; /* analysed already, in place of `run` */
+    char *omission;                /* set to a note about what the export left out, if anything */
+    const struct capture_set *set; /* used when `run` is NULL; already analysed */
 };
 
 static struct error *produce_chrome(FILE *out, void *context)
@@ -86,8 +87,9 @@ static struct error *produce_rows_of_set(FILE *out, void *context)
         const struct set_capture *capture = &set->captures.items[i];
         AUTO_SUMMARY struct summary summary = {0};
 
-        error = capture_set_summarise(set, i, &summary)
-                    ?: rows_write(&summary, capture->reader, capture->path, out);
+        error = capture_set_summarise(set, i, &summary);
+        if (!error)
+            error = rows_write(&summary, capture->reader, capture->path, out);
     }
     return error;
 }
@@ -98,9 +100,13 @@ static struct error *produce_stream(FILE *out, void *context)
 
     if (stream->is_compressed && isatty(fileno(out)))
         return error_new("that format is compressed, and this is a terminal (give -o a file)");
-    return (stream->run ? run_analyse(stream->run) : NULL)
-               ?: stream->is_compressed ? produce_gzipped(out, stream->produce, stream)
-                                        : stream->produce(out, stream);
+    struct error *error = stream->run ? run_analyse(stream->run) : NULL;
+
+    if (error)
+        return error;
+    if (stream->is_compressed)
+        return produce_gzipped(out, stream->produce, stream);
+    return stream->produce(out, stream);
 }
 
 /* Analyses the run first. The output is compressed if the path ends in .gz. */
@@ -117,7 +123,11 @@ static struct error *write_stream(const char *path, struct stream_export stream)
 
 static struct error *export_xspace(struct run *run, const struct options *options)
 {
-    return run_analyse(run) ?: run_write_xspace(run, options->output, options->event_budget);
+    struct error *error = run_analyse(run);
+
+    if (error)
+        return error;
+    return run_write_xspace(run, options->output, options->event_budget);
 }
 
 static struct error *export_chrome(struct run *run, const struct options *options)
@@ -195,8 +205,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         return 0;
     case OPTION_MAX_EVENTS:
         if (!parse_unsigned(argument, &options->event_budget) || !options->event_budget ||
-            options->event_budget > LARGEST_BUDGET)
-            argp_error(state, "--max-events takes a number from 1 to %d", LARGEST_BUDGET);
+            options->event_budget > MAX_EVENT_BUDGET)
+            argp_error(state, "--max-events takes a number from 1 to %d", MAX_EVENT_BUDGET);
         return 0;
     case OPTION_REDACT:
         options->redacts = true;
@@ -216,7 +226,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         if (!options->run_count || !options->format || !options->output)
             argp_error(state, "RUN, --format and -o are all needed");
         else if (options->picks_steps && options->format->export == export_text)
-            argp_error(state, "text is every record, so it takes no --steps");
+            argp_error(state, "--format text writes every record, so it takes no --steps");
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -227,7 +237,7 @@ static const struct argp parser = {
     .options =
         (const struct argp_option[]){
             {"format", OPTION_FORMAT, "FORMAT", 0, FORMAT_NAMES, 0},
-            {"output", 'o', "FILE", 0, "Where to write it; - is standard output", 0},
+            {"output", 'o', "FILE", 0, "The file to write; - is standard output", 0},
             {"max-events", OPTION_MAX_EVENTS, "COUNT", 0,
              "About how many events a timeline may hold (default 500000)", 0},
             {"redact", OPTION_REDACT, NULL, 0, REDACT_HELP, 0},
@@ -239,11 +249,11 @@ static const struct argp parser = {
         "RUN --format FORMAT -o FILE\nRUN... --format xspace -o DIR\nRUN... --format rows -o FILE",
     .doc =
         "Writes a recording in another format.\v" RUN_HELP "\n\n"
-        "xspace is a timeline for XProf, and chrome one for Perfetto. pprof and folded are time by "
-        "stack, for flame graphs. rows is steps, findings and kernels as lines of JSON, for a "
-        "database. text is every record of the capture, one to a line. chrome, folded and rows are "
-        "compressed if FILE ends in .gz. As xspace, several captures go to a new session in DIR, "
-        "where XProf opens them as the hosts of one run.\n\n"
+        "xspace is a timeline for XProf, and chrome is a timeline for Perfetto. pprof and folded "
+        "give time by stack, for flame graphs. rows gives steps, findings and kernels as lines of "
+        "JSON, for a database. text gives every record of the capture, one per line. chrome, "
+        "folded and rows are compressed if FILE ends in .gz. With xspace, several captures go to a "
+        "new session in DIR, where XProf opens them as the hosts of one run.\n\n"
         "Examples:\n"
         "  stallplane export " DEFAULT_LOGDIR " --format chrome -o trace.json.gz\n"
         "  stallplane export host1-logs host2-logs --format xspace -o joined\n"
@@ -260,9 +270,12 @@ static struct error *check_output(const struct inputs *inputs, const char *outpu
 
 static struct error *export_one(struct inputs *inputs, const struct options *options)
 {
-    AUTO_RUN struct run run = {options->picks_steps, options->steps};
+    AUTO_RUN struct run run = {.picks_steps = options->picks_steps, .steps = options->steps};
+    struct error *error = inputs_open_one(inputs, &run);
 
-    return inputs_open_one(inputs, &run) ?: options->format->export(&run, options);
+    if (error)
+        return error;
+    return options->format->export(&run, options);
 }
 
 static struct error *analyse_many(struct inputs *inputs, struct capture_set *set)
@@ -278,20 +291,22 @@ static struct error *analyse_many(struct inputs *inputs, struct capture_set *set
 
 static struct error *export_inputs(struct inputs *inputs, const struct options *options)
 {
-    AUTO_CAPTURE_SET struct capture_set set = {options->picks_steps ? &options->steps : NULL};
+    AUTO_CAPTURE_SET struct capture_set set = {
+        .wanted = options->picks_steps ? &options->steps : NULL,
+    };
     const char *output = options->output;
     struct stat status;
-    bool exists = stat(output, &status) == 0, is_xspace = options->format->export == export_xspace;
+    bool exists = stat(output, &status) == 0;
+    bool is_xspace = options->format->export == export_xspace;
+    bool is_rows = options->format->export == export_rows;
     bool is_directory = exists && S_ISDIR(status.st_mode);
 
     if (inputs_count(inputs) == 1 && !(is_xspace && is_directory))
         return export_one(inputs, options);
-    if (options->format->export == export_rows)
-        return analyse_many(inputs, &set)
-                   ?: write_stream(output, (struct stream_export){.produce = produce_rows_of_set,
-                                                                  .set = &set});
-    if (!is_xspace ||
-        (!is_directory && (exists || strcmp(output, "-") == 0 || ends_with(output, ".pb"))))
+    bool names_file =
+        !is_directory && (exists || strcmp(output, "-") == 0 || ends_with(output, ".pb"));
+
+    if (!is_rows && (!is_xspace || names_file))
         return error_new("that is %zu captures, and a file holds one (name one, such as %s%s)",
                          inputs_count(inputs), inputs_first_path(inputs),
                          is_xspace ? ", or give -o a directory" : "");
@@ -299,17 +314,23 @@ static struct error *export_inputs(struct inputs *inputs, const struct options *
 
     if (error)
         return error;
+    if (is_rows)
+        return write_stream(output,
+                            (struct stream_export){.produce = produce_rows_of_set, .set = &set});
     warn_of_logdir(output, stderr);
     return runs_write_xspaces(&set, output, options->event_budget);
 }
 
-/* Else the output may reach the screen, through a pager, while the capture is being read. */
+/*
+ * Progress is shown only if the output goes to disk. Other output may reach the screen, through a
+ * pager, while the capture is being read.
+ */
 static bool goes_to_disk(const char *output)
 {
     struct stat status;
+    int result = strcmp(output, "-") == 0 ? fstat(STDOUT_FILENO, &status) : stat(output, &status);
 
-    return (strcmp(output, "-") == 0 ? fstat(STDOUT_FILENO, &status) : stat(output, &status)) < 0 ||
-           S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
+    return result < 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
 }
 
 int export_command(int argc, char **argv)

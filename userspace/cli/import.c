@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* `stallplane import`: converts other profilers' files to captures, or merges them with a run. */
 #include <argp.h>
 
 #include "analyze/summary/summarize.h"
@@ -59,9 +60,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static const struct argp parser = {
     .options =
         (const struct argp_option[]){
-            {"logdir", 'o', "DIR", 0, "Make a new session of the files here", 0},
+            {"logdir", 'o', "DIR", 0, "Convert the files into a new session in this directory", 0},
             {"into", OPTION_INTO, "RUN", 0,
-             "Join them with this recording of the same job, in a new session beside it", 0},
+             "Merge the files with this recording of the same job, into a new session beside it",
+             0},
             {0},
         },
     .parser = parse_option,
@@ -69,14 +71,14 @@ static const struct argp parser = {
     .doc =
         "Reads other profilers' files, for `stallplane report` and XProf.\v"
         "A FILE is torch.profiler's JSON, or the .xplane.pb of TensorFlow or JAX, or a directory, "
-        "zip or tar of them. It may be packed with gzip, zstd, xz or bzip2; - is standard input. "
-        "Name several for the ranks of a job, or for a profiler's cycles.\n\n"
+        "zip or tar of them. It may be compressed with gzip, zstd, xz or bzip2; - is standard "
+        "input. Give several files for the ranks of a job, or for a profiler's cycles.\n\n"
         "Examples:\n"
         "  stallplane import traces/*.json.gz -o " DEFAULT_LOGDIR "\n"
         "  stallplane import trace.json --into " DEFAULT_LOGDIR,
 };
 
-/* Deinit the set even if this fails. */
+/* The caller must deinit `set` even if this fails. */
 static struct error *read_files(const struct options *options, struct profile_set *set)
 {
     struct error *error = profile_set_init(set);
@@ -89,7 +91,7 @@ static struct error *read_files(const struct options *options, struct profile_se
     return profiles_sort(set->profiles.items, set->profiles.count);
 }
 
-/* XProf shows a file's name as its host, so each process needs one of its own. */
+/* XProf shows a file's name as its host, so each process needs a distinct name. */
 static char *capture_name(const struct profile *profile, bool is_alone)
 {
     AUTO_FREE char *host = format_string("%.*s", MAX_HOST_BYTES, profile->host ?: "");
@@ -127,7 +129,7 @@ static struct error *convert(struct profile_set *import, const char *logdir,
         count = profiles_count_first_process(profiles, import->profiles.count - done);
         AUTO_FREE char *name = capture_name(profiles, count == import->profiles.count);
         error = new_session_add(session, name, produce_conversion,
-                                &(struct process_profiles){profiles, count});
+                                &(struct process_profiles){.profiles = profiles, .count = count});
     }
     return error;
 }
@@ -137,11 +139,11 @@ struct placed_profile {
     struct placement placement;
 };
 
-/* One of the run's captures. */
+/* A capture of the run that --into names, with the profiles to merge into it. */
 struct target {
     char *path;
     struct capture_reader *reader;
-    struct recording_info survey;
+    struct recording_info info;
     VECTOR(struct placed_profile) profiles;
 };
 typedef VECTOR(struct target) target_list;
@@ -150,15 +152,15 @@ static void targets_deinit(target_list *targets)
 {
     vector_for_each (target, targets) {
         vector_deinit(&target->profiles);
-        recording_info_deinit(&target->survey);
+        recording_info_deinit(&target->info);
         capture_close_indirect(&target->reader);
         free(target->path);
     }
     vector_deinit(targets);
 }
 
-/* Only the analysis knows when the recording has steps of its own. */
-static struct error *note_steps(struct target *target)
+/* Analyses the capture to find the periods in which each process already has recorded steps. */
+static struct error *find_recorded_steps(struct target *target)
 {
     AUTO_SUMMARY struct summary summary;
     struct error *error =
@@ -167,11 +169,13 @@ static struct error *note_steps(struct target *target)
     for (size_t i = 0; !error && i < summary.loops.count; i++) {
         const struct loop_summary *loop = &summary.loops.items[i];
         struct recorded_process *process =
-            hash_ensure(target->survey.processes, loop->loop->thread->pid);
+            hash_ensure(target->info.processes, loop->loop->thread->pid);
 
         if (loop->loop->method != METHOD_IMPORTED && loop->loop->method != METHOD_IMPORTED_FETCH)
-            vector_push(&process->steps, (struct period){loop->steps.items[0].period.start_ns,
-                                                         vector_last(&loop->steps)->period.end_ns});
+            vector_push(&process->steps, (struct period){
+                                             .start_ns = loop->steps.items[0].period.start_ns,
+                                             .end_ns = vector_last(&loop->steps)->period.end_ns,
+                                         });
     }
     return error;
 }
@@ -186,10 +190,10 @@ static struct error *add_target(target_list *targets, const char *path)
 
     if (error)
         return error;
-    error = recording_info_init(&target->survey, target->reader);
+    error = recording_info_init(&target->info, target->reader);
     if (error)
         return error;
-    return note_steps(target);
+    return find_recorded_steps(target);
 }
 
 static struct error *open_targets(const char *run, target_list *targets)
@@ -202,21 +206,24 @@ static struct error *open_targets(const char *run, target_list *targets)
     return error;
 }
 
-/* If no capture takes it, the most telling refusal is that of its own host's. */
-static struct error *place(target_list *targets, struct profile *profile)
+/*
+ * Assigns the profile to the first capture that it aligns with. If there is none, prefers the error
+ * of a capture from the profile's own host, which is the most useful.
+ */
+static struct error *assign_to_capture(target_list *targets, struct profile *profile)
 {
     AUTO_ERROR struct error *refusal = NULL;
 
     vector_for_each (target, targets) {
-        struct placed_profile placed = {profile};
+        struct placed_profile placed = {.profile = profile};
         AUTO_ERROR struct error *error =
-            merge_align_profile(&target->survey, profile, &placed.placement);
+            merge_align_profile(&target->info, profile, &placed.placement);
 
         if (!error) {
             vector_push(&target->profiles, placed);
             return NULL;
         }
-        if (!refusal || is_from_same_host(&target->survey, profile)) {
+        if (!refusal || is_from_same_host(&target->info, profile)) {
             error_destroy(refusal);
             refusal =
                 error_context(take(error), "cannot join %s with %s", profile->path, target->path);
@@ -231,28 +238,31 @@ static struct error *produce_merge(struct capture_writer *writer, void *context)
 
     vector_for_each (placed, &target->profiles) {
         struct error *error =
-            merge_add_profile(&target->survey, placed->profile, &placed->placement, writer);
+            merge_add_profile(&target->info, placed->profile, &placed->placement, writer);
 
         if (error)
             return error;
     }
-    return merge_add_recording(&target->survey, writer);
+    return merge_add_recording(&target->info, writer);
 }
 
-/* A capture that has been taken out of its log directory gets one around it. */
-static struct error *begin_beside(struct new_session *session, const char *capture_path)
+/*
+ * Creates the session in the capture's log directory. If the capture has been moved out of one, the
+ * directory that holds it becomes the log directory.
+ */
+static struct error *create_session_beside(struct new_session *session, const char *capture_path)
 {
     int length = (int)(basename(capture_path) - capture_path);
-    AUTO_FREE char *logdir =
-        run_logdir(capture_path)
-            ?: format_string("%s%.*s", *capture_path == '/' ? "" : "./", length, capture_path);
+    AUTO_FREE char *logdir = run_logdir(capture_path);
 
+    if (!logdir)
+        logdir = format_string("%s%.*s", *capture_path == '/' ? "" : "./", length, capture_path);
     return new_session_init(session, logdir);
 }
 
 /*
- * For --into: gives each profile to the capture of the run that it was made during. Begins
- * `session` beside the run, and writes each of the run's captures into it.
+ * Implements --into. Assigns each profile to the capture that was being recorded at the time,
+ * creates `session` beside the run, and writes each of the run's captures into it.
  */
 static struct error *import_into(const char *run, struct profile *profiles, size_t count,
                                  struct new_session *session)
@@ -261,7 +271,7 @@ static struct error *import_into(const char *run, struct profile *profiles, size
     struct error *error = open_targets(run, &targets);
 
     for (size_t i = 0; !error && i < count; i++)
-        error = place(&targets, &profiles[i]);
+        error = assign_to_capture(&targets, &profiles[i]);
     if (error)
         return error;
 
@@ -270,8 +280,10 @@ static struct error *import_into(const char *run, struct profile *profiles, size
 
         if (ends_with(name, CAPTURE_SUFFIX))
             name[strlen(name) - strlen(CAPTURE_SUFFIX)] = '\0';
-        error = (i ? NULL : begin_beside(session, targets.items[i].path))
-                    ?: new_session_add(session, name, produce_merge, &targets.items[i]);
+        if (i == 0)
+            error = create_session_beside(session, targets.items[i].path);
+        if (!error)
+            error = new_session_add(session, name, produce_merge, &targets.items[i]);
     }
     return error;
 }

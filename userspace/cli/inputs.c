@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds and opens the inputs of report, export and diff. */
 #include "cli/inputs.h"
 
 #include <fcntl.h>
@@ -81,7 +82,10 @@ static struct error *import_traces(struct inputs *inputs, const struct capture_l
     return error;
 }
 
-/* What is missing or cannot be read counts as a capture, whose search then says so. */
+/*
+ * Whether `path` is another profiler's trace. A missing or unreadable path is treated as a capture,
+ * so that the search for captures reports the error.
+ */
 static bool is_trace(const char *path)
 {
     struct stat status;
@@ -162,7 +166,10 @@ bool inputs_include(const struct inputs *inputs, const char *path)
     return false;
 }
 
-/* Some outputs give the capture's own path. It is absolute so that nothing resolves it. */
+/*
+ * Also replaces the capture's path, which some outputs show. The replacement is absolute, so that
+ * the working directory is never added to it.
+ */
 static void redact_capture(struct redaction *redaction, size_t index, struct capture_reader *reader,
                            char **path)
 {

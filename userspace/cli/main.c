@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Dispatches to the command that the first argument names. */
 #include <argp.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -6,7 +7,6 @@
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/hidden_commands.h"
-#include "cli/snapshot.h"
 #include "daemon/runs/saver.h"
 #include "daemon/serve/metrics_server.h"
 #include "daemon/serve/remote_supervisor.h"
@@ -25,8 +25,8 @@ static const struct command {
     {"diff", diff_command, "say what changed from one recording to another", true},
     {"export", export_command, "write a recording in another format", true},
     {"import", import_command, "read the profiles of torch.profiler, TensorFlow or JAX", true},
-    {"doctor", doctor_command, "check what can be recorded here, and say how to get the rest"},
-    {"daemon", daemon_command, "watch this host, and explain stalls with nobody having asked"},
+    {"doctor", doctor_command, "check what can be recorded here, and say how to enable the rest"},
+    {"daemon", daemon_command, "monitor this host, and explain stalls automatically"},
     {"snapshot", snapshot_command, "save the daemon's recent history as a run", true},
     {SAVER_COMMAND, saver_command, NULL},
     {METRICS_COMMAND, metrics_http_command, NULL},
@@ -61,7 +61,10 @@ static void print_help(FILE *out)
           out);
 }
 
-/* If a standard stream is closed, a file of ours must not take its number. A job sees it closed. */
+/*
+ * Fills any closed standard descriptor with /dev/null, so that a file opened later cannot take its
+ * number. O_CLOEXEC makes the job still see it as closed.
+ */
 static void reserve_standard_streams(void)
 {
     int fd;
@@ -84,7 +87,7 @@ int main(int argc, char **argv)
 
             snprintf(program, sizeof(program), "stallplane %s", name);
             argv[1] = program;
-            if (!commands[i].purpose) /* it was run as /proc/self/exe */
+            if (!commands[i].purpose) /* a hidden command is run as /proc/self/exe */
                 prctl(PR_SET_NAME, "stallplane");
             progress_allow(commands[i].shows_progress);
             return commands[i].run(argc - 1, argv + 1);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes the viewer's files for a capture, and prints its report. */
 #include "cli/publish.h"
 
 #include <errno.h>
@@ -7,14 +8,14 @@
 
 #include "capture/run_directory.h"
 #include "capture/size_bound.h"
-#include "cli/commands.h"
+#include "cli/run.h"
 #include "cli/runs.h"
 #include "export/report.h"
 #include "export/text/terminal.h"
 #include "export/xspace/event_file.h"
 #include "export/xspace/xspace.h"
 
-#define XSPACE_EVENT_BYTES 100 /* more than most take */
+#define XSPACE_EVENT_BYTES 100 /* an upper estimate of a typical event's size */
 
 void warn_of_logdir(const char *logdir, FILE *out)
 {
@@ -27,19 +28,23 @@ void warn_of_logdir(const char *logdir, FILE *out)
 static struct error *write_bounded_xspace(struct run *run, const char *path, uint64_t bound_bytes)
 {
     uint64_t room_bytes = sub_sat(bound_bytes, capture_size_bytes(run->reader));
-    struct rlimit usual;
+    struct rlimit original;
 
-    if (!bound_bytes || getrlimit(RLIMIT_FSIZE, &usual) < 0)
+    if (!bound_bytes || getrlimit(RLIMIT_FSIZE, &original) < 0)
         return run_write_xspace(run, path, XSPACE_EVENT_BUDGET);
     AUTO_FREE char *omission = NULL;
     uint64_t events = min_u64(XSPACE_EVENT_BUDGET, room_bytes / XSPACE_EVENT_BYTES + 1);
 
-    /* Standard error may be a longer file, so nothing is printed until the limit is lifted. */
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){min_u64(usual.rlim_cur, room_bytes), usual.rlim_max});
+    /*
+     * RLIMIT_FSIZE also applies to standard error, which may be a larger file, so print nothing
+     * until the limit is restored.
+     */
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){.rlim_cur = min_u64(original.rlim_cur, room_bytes),
+                                             .rlim_max = original.rlim_max});
     struct error *error = xspace_save(&run->summary, run->reader, events, NULL, path, &omission);
 
-    setrlimit(RLIMIT_FSIZE, &usual);
-    if (error && error->errnum == EFBIG && room_bytes < usual.rlim_cur) {
+    setrlimit(RLIMIT_FSIZE, &original);
+    if (error && error->errnum == EFBIG && room_bytes < original.rlim_cur) {
         error_destroy(error);
         return error_new("no XSpace was written: it would take the recording past %s ("
                          "`stallplane report` gives the command that writes it)",
@@ -54,10 +59,11 @@ static struct error *write_viewer_files(struct run *run, uint64_t bound_bytes)
 {
     AUTO_FREE char *xspace_path = run_xspace_path(run->capture_path);
     AUTO_FREE char *logdir = run_logdir(run->capture_path), *host = run_host_name();
+    struct error *error = write_bounded_xspace(run, xspace_path, bound_bytes);
 
-    return write_bounded_xspace(run, xspace_path, bound_bytes)
-               ?: event_file_ensure(logdir, host,
-                                    run->summary.model->recording.settings.realtime_ns);
+    if (error)
+        return error;
+    return event_file_ensure(logdir, host, run->summary.model->recording.settings.realtime_ns);
 }
 
 struct error *publish(const char *capture_path, FILE *out)
@@ -65,6 +71,7 @@ struct error *publish(const char *capture_path, FILE *out)
     return publish_live(capture_path, &(struct publish_options){0}, out);
 }
 
+/* If a record arrives later than the lag allows (ESTALE), starts again with twice the lag. */
 static struct error *analyse(struct run *run, const char *capture_path,
                              const struct publish_options *options)
 {
@@ -100,7 +107,7 @@ struct error *publish_live(const char *capture_path, const struct publish_option
 
     if (error)
         return error;
-    /* The XSpace takes a second reading, for which the summary of a long capture must not wait. */
+    /* Writing the XSpace reads the capture again, so a long capture's summary is printed first. */
     bool is_long = capture_size_bytes(run.reader) >= FOLLOW_LAG_BYTES;
     uint64_t bound_bytes = bound_now(&run, options->bound_bytes);
 
@@ -119,13 +126,18 @@ struct error *publish_session(char *session_directory, FILE *out)
     AUTO_CAPTURE_SET struct capture_set set = {0};
     struct error *error = run_find_all(session_directory, &captures);
 
-    if (error || captures.paths.count == 1)
-        return error ?: publish(captures.paths.items[0], out);
+    if (error)
+        return error;
+    if (captures.paths.count == 1)
+        return publish(captures.paths.items[0], out);
     error = runs_analyse(&captures, &set);
     if (error)
         return error;
     AUTO_ERROR struct error *unwritten = runs_write_xspaces(&set, NULL, XSPACE_EVENT_BUDGET);
     AUTO_FREE char *viewer = runs_viewer_command(&session_directory, 1, &set);
 
-    return capture_set_write_text(&set, viewer, out) ?: take(unwritten);
+    error = capture_set_write_text(&set, viewer, out);
+    if (error)
+        return error;
+    return take(unwritten);
 }

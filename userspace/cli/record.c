@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* `stallplane record`: owns the job and the output, and holds no privilege that it can shed. */
+/* `stallplane record`: starts the job and owns the output. It drops any privilege that it can. */
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/publish.h"
 #include "cli/record_options.h"
+#include "cli/run.h"
 #include "cli/summary_process.h"
 #include "collect/proc/command_line.h"
 #include "collect/proc/scope.h"
@@ -22,16 +23,19 @@
 #include "symbols/elf_functions.h"
 
 #define CHECK_PERIOD_NS (1100 * MILLISECOND)
-/* Counting the steps reads the whole capture, so it grows rarer as that grows. */
+/*
+ * Counting steps reads the whole capture, so the interval between counts is the time recorded so
+ * far, divided by this.
+ */
 #define COUNT_PERIOD_DIVISOR 4
 
 struct session {
     struct record_options options;
     struct live_recording recording;
     struct summary_process summary;
-    struct job job; /* these two for a command */
+    struct job job; /* `job` and `relay` are used when running a command */
     struct signal_relay relay;
-    struct targets targets; /* and this otherwise */
+    struct targets targets; /* used when attaching */
 };
 
 static void session_deinit(struct session *session)
@@ -54,7 +58,9 @@ static struct error *prepare_job(struct session *session)
     struct error *error = job_init(&session->job, session->options.command);
 
     request->scope.pids[request->scope.pid_count++] = (uint32_t)session->job.pid;
-    return error ? error : signal_relay_init(&session->relay);
+    if (error)
+        return error;
+    return signal_relay_init(&session->relay);
 }
 
 static struct error *prepare_targets(struct session *session)
@@ -64,10 +70,12 @@ static struct error *prepare_targets(struct session *session)
     struct error *error = cgroup ? scope_find_cgroup(cgroup, request->scope.cgroup) : NULL;
 
     agent_environment_explain_no_gpu(request);
-    return error ? error : targets_init(&session->targets, &request->scope);
+    if (error)
+        return error;
+    return targets_init(&session->targets, &request->scope);
 }
 
-/* Everything that can be found wrong before the job runs. */
+/* Starts the recording. The job is released last, so that any failure comes before it runs. */
 static struct error *prepare(struct session *session)
 {
     struct record_options *options = &session->options;
@@ -91,8 +99,12 @@ static struct error *prepare(struct session *session)
     warn_of_logdir(options->logdir, stderr);
     if (reply.notice[0])
         print_line(stderr, "stallplane: %s", reply.notice);
-    if (options->command)
-        return signal_relay_start(&session->relay, &session->job) ?: job_release(&session->job);
+    if (options->command) {
+        error = signal_relay_start(&session->relay, &session->job);
+        if (error)
+            return error;
+        return job_release(&session->job);
+    }
     if (!options->duration_ns)
         print_line(stderr, "stallplane: recording; Ctrl-C ends it, and leaves the job running");
     return NULL;
@@ -104,7 +116,9 @@ static bool is_own_child(const struct session *session, pid_t pid)
            pid == session->recording.writer.pid || pid == session->summary.process.pid;
 }
 
-/* As a container's first process, we are given every orphan. Our own children are awaited apart. */
+/*
+ * As PID 1 of a container, `record` inherits every orphan. Its own children are reaped elsewhere.
+ */
 static void reap_orphans(const struct session *session)
 {
     siginfo_t child = {0};
@@ -114,10 +128,16 @@ static void reap_orphans(const struct session *session)
         waitpid(child.si_pid, NULL, 0);
 }
 
-/* True at the deadline; false when the job ends, or `watched_fd` (if not -1) is readable. */
+/*
+ * Returns true at the deadline. Returns false if the job ends or `watched_fd` (which may be -1)
+ * becomes readable.
+ */
 static bool wait_for_job(struct session *session, uint64_t deadline_ns, int watched_fd)
 {
-    struct pollfd fds[] = {{session->relay.child_fd, POLLIN, 0}, {watched_fd, POLLIN, 0}};
+    struct pollfd fds[] = {
+        {.fd = session->relay.child_fd, .events = POLLIN},
+        {.fd = watched_fd, .events = POLLIN},
+    };
     struct signalfd_siginfo info;
 
     for (job_poll(&session->job); !session->job.has_ended && !fds[1].revents;
@@ -134,19 +154,20 @@ static bool wait_for_job(struct session *session, uint64_t deadline_ns, int watc
     return false;
 }
 
-/* The collector knows marks, and only the analysis knows steps. */
+/* Runs in a child. The collector sees only marks, so counting steps takes an analysis. */
 static bool is_past_last_step(void *context)
 {
     const struct session *session = context;
     AUTO_RUN struct run run = {0};
-    AUTO_ERROR struct error *error =
-        run_open(&run, session->recording.capture_path) ?: run_analyse(&run);
+    AUTO_ERROR struct error *error = run_open(&run, session->recording.capture_path);
 
+    if (!error)
+        error = run_analyse(&run);
     if (error || !run.summary.loops.count || run.summary.found.last <= session->options.steps.last)
         return false;
     const struct loop *loop = run.summary.loops.items[0].loop;
 
-    /* A job that we start may well have a loop that prepares its data first. */
+    /* When the job is recorded from its start, an inferred loop may only be preparing data. */
     return !loop->is_evaluation && !(session->options.command && is_inferred(loop->method));
 }
 
@@ -159,7 +180,7 @@ static bool has_passed_last_step(struct session *session)
 }
 
 /* Returns when the recording should end. */
-static void wait_for(struct session *session)
+static void wait_for_end(struct session *session)
 {
     const struct record_options *options = &session->options;
     uint64_t start_ns = monotonic_ns(), count_ns = start_ns + CHECK_PERIOD_NS;
@@ -168,14 +189,15 @@ static void wait_for(struct session *session)
 
     for (;;) {
         uint64_t until_ns = min_u64(monotonic_ns() + CHECK_PERIOD_NS, end_ns);
+        bool timed_out = options->command ? wait_for_job(session, until_ns, control_fd)
+                                          : targets_wait(&session->targets, until_ns, control_fd);
 
-        if (!(options->command ? wait_for_job(session, until_ns, control_fd)
-                               : targets_wait(&session->targets, until_ns, control_fd)) ||
-            until_ns == end_ns)
+        if (!timed_out || until_ns == end_ns)
             return;
         if (live_recording_is_short_of_room(&session->recording)) {
-            print_line(stderr, "stallplane: the recording ends here, to leave the job the last of "
-                               "the disk (record elsewhere with -o, or choose a --max-size)");
+            print_line(stderr,
+                       "stallplane: the recording ends here, because disk space is running low "
+                       "(record elsewhere with -o, or choose a --max-size)");
             return;
         }
         summary_process_keep_up(&session->summary);
@@ -203,7 +225,10 @@ static bool summarise(struct session *session)
     return outcome == ANALYSIS_TRUE || outcome == ANALYSIS_INTERRUPTED;
 }
 
-/* A shell goes on with its loop after Ctrl-C unless its child died of that. */
+/*
+ * Waits for the job, and returns its exit status. If Ctrl-C killed the job, `record` dies of SIGINT
+ * too, because a shell stops its loop only when its child does.
+ */
 static int end_as_job_did(struct session *session)
 {
     sigset_t interrupt;
@@ -243,22 +268,22 @@ int record_command(int argc, char **argv)
         .shows_progress = !session.options.command,
         .on_published = complain_of_summary,
     };
-    wait_for(&session);
+    wait_for_end(&session);
 
     bool has_ended = job->has_ended || session.targets.have_ended;
     struct error *error = live_recording_stop(&session.recording, has_ended, &reply);
-    bool is_whole = false;
+    bool is_complete = false;
 
     if (reply.failure[0]) {
         complain(error);
         live_recording_discard(&session.recording);
     } else {
-        is_whole = !complain(error_context(error, "the recording ended early%s",
-                                           has_ended ? "" : ", and the job goes on"));
-        is_whole &= summarise(&session);
+        is_complete = !complain(error_context(error, "the recording ended early%s",
+                                              has_ended ? "" : ", and the job goes on"));
+        is_complete &= summarise(&session);
     }
     collector_client_deinit(&session.recording.collector);
     if (session.options.command)
         return end_as_job_did(&session);
-    return is_whole ? EXIT_SUCCESS : EXIT_OWN_FAILURE;
+    return is_complete ? EXIT_SUCCESS : EXIT_OWN_FAILURE;
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Parses the command line of `stallplane record`. */
 #include "cli/record_options.h"
 
 #include <argp.h>
@@ -9,6 +10,7 @@
 #include "capture/schema.h"
 #include "capture/size_bound.h"
 #include "cli/commands.h"
+#include "cli/run.h"
 #include "collect/proc/command_line.h"
 #include "recording/daemon_client.h"
 #include "recording/job.h"
@@ -183,25 +185,25 @@ static const struct argp parser = {
             {"steps", OPTION_STEPS, "FIRST:LAST", 0,
              "Report only these steps, inclusive, and end the recording soon after the last", 0},
             {"max-size", OPTION_MAX_SIZE, "SIZE", 0,
-             "End the recording before its capture outgrows this: 500M, 2G or none. By default it "
-             "goes on, and is thinned to stay under 1G and a tenth of the free space",
+             "End the recording before its capture exceeds this size: 500M, 2G or none. By default "
+             "the recording continues, with less detail, to stay under 1G and a tenth of the free "
+             "space",
              0},
             {"buffer-size", OPTION_BUFFER_SIZE, "SIZE", 0,
-             "Memory for the kernel's events until they are read (default 32M, or 512K for each "
+             "Memory that holds kernel events until they are read (default 32M, or 512K for each "
              "CPU)",
              0},
             {"require-probes", OPTION_REQUIRE_PROBES, NULL, 0,
              "Do not run the command if the kernel's probes cannot be loaded", 0},
             {"logdir", 'o', "DIR", 0, "Where to write (default ./" DEFAULT_LOGDIR ")", 0},
             {"duration", 'd', "TIME", 0,
-             "End the recording, never the job, after this long: 500ms, 30s, 2m", 0},
+             "End the recording after this long, and leave the job running: 500ms, 30s, 2m", 0},
             {"level", OPTION_LEVEL, "LEVEL", 0,
-             "light: steps, sums per thread and long waits. normal (default): every context "
-             "switch, "
-             "syscall sums, slow syscalls and the GPU. full: every syscall too",
+             "light: steps, totals per thread and long waits. normal (default): every context "
+             "switch, syscall totals, slow syscalls and the GPU. full: every syscall too",
              0},
             {"step-range", OPTION_STEP_RANGE, "NAME", 0,
-             "NVTX ranges with this name, less a trailing number, are the steps", 0},
+             "Each NVTX range with this name is a step; a trailing number is ignored", 0},
             {"step-function", OPTION_STEP_FUNCTION, "NAME", 0,
              "Each call of this function is a step: train_step, Engine.step, or a native symbol "
              "such as Engine::step",
@@ -212,22 +214,23 @@ static const struct argp parser = {
              0},
             {"no-daemon", OPTION_NO_DAEMON, NULL, 0, "Do not ask the daemon for privileges", 0},
             {"socket", OPTION_SOCKET, "PATH", 0, SOCKET_HELP, 0},
-            {"verbose", 'v', NULL, 0, "Show what libbpf and the kernel say about the probes", 0},
+            {"verbose", 'v', NULL, 0, "Show the messages of libbpf and the kernel about the probes",
+             0},
             {0},
         },
     .parser = parse_option,
     .args_doc = "-- COMMAND...\n--pid PID[,PID...] | --cgroup PATH | --all",
-    .doc =
-        "Runs a command, or attaches to what is running, and records it and all its descendants.\v"
-        "The summary goes to standard error. The exit status is the command's, or 128 + N if "
-        "signal N ended it; 125 if recording could not begin, 126 if the command cannot be run "
-        "and 127 if it was not found. When attached, Ctrl-C ends the recording and nothing else, "
-        "and the status is 0 or 125.\n\n"
-        "Examples:\n"
-        "  stallplane record -- python train.py\n"
-        "  stallplane record -d 30s -o /tmp/run1 -- torchrun train.py\n"
-        "  stallplane record -d 10s --pid $(pgrep -of train.py)\n"
-        "  stallplane record -d 10s --all",
+    .doc = "Runs a command, or attaches to running processes, and records them and all their "
+           "descendants.\v"
+           "The summary goes to standard error. The exit status is the command's, or 128 + N if "
+           "signal N ended it; 125 if recording could not begin, 126 if the command cannot be run "
+           "and 127 if it was not found. When attached, Ctrl-C ends only the recording, and the "
+           "status is 0 or 125.\n\n"
+           "Examples:\n"
+           "  stallplane record -- python train.py\n"
+           "  stallplane record -d 30s -o /tmp/run1 -- torchrun train.py\n"
+           "  stallplane record -d 10s --pid $(pgrep -of train.py)\n"
+           "  stallplane record -d 10s --all",
 };
 
 void record_options_parse(int argc, char **argv, struct record_options *options)
@@ -238,7 +241,7 @@ void record_options_parse(int argc, char **argv, struct record_options *options)
         .collector = {.may_use_daemon = true, .may_use_sudo = true},
         .request.level = LEVEL_NORMAL,
     };
-    /* Every other status may be the job's. */
+    /* The usual status of 2 could be mistaken for the job's own. */
     argp_err_exit_status = EXIT_OWN_FAILURE;
     argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, options);
 }

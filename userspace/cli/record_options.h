@@ -15,8 +15,8 @@ struct record_options {
     uint64_t duration_ns; /* 0: until the job ends */
     struct step_numbers steps;
     struct collector_choice collector;
-    struct collector_request request; /* as far as the options fill it in */
+    struct collector_request request; /* only the fields that options set */
 };
 
-/* Exits if the usage is wrong. */
+/* Exits on a usage error. */
 void record_options_parse(int argc, char **argv, struct record_options *options);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* `stallplane report`: prints the report of one or more runs as text, JSON or HTML. */
 #include "export/report.h"
 
 #include <argp.h>
@@ -55,7 +56,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static const struct argp parser = {
     .options =
         (const struct argp_option[]){
-            {"json", OPTION_JSON, NULL, 0, "Every step and thread, for programs to read", 0},
+            {"json", OPTION_JSON, NULL, 0, "Print the report as JSON, with every step and thread",
+             0},
             {"html", OPTION_HTML, "FILE", 0, "Write a page with graphs, which opens offline", 0},
             {"redact", OPTION_REDACT, NULL, 0, REDACT_HELP, 0},
             {"steps", OPTION_STEPS, "FIRST:LAST", 0, STEPS_HELP, 0},
@@ -65,7 +67,7 @@ static const struct argp parser = {
     .args_doc = "[RUN...]",
     .doc = "Says where a recording's step time went.\v" RUN_HELP " The "
            "default is ./" DEFAULT_LOGDIR
-           ". The ranks of a distributed job are joined, from however many hosts.\n\n"
+           ". The ranks of a distributed job are combined, even from several hosts.\n\n"
            "Examples:\n"
            "  stallplane report --redact --html report.html\n"
            "  stallplane report host1-logs host2-logs\n"
@@ -94,8 +96,10 @@ static struct error *report_on_one(FILE *out, const struct options *options, str
         .steps = options->steps,
         .spools_steps = options->html_path != NULL,
     };
-    struct error *error = inputs_open_one(inputs, &run) ?: run_analyse(&run);
+    struct error *error = inputs_open_one(inputs, &run);
 
+    if (!error)
+        error = run_analyse(&run);
     if (error)
         return error;
     if (options->html_path)
@@ -110,23 +114,26 @@ static struct error *report_on_one(FILE *out, const struct options *options, str
     }
     if (logdir)
         warn_of_logdir(logdir, stderr);
-    (options->is_json ? report_write_json : report_write_text)(&run.summary, viewer, out);
+    if (options->is_json)
+        report_write_json(&run.summary, viewer, out);
+    else
+        report_write_text(&run.summary, viewer, out);
     return NULL;
 }
 
 static struct error *produce_report(FILE *out, void *context)
 {
-    const struct report_request *job = context;
-    const struct options *options = job->options;
+    const struct report_request *request = context;
+    const struct options *options = request->options;
 
-    if (inputs_count(job->inputs) == 1)
-        return report_on_one(out, options, job->inputs);
+    if (inputs_count(request->inputs) == 1)
+        return report_on_one(out, options, request->inputs);
     AUTO_CAPTURE_SET struct capture_set set = {
         .wanted = options->picks_steps ? &options->steps : NULL,
         .spools_steps = options->html_path != NULL,
     };
 
-    inputs_open_all(job->inputs, &set);
+    inputs_open_all(request->inputs, &set);
     struct error *error = capture_set_analyse(&set);
 
     if (error)
@@ -135,14 +142,16 @@ static struct error *produce_report(FILE *out, void *context)
         return capture_set_write_html(&set, out);
     AUTO_FREE char *viewer = NULL;
 
-    if (!job->inputs->captures.paths.count)
+    if (!request->inputs->captures.paths.count)
         viewer = viewer_of_traces(options);
     else if (!options->redacts)
         viewer = runs_viewer_command(options->runs, options->run_count, &set);
-    return (options->is_json ? capture_set_write_json : capture_set_write_text)(&set, viewer, out);
+    if (options->is_json)
+        return capture_set_write_json(&set, viewer, out);
+    return capture_set_write_text(&set, viewer, out);
 }
 
-/* In `report --html RUN`, FILE was forgotten. */
+/* Catches `report --html RUN`, where the user forgot FILE and the page would overwrite RUN. */
 static struct error *check_html_path(const char *path, const struct inputs *inputs)
 {
     if (path && access(path, F_OK) == 0 &&
@@ -153,9 +162,9 @@ static struct error *check_html_path(const char *path, const struct inputs *inpu
 
 int report_command(int argc, char **argv)
 {
-    struct options options = {(char *[]){DEFAULT_LOGDIR}, 1};
+    struct options options = {.runs = (char *[]){DEFAULT_LOGDIR}, .run_count = 1};
     AUTO_INPUTS struct inputs inputs = {0};
-    struct report_request job = {.options = &options, .inputs = &inputs};
+    struct report_request request = {.options = &options, .inputs = &inputs};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     if (options.redacts)
@@ -163,5 +172,5 @@ int report_command(int argc, char **argv)
     if (complain(inputs_find(&inputs, options.runs, options.run_count)) ||
         complain(check_html_path(options.html_path, &inputs)))
         return EXIT_FAILURE;
-    return complain(write_file(options.html_path ?: "-", produce_report, &job));
+    return complain(write_file(options.html_path ?: "-", produce_report, &request));
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "cli/commands.h"
+/* Opens and analyses one capture. */
+#include "cli/run.h"
 
 #include <argp.h>
 
@@ -20,7 +21,11 @@ struct step_numbers parse_steps_option(const char *text, struct argp_state *stat
 
 struct error *run_open(struct run *run, const char *path)
 {
-    return run_find(path, &run->capture_path) ?: capture_open(run->capture_path, &run->reader);
+    struct error *error = run_find(path, &run->capture_path);
+
+    if (error)
+        return error;
+    return capture_open(run->capture_path, &run->reader);
 }
 
 struct error *run_analyse(struct run *run)

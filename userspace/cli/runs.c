@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Opens several captures together, and writes their XSpaces as one XProf run. */
 #include "cli/runs.h"
 
 #include <libgen.h>
@@ -6,7 +7,6 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "cli/commands.h"
 #include "export/text/terminal.h"
 #include "export/xspace/event_file.h"
 #include "export/xspace/host_alignment.h"
@@ -18,9 +18,9 @@ static char *identity_of(const char *path)
 {
     struct stat file;
 
-    return stat(path, &file) < 0
-               ? copy_string(path)
-               : format_string("%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+    if (stat(path, &file) < 0)
+        return copy_string(path);
+    return format_string("%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
 }
 
 struct error *runs_find(char *const *runs, size_t count, struct capture_list *captures)
@@ -48,7 +48,8 @@ void runs_raise_file_limit(void)
     struct rlimit limit;
 
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+        setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max});
 }
 
 void runs_open(const struct capture_list *captures, struct capture_set *set)
@@ -64,7 +65,10 @@ struct error *runs_analyse(const struct capture_list *captures, struct capture_s
     return capture_set_analyse(set);
 }
 
-/* Recordings that were copied into one session have XSpaces too, but each with its own origin. */
+/*
+ * Whether the captures already have XSpaces on a common timeline. Only captures imported into one
+ * session do: recordings that were copied into a session each have their own time origin.
+ */
 static bool is_published_together(const struct capture_set *set)
 {
     AUTO_FREE char *first = copy_string(set->captures.items[0].path);
@@ -108,7 +112,10 @@ char *runs_viewer_command(char *const *runs, size_t count, const struct capture_
                          words);
 }
 
-/* XProf shows a file's name as its host. Several recordings may be of one. */
+/*
+ * XProf shows a file's name as its host. Several captures may come from one host, so a name that is
+ * already in `taken` gets a number.
+ */
 static char *name_xspace(const struct set_capture *capture, struct string_pool *taken)
 {
     AUTO_FREE char *path =
@@ -121,9 +128,9 @@ static char *name_xspace(const struct set_capture *capture, struct string_pool *
             *at = '_';
     char *name = format_string("%s" XSPACE_SUFFIX, *stem ? stem : "host");
 
-    for (int twin = 2; intern_lookup(taken, name); twin++) {
+    for (int number = 2; intern_lookup(taken, name); number++) {
         free(name);
-        name = format_string("%s-%d" XSPACE_SUFFIX, stem, twin);
+        name = format_string("%s-%d" XSPACE_SUFFIX, stem, number);
     }
     intern_id(taken, name);
     return name;
@@ -133,21 +140,21 @@ struct xspaces {
     const struct capture_set *set;
     const char *logdir;
     uint64_t event_budget;
-    bool *together;
-    struct xspace_alignment *places;
+    bool *together; /* for each capture: whether it belongs in the shared session */
+    struct xspace_alignment *alignments; /* for each capture */
     struct string_pool names;
-    char *omission; /* the first */
+    char *omission; /* the first note about events that were left out */
 };
 
 static void xspaces_deinit(struct xspaces *xspaces)
 {
     free(xspaces->together);
-    free(xspaces->places);
+    free(xspaces->alignments);
     free(xspaces->omission);
     string_pool_deinit(&xspaces->names);
 }
 
-/* With no `session`, it goes beside its capture. */
+/* Writes one XSpace into `session`, or beside its capture if `session` is NULL. */
 static struct error *write_one(struct xspaces *xspaces, size_t index, const char *session)
 {
     const struct set_capture *capture = &xspaces->set->captures.items[index];
@@ -155,24 +162,27 @@ static struct error *write_one(struct xspaces *xspaces, size_t index, const char
     AUTO_FREE char *path =
         session ? format_string("%s/%s", session, name) : run_xspace_path(capture->path);
     AUTO_SUMMARY struct summary summary = {0};
-    struct error *error = capture_set_summarise(xspaces->set, index, &summary)
-                              ?: xspace_save(&summary, capture->reader, xspaces->event_budget,
-                                             &xspaces->places[index], path, &omission);
+    struct error *error = capture_set_summarise(xspaces->set, index, &summary);
 
-    xspaces->omission = xspaces->omission ?: take(omission);
+    if (!error)
+        error = xspace_save(&summary, capture->reader, xspaces->event_budget,
+                            &xspaces->alignments[index], path, &omission);
+    if (!xspaces->omission)
+        xspaces->omission = take(omission);
     return error;
 }
 
-static struct error *write_apart(struct xspaces *xspaces, size_t index)
+static struct error *write_in_own_session(struct xspaces *xspaces, size_t index)
 {
     AUTO_FREE char *session = NULL;
-    struct error *error =
-        run_create_session(xspaces->logdir, &session) ?: write_one(xspaces, index, session);
+    struct error *error = run_create_session(xspaces->logdir, &session);
 
     if (!error)
-        print_line(stderr, "stallplane: %s %s, so XProf has it as a run of its own, %s",
+        error = write_one(xspaces, index, session);
+    if (!error)
+        print_line(stderr, "stallplane: %s %s, so XProf shows it as a separate run, %s",
                    xspaces->set->captures.items[index].path,
-                   loop_to_align(xspaces->set, index) ? "is of another job" : "has no steps",
+                   loop_to_align(xspaces->set, index) ? "belongs to another job" : "has no steps",
                    strrchr(session, '/') + 1);
     return error;
 }
@@ -185,9 +195,13 @@ struct error *runs_write_xspaces(const struct capture_set *set, const char *logd
     AUTO_FREE char *own_logdir = logdir ? NULL : run_logdir(set->captures.items[0].path);
     AUTO_FREE char *session = NULL;
     CLEANUP(xspaces_deinit)
-    struct xspaces xspaces = {set, logdir ?: own_logdir, event_budget,
-                              allocate(count, sizeof(bool)),
-                              allocate(count, sizeof(struct xspace_alignment))};
+    struct xspaces xspaces = {
+        .set = set,
+        .logdir = logdir ?: own_logdir,
+        .event_budget = event_budget,
+        .together = allocate(count, sizeof(bool)),
+        .alignments = allocate(count, sizeof(struct xspace_alignment)),
+    };
     bool has_steps = set->ranks.loops.count;
     struct error *error = NULL;
 
@@ -197,14 +211,16 @@ struct error *runs_write_xspaces(const struct capture_set *set, const char *logd
         xspaces.together[i] =
             loop && (!logdir || !job || job->ranks.count == 1 || loop->job == job);
     }
-    align_hosts(set, xspaces.together, xspaces.places);
-    /* These come first, since XProf opens the newest session. */
+    align_hosts(set, xspaces.together, xspaces.alignments);
+    /* XProf opens the newest session, so create the separate sessions before the shared one. */
     for (size_t i = 0; i < count && !error; i++)
-        error = has_steps && !xspaces.together[i] ? write_apart(&xspaces, i) : NULL;
-    if (logdir)
-        error = error ?: run_create_session(logdir, &session);
+        if (has_steps && !xspaces.together[i])
+            error = write_in_own_session(&xspaces, i);
+    if (logdir && !error)
+        error = run_create_session(logdir, &session);
     for (size_t i = 0; i < count && !error; i++)
-        error = !has_steps || xspaces.together[i] ? write_one(&xspaces, i, session) : NULL;
+        if (!has_steps || xspaces.together[i])
+            error = write_one(&xspaces, i, session);
     if (!error && xspaces.omission)
         print_line(stderr, "stallplane: %s", xspaces.omission);
     const struct set_capture *first = &set->captures.items[0];
@@ -212,5 +228,7 @@ struct error *runs_write_xspaces(const struct capture_set *set, const char *logd
     AUTO_FREE char *host =
         capture_has_filter(first->reader) ? copy_string("host") : run_host_name();
 
-    return error ?: event_file_ensure(xspaces.logdir, host, first->realtime_ns);
+    if (error)
+        return error;
+    return event_file_ensure(xspaces.logdir, host, first->realtime_ns);
 }

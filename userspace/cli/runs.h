@@ -5,25 +5,28 @@
 #include "analyze/summary/capture_set.h"
 #include "capture/run_directory.h"
 
-/* Each capture once, in the order given. */
+/* Lists the captures of all the runs, in the order given and without duplicates. */
 MUST_CHECK struct error *runs_find(char *const *runs, size_t count, struct capture_list *captures);
 
-/* Each capture stays open. */
+/* Raises the limit on open files, because every capture of a set stays open. */
 void runs_raise_file_limit(void);
 
-/* `set` starts zeroed, but for the steps that are wanted. The second does the first too. */
+/* Opens the captures into `set`, which must be all zeros apart from its options. */
 void runs_open(const struct capture_list *captures, struct capture_set *set);
+
+/* Calls runs_open, and then analyses the set. */
 MUST_CHECK struct error *runs_analyse(const struct capture_list *captures, struct capture_set *set);
 
-/* The arguments, quoted; or a placeholder if there are many. */
+/* Returns the runs quoted for a shell, or "RUN..." if there are many. The caller frees it. */
 char *runs_for_shell(char *const *runs, size_t count);
 
-/* A shell command that shows them all in XProf. */
+/* Returns a shell command that opens all the runs in XProf. The caller frees it. */
 char *runs_viewer_command(char *const *runs, size_t count, const struct capture_set *set);
 
 /*
- * Writes an XSpace for each capture, so that XProf opens the hosts as one run: in a new session of
- * `logdir`, or beside the captures if that is NULL. What would spoil that run gets its own session.
+ * Writes an XSpace for each capture, so that XProf opens the hosts as one run. They go into a new
+ * session of `logdir`, or beside the captures if `logdir` is NULL. A capture that cannot be aligned
+ * with the others (it has no steps, or belongs to another job) gets its own session.
  */
 MUST_CHECK struct error *runs_write_xspaces(const struct capture_set *set, const char *logdir,
                                             uint64_t event_budget);

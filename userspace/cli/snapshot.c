@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* `stallplane snapshot`: saves the daemon's history as a run. The daemon is given no path. */
-#include "cli/snapshot.h"
-
+/*
+ * `stallplane snapshot`: saves the daemon's history as a run. The daemon gets an open file, never a
+ * path.
+ */
 #include <argp.h>
 
 #include "base/units.h"
@@ -42,16 +43,16 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static const struct argp parser = {
     .options =
         (const struct argp_option[]){
-            {"logdir", 'o', "DIR", 0, "Where to write", 0},
+            {"logdir", 'o', "DIR", 0, "The log directory to write to", 0},
             {"last", OPTION_LAST, "TIME", 0, "Only the latest part of the history: 30s, 2m", 0},
             {"socket", OPTION_SOCKET, "PATH", 0, SOCKET_HELP, 0},
             {0},
         },
     .parser = parse_option,
     .args_doc = "-o DIR",
-    .doc = "Saves what the daemon has seen lately as a run, and prints its report.\v"
-           "The history holds everybody's activity, so this is for root and the daemon's own "
-           "user.\n\n"
+    .doc = "Saves the daemon's recent history as a run, and prints its report.\v"
+           "The history holds every user's activity, so this command is only for root and the "
+           "daemon's own user.\n\n"
            "Example:\n"
            "  sudo stallplane snapshot --last 2m -o " DEFAULT_LOGDIR,
 };

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Publishes a live recording from a child process. */
 #include "cli/summary_process.h"
 
 #include <sys/stat.h>
@@ -57,7 +58,9 @@ enum analysis_outcome summary_process_finish(struct summary_process *summary, st
         analysis_cancel(&summary->process);
     if (error)
         return summary->on_published(summary->context, error) ? ANALYSIS_TRUE : ANALYSIS_FALSE;
-    /* One that gave up beside the job may have room now. */
+    /*
+     * If a child gave up for lack of memory during the recording, try again: more may be free now.
+     */
     if (summary->process.pid) {
         enum analysis_outcome outcome = analysis_wait(&summary->process, job, interrupt_fd);
 
@@ -76,8 +79,9 @@ struct error *summary_process_error(const struct summary_process *summary,
         return NULL;
     AUTO_FREE char *path = run_path_for_shell(summary->recording->capture_path);
 
-    return error_new("the summary %s. The capture is kept: stallplane report %s",
-                     outcome == ANALYSIS_DIED ? "could not be made with the memory to spare here"
-                                              : "was skipped",
-                     path);
+    if (outcome == ANALYSIS_DIED)
+        return error_new("the summary could not be made with the memory to spare here. The capture "
+                         "is kept: stallplane report %s",
+                         path);
+    return error_new("the summary was skipped. The capture is kept: stallplane report %s", path);
 }

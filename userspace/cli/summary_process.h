@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Publishes a live recording from a child, which follows a long one so that its summary is prompt.
+/*
+ * Publishes a live recording from a child process. The child analyses a long capture while it
+ * grows, so that the summary appears soon after the recording ends.
  */
 #pragma once
 
@@ -8,12 +10,15 @@
 #include "cli/analysis_process.h"
 #include "recording/live_recording.h"
 
-/* Set the first five, and zero the rest. */
+/* The caller sets the fields up to `context`, and zeroes the rest. */
 struct summary_process {
     struct live_recording *recording;
     FILE *out;
-    bool shows_progress; /* otherwise only once a job of ours has ended */
-    /* Runs in the child, and takes the outcome of publishing. Returns whether that was success. */
+    bool shows_progress; /* if false, progress is shown only after the job has ended */
+    /*
+     * Takes ownership of the error from publishing, and returns whether publishing succeeded. Runs
+     * in the child, unless the failure came before there was one.
+     */
     bool (*on_published)(void *context, struct error *error);
     void *context;
 
@@ -21,13 +26,16 @@ struct summary_process {
     bool is_following;
 };
 
-/* Call it every second or so while the recording goes on. */
+/* Starts the child once the capture is long. Call it about every second while recording. */
 void summary_process_keep_up(struct summary_process *summary);
 
-/* Call it once the recording has stopped. The last two are as for analysis_wait. */
+/*
+ * Waits for the summary after the recording has stopped. See analysis_wait for `job` and
+ * `interrupt_fd`.
+ */
 enum analysis_outcome summary_process_finish(struct summary_process *summary, struct job *job,
                                              int interrupt_fd);
 
-/* For an outcome of ANALYSIS_INTERRUPTED or ANALYSIS_DIED; otherwise NULL. */
+/* Returns the error to show for ANALYSIS_INTERRUPTED or ANALYSIS_DIED, and NULL otherwise. */
 struct error *summary_process_error(const struct summary_process *summary,
                                     enum analysis_outcome outcome);

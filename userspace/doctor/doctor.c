@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Runs the checks of the machine, in order. */
 #include "doctor/doctor.h"
 
 #include "doctor/gpu/gpu.h"
@@ -8,7 +9,7 @@
 #include "doctor/python/python.h"
 #include "privilege/privilege.h"
 
-/* These run and load files that the user's environment chooses. */
+/* These checks run and load files that the user's environment selects, so drop privileges first. */
 static void examine_as_user(struct checks *checks, enum container container, uint64_t timeout_ns)
 {
     static const char *const names[] = {"libstallplane", "driver", "libcupti", "Python", "viewer"};

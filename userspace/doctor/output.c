@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Prints the checks as text or JSON. */
 #include "doctor/doctor.h"
 
 #include <ctype.h>
@@ -45,7 +46,10 @@ static void print_field(FILE *out, const char *lead, const char *text, const cha
     AUTO_FREE char *shown = isatty(fileno(out)) ? copy_string(text) : text_as_ascii(text);
     size_t first_word = strcspn(shown, " "), lead_length = strlen(lead);
 
-    /* print_wrapped moves a long word to the left unless it is the first, as a path often is. */
+    /*
+     * print_wrapped outdents a word that is too long for the line, but not the first word, which is
+     * often a path. So put `lead` on its own line, and outdent that word here.
+     */
     if (lead_length + first_word > COLUMNS) {
         while (lead_length && lead[lead_length - 1] == ' ')
             lead_length--;
@@ -62,7 +66,7 @@ static bool is_same_text(const char *a, const char *b)
     return strcmp(a ?: "", b ?: "") == 0;
 }
 
-/* One change often cures several checks, and its commands are shown once. */
+/* One remedy often fixes several checks. Its commands are shown only with the first of them. */
 static const struct check *first_with_remedy(const struct checks *checks, const struct check *check)
 {
     vector_for_each (other, &checks->all)
@@ -94,7 +98,10 @@ static void print_check(FILE *out, const struct checks *checks, const struct che
         format_string("%-11s  %-14s  ", status_words[check->status].text, check->name);
 
     print_field(out, lead, check->found, "");
-    /* One path is already in the line above, and a search that worked needs no account. */
+    /*
+     * A single path is already in the line above, and the paths of a successful search do not
+     * matter.
+     */
     if (check->status != CHECK_OK && check->tried_paths.count > 1) {
         print_line(out, DETAIL_MARGIN "Tried:");
         vector_for_each (path, &check->tried_paths)
@@ -119,10 +126,11 @@ void doctor_write_text(const struct checks *checks, const struct logdir *logdir,
     };
     size_t warnings = checks_count(checks, CHECK_WARNING);
     const char *group = NULL;
-    const char *readiness = !logdir ? readiness_texts[readiness_of(checks)]
-                            : checks_count(checks, CHECK_FAILED) ? "The viewer will show no profile"
-                                                                 : "Ready to view";
+    const char *readiness = readiness_texts[readiness_of(checks)];
 
+    if (logdir)
+        readiness = checks_count(checks, CHECK_FAILED) ? "The viewer will show no profile"
+                                                       : "Ready to view";
     print_line(out, "%s: %zu failed, %zu warning%s, %zu not checked.", readiness,
                checks_count(checks, CHECK_FAILED), warnings, warnings == 1 ? "" : "s",
                checks_count(checks, CHECK_SKIPPED));
@@ -145,7 +153,10 @@ static json_t *text(const char *bytes)
     return valid ? json_string(valid) : json_null();
 }
 
-/* "user namespace" is user_namespace, and "/proc" is proc. */
+/*
+ * Turns a check's name into its JSON id: "user namespace" becomes user_namespace, and "/proc"
+ * becomes proc.
+ */
 static json_t *identifier(const char *name)
 {
     AUTO_FREE char *id = copy_string(name + (*name == '/'));

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What stallplane.server.start leaves beside a job: the keeper of remote/request_socket.h, with the
- * server as its child. It records by attaching, so the job runs none of our code and may be hung.
+ * The process that stallplane.server.start leaves running beside a job. It is the supervisor that
+ * remote/request_socket.h describes, and the gRPC server is its child. It records by attaching, so
+ * the job runs no stallplane code and can be recorded even when hung.
  *
- * Attaching takes the probes. If they cannot be had, it passes each order and its line on to the
- * job, which records itself. python/stallplane/_self_capture.py is the other end of that.
+ * Attaching needs the probes. Without them, the supervisor forwards each capture request and its
+ * socket to the job, which records itself (see python/stallplane/_self_capture.py).
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -15,6 +16,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/os/local_socket.h"
 #include "base/os/spawn.h"
 #include "cli/commands.h"
@@ -31,11 +33,15 @@
 #define SERVER_USER "nobody"
 #define RESTART_PAUSE_MS 1000
 
-static const struct remote_limits limits = {300 * SECOND, 256 << 20, 1};
+static const struct remote_limits limits = {
+    .max_duration_ns = 300 * SECOND,
+    .max_bytes = 256 << 20,
+    .max_captures = 1,
+};
 
 struct supervisor {
     pid_t job;
-    int job_pidfd; /* a forked child may keep the socket open */
+    int job_pidfd; /* shows the job's exit even if a forked child keeps the socket open */
     bool can_attach;
     int listener_fd;
     pid_t server;
@@ -44,16 +50,23 @@ struct supervisor {
 
 static bool has_job_ended(const struct supervisor *supervisor, int timeout_ms)
 {
-    struct pollfd fds[] = {{JOB_FD, POLLRDHUP}, {supervisor->job_pidfd, POLLIN}};
+    struct pollfd fds[] = {
+        {.fd = JOB_FD, .events = POLLRDHUP},
+        {.fd = supervisor->job_pidfd, .events = POLLIN},
+    };
 
     return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms)) > 0;
 }
 
-/* Returns when either is readable, the job has ended or the time is up. One may be -1. */
+/* Waits until `fd` or `other_fd` (which may be -1) is readable, the job ends, or time runs out. */
 static void wait_for(const struct supervisor *supervisor, int fd, int other_fd, int timeout_ms)
 {
     struct pollfd fds[] = {
-        {JOB_FD, POLLRDHUP}, {supervisor->job_pidfd, POLLIN}, {fd, POLLIN}, {other_fd, POLLIN}};
+        {.fd = JOB_FD, .events = POLLRDHUP},
+        {.fd = supervisor->job_pidfd, .events = POLLIN},
+        {.fd = fd, .events = POLLIN},
+        {.fd = other_fd, .events = POLLIN},
+    };
 
     TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms));
 }
@@ -109,7 +122,7 @@ static void record(const struct supervisor *supervisor, struct capture_request *
                      ? LEVEL_LIGHT
                      : min_u64(capture_request->host_level, LEVEL_FULL),
         .samples_densely = capture_request->python_level > 0,
-        .scope = {SCOPE_PROCESS, 1, {(uint32_t)supervisor->job}},
+        .scope = {.kind = SCOPE_PROCESS, .pid_count = 1, .pids = {(uint32_t)supervisor->job}},
     };
 
     capture_request_limit(capture_request, &limits, &request);
@@ -119,7 +132,7 @@ static void record(const struct supervisor *supervisor, struct capture_request *
             attach(supervisor, &request, capture_request->duration_ns, request_fd, &capture_fd);
 
         request_socket_send_reply(request_fd, error, capture_fd);
-    } else if (request.notice[0]) { /* the job's own recording has no place to say so */
+    } else if (request.notice[0]) { /* the job's own recording could not report the notice */
         request_socket_send_reply(request_fd, error_new("%s", request.notice), -1);
     } else if (socket_send(JOB_FD, capture_request, sizeof(*capture_request), &request_fd, 1)) {
         wait_for(supervisor, JOB_FD, -1, -1);
@@ -127,16 +140,16 @@ static void record(const struct supervisor *supervisor, struct capture_request *
     }
 }
 
-/* A container may have no other user than root. */
-static bool shed_privileges(void)
+/* A container may have no user but root. In that case, drop only the capabilities. */
+static bool drop_privileges(void)
 {
-    AUTO_ERROR struct error *error = child_drop_privileges(SERVER_USER);
-    AUTO_ERROR struct error *still = error ? privilege_drop_capabilities() : NULL;
+    AUTO_ERROR struct error *user_error = child_drop_privileges(SERVER_USER);
+    AUTO_ERROR struct error *error = user_error ? privilege_drop_capabilities() : NULL;
 
-    return !still && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
+    return !error && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
 }
 
-/* Returns once the server has given up its privileges, which it says with a byte. */
+/* Returns once the server has sent a byte to show that it has dropped its privileges. */
 static bool start_server(struct supervisor *supervisor)
 {
     AUTO_CLOSE int channel_fd = -1;
@@ -144,9 +157,11 @@ static bool start_server(struct supervisor *supervisor)
 
     if (!error && supervisor->server == 0) {
         close(supervisor->job_pidfd);
-        _exit(!replace_with_null(JOB_FD) || !shed_privileges() ||
-              send(channel_fd, "", 1, MSG_NOSIGNAL) != 1 ||
-              complain(profiler_service_run(supervisor->listener_fd, channel_fd, &limits)));
+        if (!replace_with_null(JOB_FD) || !drop_privileges() ||
+            send(channel_fd, "", 1, MSG_NOSIGNAL) != 1)
+            _exit(EXIT_FAILURE);
+        error = profiler_service_run(supervisor->listener_fd, channel_fd, &limits);
+        _exit(complain(take(error)) ? EXIT_FAILURE : EXIT_SUCCESS);
     }
     if (error || TEMP_FAILURE_RETRY(recv(channel_fd, &(char){0}, 1, 0)) != 1)
         return false;
@@ -155,7 +170,7 @@ static bool start_server(struct supervisor *supervisor)
 }
 
 /* Returns when the job or the server has ended. */
-static void supply_recordings(const struct supervisor *supervisor)
+static void handle_requests(const struct supervisor *supervisor)
 {
     while (!has_job_ended(supervisor, 0)) {
         AUTO_CLOSE int request_fd = -1;
@@ -172,7 +187,7 @@ static void supply_recordings(const struct supervisor *supervisor)
 
 static void stop_server(struct supervisor *supervisor)
 {
-    if (has_job_ended(supervisor, 0)) /* the port is free at once, for the job's next run */
+    if (has_job_ended(supervisor, 0)) /* free the port at once for the job's next run */
         shutdown(supervisor->listener_fd, SHUT_RDWR);
     close_indirect(&supervisor->channel_fd);
     if (kill(supervisor->server, SIGTERM) == 0)
@@ -187,7 +202,7 @@ int job_server_command(int argc, char **argv)
         complain(error_new("`" JOB_SERVER_COMMAND "` is for stallplane.server.start to run"));
         return EXIT_USAGE;
     }
-    /* Not as the job's child, which it would wait for, signal and record. */
+    /* Stop being the job's child, which the job might wait for, signal or record. */
     if (complain(go_into_background()))
         return EXIT_FAILURE;
     sigset_t none;
@@ -207,7 +222,7 @@ int job_server_command(int argc, char **argv)
         return EXIT_FAILURE;
     socket_send(JOB_FD, &supervisor.can_attach, sizeof(supervisor.can_attach), NULL, 0);
     do {
-        supply_recordings(&supervisor);
+        handle_requests(&supervisor);
         stop_server(&supervisor);
     } while (!has_job_ended(&supervisor, RESTART_PAUSE_MS) && start_server(&supervisor));
     return EXIT_SUCCESS;

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The recorder: the process that stallplane_start spawns to record its caller. It does the work of
+ * `record`, and talks to the caller as formats/recorder_protocol.h describes.
+ */
 #include "cli/hidden_commands.h"
 
 #include <errno.h>
@@ -6,6 +10,7 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/os/local_socket.h"
 #include "base/os/spawn.h"
@@ -23,7 +28,7 @@
 struct recorder {
     struct recorder_request request;
     struct recorder_reply reply;
-    FILE *says; /* into the reply */
+    FILE *messages; /* a stream that writes into reply.text */
     int caller_fd;
     struct live_recording recording;
     struct collector_request collection;
@@ -36,7 +41,7 @@ static void recorder_destroy(struct recorder *recorder)
     analysis_cancel(&recorder->summary.process);
     live_recording_deinit(&recorder->recording);
     close_indirect(&recorder->caller_fd);
-    fclose_indirect(&recorder->says);
+    fclose_indirect(&recorder->messages);
     free(recorder);
 }
 
@@ -52,21 +57,23 @@ static int errno_for_caller(const struct error *error)
     return error->errnum ?: EINVAL;
 }
 
-/* Takes the error. Returns whether there was none. */
+/*
+ * Sends the messages so far, or the error, which it destroys. Returns whether `outcome` was NULL.
+ */
 static bool send_reply(struct recorder *recorder, struct error *outcome)
 {
     AUTO_ERROR struct error *error = outcome;
     struct recorder_reply *reply = &recorder->reply;
 
-    fflush(recorder->says);
-    reply->text[min_u64((uint64_t)ftell(recorder->says), sizeof(reply->text) - 1)] = '\0';
+    fflush(recorder->messages);
+    reply->text[min_u64((uint64_t)ftell(recorder->messages), sizeof(reply->text) - 1)] = '\0';
     if (error)
         snprintf(reply->text, sizeof(reply->text), "%s", error->message);
     reply->errnum = errno_for_caller(error);
     reply->pid = getpid();
     snprintf(reply->capture, sizeof(reply->capture), "%s", recorder->recording.capture_path ?: "");
     socket_send(RECORDER_FD, reply, sizeof(*reply), NULL, 0);
-    rewind(recorder->says);
+    rewind(recorder->messages);
     return !error;
 }
 
@@ -83,13 +90,14 @@ static void describe_collection(struct recorder *recorder, pid_t caller)
     collection->level = request->level ?: LEVEL_LIGHT;
     collection->wants_no_probes = !request->level;
     collection->samples_densely = request->samples_densely;
-    collection->scope = (struct scope_request){SCOPE_CALLER, 1, {(uint32_t)caller}};
+    collection->scope =
+        (struct scope_request){.kind = SCOPE_CALLER, .pid_count = 1, .pids = {(uint32_t)caller}};
     if (!request->wants_gpu)
         snprintf(collection->no_gpu_reason, sizeof(collection->no_gpu_reason),
                  "device_tracer_level is 0");
 }
 
-/* The caller may change directory, and is told a path that it can use wherever it is. */
+/* The caller may change its working directory, so the path in the reply must be absolute. */
 static char *absolute_logdir(const char *given)
 {
     AUTO_FREE char *logdir = run_expand_logdir(given);
@@ -119,7 +127,7 @@ static struct error *prepare(struct recorder *recorder)
                                       .may_use_sudo = request->may_use_sudo && request->level};
     struct error *error = live_recording_init(recording, &choice);
 
-    setsid(); /* only now: sudo remembers a password by the terminal's session */
+    setsid(); /* not earlier, because sudo caches a password per terminal session */
     describe_collection(recorder, caller);
     recorder->caller_fd = (int)syscall(SYS_pidfd_open, caller, 0);
     AUTO_FREE char *logdir = absolute_logdir(request->logdir);
@@ -131,8 +139,9 @@ static struct error *prepare(struct recorder *recorder)
     if (error)
         return error;
     if (recording->collector.daemon_refusal)
-        print_line(recorder->says, "stallplane: %s", recording->collector.daemon_refusal->message);
-    warn_of_logdir(logdir, recorder->says);
+        print_line(recorder->messages, "stallplane: %s",
+                   recording->collector.daemon_refusal->message);
+    warn_of_logdir(logdir, recorder->messages);
     memcpy(recorder->reply.agent_address, recording->agent_address, AGENT_ADDRESS_BYTES);
     return NULL;
 }
@@ -143,34 +152,40 @@ static struct error *start_collector(struct recorder *recorder)
     struct error *error = live_recording_start(&recorder->recording, &recorder->collection, &reply);
 
     if (!error && reply.notice[0])
-        print_line(recorder->says, "stallplane: %s", reply.notice);
+        print_line(recorder->messages, "stallplane: %s", reply.notice);
     return error;
 }
 
-/* A forked child may have kept the socket open, so the caller's own end is watched for too. */
+/* Polls the caller's pidfd too, because a forked child may keep the socket open after it exits. */
 static bool caller_is_done_within(const struct recorder *recorder, int timeout_ms)
 {
-    struct pollfd fds[] = {{RECORDER_FD, POLLIN}, {recorder->caller_fd, POLLIN}};
+    struct pollfd fds[] = {
+        {.fd = RECORDER_FD, .events = POLLIN},
+        {.fd = recorder->caller_fd, .events = POLLIN},
+    };
 
     return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms)) != 0;
 }
 
-/* Returns whether to save the profile, which a caller that has gone would have wanted. */
+/*
+ * Waits for the caller to stop or exit. Returns whether to save the profile, which is true unless
+ * the caller asked to discard it.
+ */
 static bool await_stop(const struct recorder *recorder)
 {
     struct recorder_stop stop;
 
     caller_is_done_within(recorder, -1);
-    return poll(&(struct pollfd){RECORDER_FD, POLLIN}, 1, 0) <= 0 ||
+    return poll(&(struct pollfd){.fd = RECORDER_FD, .events = POLLIN}, 1, 0) <= 0 ||
            !socket_receive(RECORDER_FD, &stop, sizeof(stop), NULL, 0) || stop.saves;
 }
 
-/* Returns when the caller is done, or with the reason to stop before that. */
+/* Returns NULL when the caller is done, or the reason to stop earlier. */
 static struct error *keep_recording(struct recorder *recorder)
 {
     while (!caller_is_done_within(recorder, CHECK_PERIOD_MS)) {
         if (live_recording_is_short_of_room(&recorder->recording))
-            return error_new("it leaves the job the last of the disk (record elsewhere)");
+            return error_new("disk space is running low (record elsewhere)");
         summary_process_keep_up(&recorder->summary);
     }
     return NULL;
@@ -180,7 +195,7 @@ static struct error *finish(struct recorder *recorder)
 {
     struct collector_reply reply;
     AUTO_ERROR struct error *reason = keep_recording(recorder);
-    /* The caller says where its work ends, so its last step is whole. */
+    /* If the caller ended the recording, its work has ended too, so its last step is complete. */
     AUTO_ERROR struct error *failure = live_recording_stop(&recorder->recording, !reason, &reply);
     const struct error *early = failure ? failure : reason;
 
@@ -189,8 +204,8 @@ static struct error *finish(struct recorder *recorder)
         return NULL;
     }
     if (early) {
-        analysis_cancel(&recorder->summary.process); /* its reply would lack this line */
-        print_line(recorder->says, "stallplane: the recording ended early: %s", early->message);
+        analysis_cancel(&recorder->summary.process); /* its reply would lack the next message */
+        print_line(recorder->messages, "stallplane: the recording ended early: %s", early->message);
     }
     enum analysis_outcome outcome = summary_process_finish(&recorder->summary, NULL, -1);
     struct error *error = summary_process_error(&recorder->summary, outcome);
@@ -199,7 +214,7 @@ static struct error *finish(struct recorder *recorder)
     return error;
 }
 
-/* The caller has gone on, and hears how this went when it stops. */
+/* The caller has already had a reply, so it learns of any error here when it stops. */
 static struct error *record_after_delay(struct recorder *recorder, uint32_t delay_ms)
 {
     struct error *error = NULL;
@@ -210,7 +225,7 @@ static struct error *record_after_delay(struct recorder *recorder, uint32_t dela
             return finish(recorder);
     }
     if (await_stop(recorder) && !error)
-        print_line(recorder->says,
+        print_line(recorder->messages,
                    "stallplane: nothing was recorded: the profiler was stopped "
                    "before its delay of %u ms had passed",
                    delay_ms);
@@ -221,8 +236,10 @@ static struct error *record_after_delay(struct recorder *recorder, uint32_t dela
 static struct error *record(struct recorder *recorder)
 {
     uint32_t delay_ms = recorder->request.delay_ms;
-    struct error *error = prepare(recorder) ?: delay_ms ? NULL : start_collector(recorder);
+    struct error *error = prepare(recorder);
 
+    if (!error && !delay_ms)
+        error = start_collector(recorder);
     if (error) {
         live_recording_discard(&recorder->recording);
         return error;
@@ -231,10 +248,11 @@ static struct error *record(struct recorder *recorder)
     return delay_ms ? record_after_delay(recorder, delay_ms) : finish(recorder);
 }
 
-static struct error *salvage(struct recorder *recorder)
+/* Publishes a capture whose own recorder died. */
+static struct error *publish_orphan(struct recorder *recorder)
 {
     recorder->recording.capture_path = copy_string(recorder->request.orphan);
-    return publish(recorder->recording.capture_path, recorder->says);
+    return publish(recorder->recording.capture_path, recorder->messages);
 }
 
 int recorder_command(int argc, char **argv)
@@ -243,7 +261,7 @@ int recorder_command(int argc, char **argv)
         complain(error_new("`" RECORDER_COMMAND "` is for stallplane_start to run"));
         return EXIT_USAGE;
     }
-    ignore_job_signals(); /* what ends the job must leave us to save its profile */
+    ignore_job_signals(); /* so that the profile is saved when a signal ends the job */
     closefrom(RECORDER_FD + 1);
     fcntl(RECORDER_FD, F_SETFD, FD_CLOEXEC);
     if (complain(go_into_background()))
@@ -254,19 +272,21 @@ int recorder_command(int argc, char **argv)
 
     recorder->caller_fd = -1;
     recorder->recording = (struct live_recording)NO_LIVE_RECORDING;
-    recorder->says = fmemopen(recorder->reply.text, sizeof(recorder->reply.text), "w");
-    if (!recorder->says || !socket_receive(RECORDER_FD, request, sizeof(*request), NULL, 0) ||
+    recorder->messages = fmemopen(recorder->reply.text, sizeof(recorder->reply.text), "w");
+    if (!recorder->messages || !socket_receive(RECORDER_FD, request, sizeof(*request), NULL, 0) ||
         request->protocol != RECORDER_PROTOCOL)
         return EXIT_FAILURE;
-    request->logdir[sizeof(request->logdir) - 1] = request->orphan[sizeof(request->orphan) - 1] =
-        '\0';
+    request->logdir[sizeof(request->logdir) - 1] = '\0';
+    request->orphan[sizeof(request->orphan) - 1] = '\0';
     recorder->summary = (struct summary_process){
         .recording = &recorder->recording,
-        .out = recorder->says,
+        .out = recorder->messages,
         .on_published = send_last_reply,
         .context = recorder,
     };
-    struct error *error = request->orphan[0] ? salvage(recorder) : record(recorder);
+    struct error *error = request->orphan[0] ? publish_orphan(recorder) : record(recorder);
 
-    return recorder->has_sent_last_reply ? EXIT_SUCCESS : !send_reply(recorder, error);
+    if (recorder->has_sent_last_reply)
+        return EXIT_SUCCESS;
+    return send_reply(recorder, error) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What stallplane.client.trace runs. */
+/* Requests captures from profiler servers over gRPC, on behalf of stallplane.client.trace. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "base/clock.h"
+#include "base/units.h"
 #include "capture/run_directory.h"
 #include "cli/commands.h"
 #include "cli/hidden_commands.h"
@@ -27,8 +29,8 @@ enum number {
 
 static char unfinished_session[PATH_MAX];
 
-/* XProf would list an empty session as a run. */
-static void abandon(int signal_number)
+/* A signal handler. Removes the session if it is empty, because XProf would list it as a run. */
+static void remove_session_and_exit(int signal_number)
 {
     rmdir(unfinished_session);
     _exit(128 + signal_number);
@@ -44,8 +46,13 @@ static bool parse_settings(int argc, char **argv, struct trace_settings *setting
             return false;
     *settings = (struct trace_settings){
         .session = unfinished_session,
-        .capture = {numbers[DURATION_MS] * MILLISECOND, (uint32_t)numbers[HOST_LEVEL],
-                    (uint32_t)numbers[PYTHON_LEVEL], (uint32_t)numbers[DEVICE_LEVEL]},
+        .capture =
+            {
+                .duration_ns = numbers[DURATION_MS] * MILLISECOND,
+                .host_level = (uint32_t)numbers[HOST_LEVEL],
+                .python_level = (uint32_t)numbers[PYTHON_LEVEL],
+                .device_level = (uint32_t)numbers[DEVICE_LEVEL],
+            },
         .delay_ns = numbers[DELAY_MS] * MILLISECOND,
         .attempts = numbers[ATTEMPTS],
     };
@@ -60,21 +67,23 @@ static struct error *create_session(const char *logdir, char **session)
         return error;
     if (!realpath(*session, unfinished_session))
         return error_system(errno, "cannot find %s", *session);
-    signal(SIGINT, abandon);
-    signal(SIGTERM, abandon);
+    signal(SIGINT, remove_session_and_exit);
+    signal(SIGTERM, remove_session_and_exit);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     warn_of_logdir(logdir, stderr);
     return NULL;
 }
 
-static struct error *announce(const char *given_logdir, char *session, bool has_captures)
+static struct error *publish_results(const char *given_logdir, char *session, bool has_captures)
 {
     AUTO_FREE char *logdir = run_expand_logdir(given_logdir), *host = run_host_name();
     AUTO_FREE char *word = run_path_for_shell(logdir);
     struct error *error = event_file_ensure(logdir, host, clock_ns(CLOCK_REALTIME));
 
-    if (error || has_captures)
-        return error ?: publish_session(session, stderr);
+    if (error)
+        return error;
+    if (has_captures)
+        return publish_session(session, stderr);
     print_line(stderr, "Open: xprof --logdir %s", word);
     return NULL;
 }
@@ -92,18 +101,19 @@ int trace_remote_command(int argc, char **argv)
         return EXIT_FAILURE;
     size_t count = (size_t)(argc - FIRST_ADDRESS), failures = 0;
     AUTO_FREE struct traced_server *servers = allocate(count, sizeof(*servers));
-    bool has_captures = false, are_all_taken = true;
+    bool has_captures = false, are_all_busy = true;
 
     for (size_t i = 0; i < count; i++)
         servers[i].address = argv[FIRST_ADDRESS + i];
     profiler_client_trace(&settings, servers, count);
     for (size_t i = 0; i < count; i++) {
-        failures += complain(servers[i].error);
+        if (complain(servers[i].error))
+            failures++;
         has_captures |= servers[i].gave_capture;
-        are_all_taken &= servers[i].is_busy;
+        are_all_busy &= servers[i].is_busy;
     }
     if (failures < count)
-        return complain(announce(argv[1], session, has_captures));
+        return complain(publish_results(argv[1], session, has_captures));
     rmdir(session);
-    return are_all_taken ? EXIT_SERVERS_BUSY : EXIT_NO_SERVER_ANSWERED;
+    return are_all_busy ? EXIT_SERVERS_BUSY : EXIT_NO_SERVER_ANSWERED;
 }

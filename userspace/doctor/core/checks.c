@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The list of checks, and the functions that fill one in. */
 #include "doctor/core/checks.h"
 
 #include <stdio.h>
@@ -41,7 +42,8 @@ size_t checks_count(const struct checks *checks, enum check_status status)
     size_t count = 0;
 
     vector_for_each (check, &checks->all)
-        count += (*check)->status == status;
+        if ((*check)->status == status)
+            count++;
     return count;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What the doctor found: a list of checks, which both outputs are made from. */
+/* The doctor's results: a list of checks, from which the text and JSON outputs are made. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,10 +8,10 @@
 #include "base/vector.h"
 
 enum check_status {
-    CHECK_SKIPPED, /* first, so that nothing is ok until something says so */
+    CHECK_SKIPPED, /* zero, so that a check is never ok by default */
     CHECK_OK,
     CHECK_WARNING,
-    CHECK_FAILED, /* only for what recording with probes, or viewing anything, needs */
+    CHECK_FAILED, /* only if recording with probes, or viewing any profile, cannot work */
     CHECK_STATUSES
 };
 
@@ -19,16 +19,16 @@ struct check {
     const char *group;
     const char *name;
     enum check_status status;
-    char *found;    /* or why it was not checked */
-    char *impact;   /* this and the rest may be NULL */
-    char *remedy;   /* in words */
-    char *commands; /* lines to copy, which are never wrapped */
+    char *found;    /* the result, or why the check was skipped */
+    char *impact;   /* what the user loses; may be NULL */
+    char *remedy;   /* what to do; may be NULL */
+    char *commands; /* lines to copy, which are never wrapped; may be NULL */
     VECTOR(char *) tried_paths;
-    VECTOR(char *) paths; /* in a log directory, those that it is about */
+    VECTOR(char *) paths; /* the files in a log directory that the check concerns */
 };
 
 struct checks {
-    const char *group; /* of those that are added next */
+    const char *group; /* the heading for the checks that are added next */
     VECTOR(struct check *) all;
 };
 
@@ -38,23 +38,26 @@ size_t checks_count(const struct checks *checks, enum check_status status);
 /* The list owns the check, and keeps `name` without copying it. */
 struct check *checks_add(struct checks *checks, const char *name);
 
-/* This and check_remedy replace their text, and may be given the old one as an argument. */
+/* Replaces the status and `found`. Here and in check_remedy, an argument may be the old text. */
 PRINTF_LIKE(3, 4)
 void check_set_result(struct check *check, enum check_status status, const char *format, ...);
 
-/* For a message that may end in "(remedy)", as errors do. */
+/* Sets the result from an error message. A final "(...)" in the message becomes the remedy. */
 void check_explain(struct check *check, enum check_status status, const char *message);
 
 void check_set_impact(struct check *check, const char *what);
 PRINTF_LIKE(2, 3) void check_remedy(struct check *check, const char *format, ...);
 
-/* Adds lines. Only the format may hold a newline: pass outside names through command_word. */
+/*
+ * Appends command lines. Only `format` may hold a newline: quote untrusted names with command_word.
+ */
 PRINTF_LIKE(2, 3) void check_command(struct check *check, const char *format, ...);
 
-/* Each returns a new string. */
-
-/* As text_for_terminal, with \xNN also for all that is not ASCII. */
+/* Like text_for_terminal, but also escapes non-ASCII bytes as \xNN. Returns a new string. */
 char *text_as_ascii(const char *text);
 
-/* As text_for_shell, in ASCII, so that the command still works when it is copied from a log. */
+/*
+ * Like text_for_shell, but in ASCII, so that the command still works when it is copied from a log.
+ * Returns a new string.
+ */
 char *command_word(const char *text);

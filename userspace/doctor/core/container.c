@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Detects the container runtime, and writes remedies in its syntax. */
 #include "doctor/core/container.h"
 
 #include "base/files.h"
@@ -13,18 +14,21 @@ static bool is_regular_file(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-static bool is_in_cgroup(const char *category_of_name)
+static bool is_in_cgroup(const char *substring)
 {
     AUTO_FCLOSE FILE *file = fopen("/proc/self/cgroup", "re");
     char line[1024];
 
     while (file && fgets(line, sizeof(line), file))
-        if (strstr(line, category_of_name))
+        if (strstr(line, substring))
             return true;
     return false;
 }
 
-/* sudo clears the variables, so each has a file to go by too. A pod may run on any of the rest. */
+/*
+ * sudo clears the environment, so each runtime is also recognised by a file. Kubernetes comes
+ * first, because a pod may run on any of the other runtimes.
+ */
 enum container container_detect(void)
 {
     const char *manager = getenv("container") ?: "";

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What we run in, which decides how each remedy is spelled. */
+/* The container that stallplane runs in, which decides the syntax of each remedy. */
 #pragma once
 
 #include "doctor/core/checks.h"
@@ -9,21 +9,21 @@ enum container {
     CONTAINER_DOCKER,
     CONTAINER_PODMAN,
     CONTAINER_KUBERNETES,
-    CONTAINER_OTHER, /* such as LXC, whose settings we do not know */
+    CONTAINER_OTHER, /* such as LXC, for which there are no remedies */
 };
 
 enum container container_detect(void);
 const char *container_name(enum container container);
 
-/* Whether container_remedy can spell its settings. */
+/* Whether container_remedy knows the syntax of this container's settings. */
 bool container_is_known(enum container container);
 
 struct container_setting {
     const char *flags; /* of `docker run` and `podman run` */
     const char *yaml;
-    bool is_of_pod; /* and not of one container */
+    bool is_of_pod; /* `yaml` belongs in the pod's spec, not in a container's */
 };
 
-/* Gives the check this setting as its remedy. False, with nothing done, in no known container. */
+/* Makes `setting` the check's remedy. Outside a known container, does nothing and returns false. */
 bool container_remedy(struct check *check, enum container container,
                       struct container_setting setting);

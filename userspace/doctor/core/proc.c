@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads kernel settings and this process's namespaces from /proc and /sys. */
 #include "doctor/core/proc.h"
 
 #include "base/files.h"
 #include "base/units.h"
 
-/* The inodes that the kernel keeps for the host's. */
+/* The fixed inode numbers of the host's namespaces. */
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
 

@@ -9,12 +9,12 @@
 
 #define SETTING_ABSENT INT_MIN
 
-/* Without its newline, as a new string; NULL if it cannot be read. */
+/* Returns the line as a new string without its newline, or NULL if it cannot be read. */
 char *first_line_of(const char *path);
 
 /* A number under /proc/sys/kernel, or SETTING_ABSENT. */
 int kernel_setting(const char *name);
 
-/* Each is false where /proc does not say. */
+/* Whether this process is outside the host's namespace. False if /proc cannot tell. */
 bool has_own_pid_namespace(void);
 bool has_own_user_namespace(void);

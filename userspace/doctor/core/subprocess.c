@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Runs functions and programs in child processes, with a timeout. */
 #include "doctor/core/subprocess.h"
 
 #include <errno.h>
@@ -15,12 +16,12 @@
 #include "base/os/spawn.h"
 #include "base/units.h"
 
-#define POLL_MS 2 /* a pidfd would do without, but old seccomp profiles refuse it */
+#define POLL_MS 2 /* a pidfd would avoid polling, but old seccomp profiles refuse it */
 #define KILL_TIMEOUT_NS SECOND
 #define EXIT_CANNOT_RUN 126
 
 struct shared {
-    bool has_returned; /* a library may exit with any status, and 0 too */
+    bool has_returned; /* a library may call exit(0), so the exit status is not enough */
     _Alignas(max_align_t) char result[];
 };
 
@@ -33,13 +34,13 @@ struct child {
     int output_fd;
 };
 
-_Noreturn static void be_child(const struct child *child, int output_fd)
+_Noreturn static void run_child(const struct child *child, int output_fd)
 {
     AUTO_CLOSE int null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
 
     setsid();
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    /* Not dup2, which would leave a reserved stream to be closed at exec. */
+    /* Not dup2: if null_fd is already 0, dup2 would leave its close-on-exec flag set. */
     close(STDIN_FILENO);
     fcntl(null_fd, F_DUPFD, STDIN_FILENO);
     dup2(output_fd, STDOUT_FILENO);
@@ -49,13 +50,15 @@ _Noreturn static void be_child(const struct child *child, int output_fd)
     _exit(EXIT_SUCCESS);
 }
 
-/* Returns whether there was any. What does not fit is read too, or the child would block. */
+/*
+ * Returns whether it read anything. Excess output is read and dropped, so the child cannot block.
+ */
 static bool read_output(struct child *child, int timeout_ms)
 {
     struct subprocess_output *output = child->output;
     char bytes[4096];
 
-    if (poll(&(struct pollfd){child->output_fd, POLLIN, 0}, 1, timeout_ms) <= 0)
+    if (poll(&(struct pollfd){.fd = child->output_fd, .events = POLLIN}, 1, timeout_ms) <= 0)
         return false;
     ssize_t got = read(child->output_fd, bytes, sizeof(bytes));
 
@@ -70,7 +73,10 @@ static bool read_output(struct child *child, int timeout_ms)
     return got > 0;
 }
 
-/* Leaves it unreaped, so that its process group's number cannot pass to another. */
+/*
+ * Returns whether the child ended in time. Does not reap it, so that its process group id cannot be
+ * reused yet.
+ */
 static bool await_end(struct child *child, uint64_t timeout_ns, siginfo_t *end)
 {
     for (uint64_t start_ns = monotonic_ns();; read_output(child, POLL_MS)) {
@@ -88,7 +94,7 @@ static struct error *wait_for(struct child *child, uint64_t timeout_ns)
 
     kill(child->pid, SIGKILL);
     kill(-child->pid, SIGKILL);
-    /* One that is stuck in a driver cannot be killed, and is left behind. */
+    /* A child that is stuck in a driver cannot be killed, and is left behind. */
     if (await_end(child, KILL_TIMEOUT_NS, &(siginfo_t){0}))
         waitpid(child->pid, NULL, 0);
     while (child->output && child->output->size < SUBPROCESS_OUTPUT_BYTES && read_output(child, 0))
@@ -113,9 +119,10 @@ static struct error *run(struct child *child, uint64_t timeout_ns)
     struct error *error = spawn("a process", SPAWN_DIES_WITH_PARENT, &child->pid, NULL);
 
     if (!error && child->pid == 0)
-        be_child(child, ends[1]);
+        run_child(child, ends[1]);
     close(ends[1]);
-    error = error ?: wait_for(child, timeout_ns);
+    if (!error)
+        error = wait_for(child, timeout_ns);
     close_indirect(&child->output_fd);
     return error;
 }
@@ -129,7 +136,8 @@ struct error *subprocess_call(subprocess_work *work, const void *context, uint64
 
     if (shared == MAP_FAILED)
         out_of_memory();
-    struct error *error = run(&(struct child){work, context, shared}, timeout_ns);
+    struct child child = {.work = work, .context = context, .shared = shared};
+    struct error *error = run(&child, timeout_ns);
 
     if (!error && !shared->has_returned)
         error = error_new("exited with status 0");
@@ -152,10 +160,12 @@ struct error *subprocess_execute(const char *const *arguments, uint64_t timeout_
                                  struct subprocess_output *output)
 {
     struct shared unused;
+    struct child child = {
+        .work = execute, .context = arguments, .shared = &unused, .output = output};
 
     output->size = 0;
     output->bytes[0] = '\0';
-    return run(&(struct child){execute, arguments, &unused, output}, timeout_ns);
+    return run(&child, timeout_ns);
 }
 
 char *program_in(const char *directory, const char *name)
@@ -163,9 +173,9 @@ char *program_in(const char *directory, const char *name)
     AUTO_FREE char *path = format_string("%s/%s", *directory ? directory : ".", name);
     struct stat status;
 
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0
-               ? take(path)
-               : NULL;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
+        return take(path);
+    return NULL;
 }
 
 char *program_on_path(const char *name)

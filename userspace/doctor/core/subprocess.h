@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Runs what may crash, hang, exit or print in a process of its own. It has no terminal, so it can
- * ask for no password, and what it started in its process group ends with it.
+ * Runs code that may crash, hang, exit or print in a child process. The child has no terminal, so
+ * it cannot ask for a password. Its whole process group is killed when it ends.
  */
 #pragma once
 
@@ -12,25 +12,27 @@
 
 #define SUBPROCESS_OUTPUT_BYTES 65536
 
-/* Ends a string that a child wrote, whatever it left there. */
+/* Terminates a string that a child wrote, since the child may have died partway. */
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 
 /*
- * Calls work(context, result) in a child. What it wrote to `result` comes back even if it never
- * returned, so it can leave word of how far it got. The error is a predicate: "crashed (SIGSEGV)".
- * Its errnum is ETIMEDOUT if time ran out, and EINTR if a signal ended the child.
+ * Calls work(context, result) in a child. `result` is copied back even if `work` never returned, so
+ * it can record its progress there. The error message has no subject ("crashed with SIGSEGV"); the
+ * caller adds one. Its errnum is ETIMEDOUT on a timeout, and EINTR if a signal ended the child.
  */
 typedef void subprocess_work(const void *context, void *result);
 MUST_CHECK struct error *subprocess_call(subprocess_work *work, const void *context,
                                          uint64_t timeout_ns, void *result, size_t result_size);
 
-/* The start of both streams. A NUL follows it. */
+/* The first bytes of standard output and standard error together, followed by a NUL. */
 struct subprocess_output {
     size_t size;
     char bytes[SUBPROCESS_OUTPUT_BYTES + 1];
 };
 
-/* The same for a program, in the C locale. A status other than 0 is an error. */
+/*
+ * Runs a program in the C locale. Errors are as for subprocess_call, and include a non-zero exit.
+ */
 MUST_CHECK struct error *subprocess_execute(const char *const *arguments, uint64_t timeout_ns,
                                             struct subprocess_output *output);
 

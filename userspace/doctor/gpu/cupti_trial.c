@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Loads and starts libcupti in a child process, and records how far that got. */
 #include "doctor/gpu/cupti_trial.h"
 
 #include <dlfcn.h>
@@ -12,36 +13,36 @@
 #define FIRST_RELEASE_VERSION 100000 /* before CUDA 13, cuptiGetVersion counts API revisions */
 #define BUFFER_BYTES (1 << 20)
 
-#define NOTE(array, text) snprintf(array, sizeof(array), "%s", text)
+#define SET_TEXT(array, text) snprintf(array, sizeof(array), "%s", text)
 
-static void note_try(void *context, const char *path)
+static void record_tried_path(void *context, const char *path)
 {
     struct cupti_trial *trial = context;
 
-    NOTE(trial->path, path);
+    SET_TEXT(trial->path, path);
     for (size_t i = 0; i < trial->tried_count; i++)
         if (strcmp(trial->tried[i], path) == 0)
             return;
     if (trial->tried_count < MAX_TRIED_PATHS) {
-        NOTE(trial->tried[trial->tried_count], path);
+        SET_TEXT(trial->tried[trial->tried_count], path);
         trial->tried_count++;
     }
 }
 
-static void learn_version(struct cupti_trial *trial, const struct cupti *cupti)
+static void read_version(struct cupti_trial *trial, const struct cupti *cupti)
 {
     Dl_info library;
     uint32_t version = 0;
 
-    /* The loader's own search was given only a name. */
+    /* If the dynamic loader found the library, the path so far is only a file name. */
     if (dladdr((void *)cupti->subscribe, &library))
-        NOTE(trial->path, library.dli_fname);
+        SET_TEXT(trial->path, library.dli_fname);
     void *handle = dlopen(trial->path, RTLD_LAZY | RTLD_NOLOAD);
     int (*get_version)(uint32_t *) = handle ? dlsym(handle, "cuptiGetVersion") : NULL;
 
     trial->major = cuda_major_of(trial->path);
     trial->minor = -1;
-    NOTE(trial->call, "cuptiGetVersion");
+    SET_TEXT(trial->call, "cuptiGetVersion");
     if (get_version && get_version(&version) == RESULT_OK && version >= FIRST_RELEASE_VERSION) {
         trial->major = (int)(version / 10000);
         trial->minor = (int)(version / 100 % 100);
@@ -65,16 +66,16 @@ static void on_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, 
     free(buffer);
 }
 
-/* Only subscribing, and enabling kernels, tell whether CUPTI has reached the driver. */
+/* Only subscribing and enabling kernel records show whether CUPTI works with the driver. */
 static int start(struct cupti_trial *trial, const struct cupti *cupti)
 {
     void *subscriber;
 
-    NOTE(trial->call, "cuptiSubscribe");
+    SET_TEXT(trial->call, "cuptiSubscribe");
     int result = cupti->subscribe(&subscriber, on_callback, NULL);
     if (result != RESULT_OK)
         return result;
-    NOTE(trial->call, "cuptiActivityEnable");
+    SET_TEXT(trial->call, "cuptiActivityEnable");
     cupti->register_callbacks(on_buffer_request, on_buffer_complete);
     return cupti->enable(ACTIVITY_KERNEL);
 }
@@ -83,19 +84,27 @@ static void try_cupti(const void *context, void *result)
 {
     const struct cupti_request *request = context;
     struct cupti_trial *trial = result;
-    /* Not secure_getenv: file capabilities of ours would hide what a job sees. */
-    struct cupti_search seeker = {request->libcudart, getenv, note_try, trial,
-                                  request->site_packages};
+    /*
+     * Use getenv: if stallplane has file capabilities, secure_getenv would hide variables that a
+     * job sees.
+     */
+    struct cupti_search search = {
+        .libcudart = request->libcudart,
+        .variable = getenv,
+        .before_try = record_tried_path,
+        .context = trial,
+        .site_packages = request->site_packages,
+    };
     struct driver driver = {0};
     struct cupti cupti;
 
-    NOTE(trial->call, "cuInit");
+    SET_TEXT(trial->call, "cuInit");
     driver_start(&driver);
-    NOTE(trial->call, "dlopen");
-    trial->has_loaded = cupti_load_for(&seeker, &cupti, trial->message);
+    SET_TEXT(trial->call, "dlopen");
+    trial->has_loaded = cupti_load_for(&search, &cupti, trial->message);
     if (!trial->has_loaded)
         return;
-    learn_version(trial, &cupti);
+    read_version(trial, &cupti);
     if (trial->major <= CUDA_MAJOR(driver.version))
         trial->result = start(trial, &cupti);
 }

@@ -12,21 +12,21 @@
 struct cupti_trial {
     char tried[MAX_TRIED_PATHS][PATH_MAX];
     size_t tried_count;
-    char path[PATH_MAX]; /* of the library that was loaded, or was being loaded */
-    char call[64];       /* the last that was begun */
+    char path[PATH_MAX]; /* the library that was loaded, or was being loaded */
+    char call[64];       /* the last function that the child began to call */
     bool has_loaded;
-    char message[CUPTI_MESSAGE_BYTES]; /* why not */
-    int major;                         /* of CUDA; 0 if unknown */
+    char message[CUPTI_MESSAGE_BYTES]; /* why it did not load */
+    int major;                         /* the CUDA version; 0 if unknown */
     int minor;                         /* -1 if unknown */
-    int result;                        /* of `call` */
+    int result;                        /* what `call` returned */
 };
 
 struct cupti_request {
-    const char *libcudart; /* these two as in struct cupti_search */
+    const char *libcudart; /* see struct cupti_search for the two paths */
     const char *site_packages;
     uint64_t timeout_ns;
 };
 
-/* The error is subprocess_call's. Whatever happened, the trial is safe to read. */
+/* Returns the error of subprocess_call. `trial` is safe to read even after an error. */
 MUST_CHECK struct error *cupti_trial_run(const struct cupti_request *request,
                                          struct cupti_trial *trial);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Checks that NVIDIA's driver loads, finds a GPU and is recent enough. */
 #include "doctor/gpu/driver.h"
 
 #include <dlfcn.h>
@@ -9,7 +10,7 @@
 #include "doctor/core/subprocess.h"
 
 #define LIBRARY "libcuda.so.1"
-#define OLDEST_VERSION 11080
+#define MIN_VERSION 11080
 
 /* Values of CUresult. */
 enum {
@@ -49,12 +50,12 @@ static bool suggest_passing_gpu(struct check *check, enum container container)
     return container_remedy(
         check, container,
         (struct container_setting){
-            container == CONTAINER_PODMAN ? "--device nvidia.com/gpu=all" : "--gpus all",
-            "resources:\n  limits: {nvidia.com/gpu: 1}",
+            .flags = container == CONTAINER_PODMAN ? "--device nvidia.com/gpu=all" : "--gpus all",
+            .yaml = "resources:\n  limits: {nvidia.com/gpu: 1}",
         });
 }
 
-static void note_no_gpu(struct check *check, enum container container, const char *why)
+static void skip_for_no_gpu(struct check *check, enum container container, const char *why)
 {
     check_set_result(check, CHECK_SKIPPED, "no GPU: %s", why);
     if (suggest_passing_gpu(check, container))
@@ -70,7 +71,7 @@ static void explain_no_library(struct check *check, enum container container, co
         return;
     }
     if (is_absent && access("/dev/nvidiactl", F_OK) < 0) {
-        note_no_gpu(check, container, "there is no " LIBRARY);
+        skip_for_no_gpu(check, container, "there is no " LIBRARY);
         return;
     }
     check_set_result(check, CHECK_WARNING, "%s",
@@ -96,20 +97,21 @@ static const char *advice_for(int result)
     }
 }
 
-static void judge(struct check *check, enum container container, const struct driver *driver)
+static void describe_driver(struct check *check, enum container container,
+                            const struct driver *driver)
 {
     int major = CUDA_MAJOR(driver->version), minor = CUDA_MINOR(driver->version);
 
     if (driver->load_failure[0]) {
         explain_no_library(check, container, driver->load_failure);
     } else if (driver->init_result == CUDA_NO_DEVICE && getenv("CUDA_VISIBLE_DEVICES")) {
-        note_no_gpu(check, CONTAINER_NONE, "CUDA_VISIBLE_DEVICES selects none");
+        skip_for_no_gpu(check, CONTAINER_NONE, "CUDA_VISIBLE_DEVICES selects none");
     } else if (driver->init_result == CUDA_NO_DEVICE) {
-        note_no_gpu(check, container, "the driver finds none");
+        skip_for_no_gpu(check, container, "the driver finds none");
     } else if (driver->init_result) {
         check_set_result(check, CHECK_WARNING, "cuInit failed with error %d", driver->init_result);
         check_remedy(check, "%s", advice_for(driver->init_result));
-    } else if (driver->version < OLDEST_VERSION) {
+    } else if (driver->version < MIN_VERSION) {
         check_set_result(check, CHECK_WARNING, "supports only CUDA %d.%d", major, minor);
         check_remedy(check, "update it to one for CUDA 11.8 or later");
     } else if (driver->devices < 0) {
@@ -133,7 +135,7 @@ int check_driver(struct check *check, enum container container, uint64_t timeout
                      error->errnum == ETIMEDOUT ? "if it is only slow, allow more with --timeout"
                                                 : "reinstall the driver if not");
     } else {
-        judge(check, container, &driver);
+        describe_driver(check, container, &driver);
     }
     if (check->status == CHECK_WARNING)
         check_set_impact(check, LOST_GPU);

@@ -16,11 +16,11 @@ struct driver {
     char load_failure[512]; /* empty if it loaded */
     int version;
     int init_result;
-    int devices; /* -1 if it does not say */
+    int devices; /* -1 if unknown */
 };
 
-/* Loads and initialises it. For a child to call. */
+/* Loads and initialises the driver. Call it only in a child process. */
 void driver_start(struct driver *driver);
 
-/* Returns the version of a driver that works, or else 0. */
+/* Returns the driver's version if it works, and 0 otherwise. */
 int check_driver(struct check *check, enum container container, uint64_t timeout_ns);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Checks the three things that GPU tracing needs: libstallplane, the driver and libcupti. */
 #include "doctor/gpu/gpu.h"
 
 #include <errno.h>
@@ -14,14 +15,14 @@
 
 #define INJECTION_TIMEOUT_NS (10 * SECOND)
 #define WHEEL_DEPTH 4             /* nvidia/PACKAGE/lib/FILE */
-#define FIRST_UNSUFFIXED_WHEEL 13 /* those before are called nvidia-cuda-cupti-cu12 and so on */
+#define FIRST_UNSUFFIXED_WHEEL 13 /* earlier wheels have names like nvidia-cuda-cupti-cu12 */
 
 struct injection {
     struct collector_request request;
     char library[PATH_MAX];
 };
 
-/* In a child, because it changes the environment. */
+/* Runs in a child, because it changes the environment. */
 static void prepare_injection(const void *context, void *result)
 {
     struct injection *injection = result;
@@ -44,7 +45,8 @@ static void check_injection(struct check *check)
         check_explain(check, CHECK_WARNING, injection.request.no_gpu_reason);
         check_set_impact(check, LOST_GPU);
     } else if (notice[0]) {
-        notice[strlen(notice) - ends_with(notice, ".")] = '\0';
+        if (ends_with(notice, "."))
+            notice[strlen(notice) - 1] = '\0';
         check_explain(check, CHECK_WARNING, notice);
         check_set_impact(check, "NVTX ranges, and the steps that they mark");
     } else {
@@ -58,51 +60,54 @@ static void check_injection(struct check *check)
     }
 }
 
-/* Of a library in NVIDIA's wheels, the newest copy that the driver can run, else any. */
+/*
+ * Finds a library in NVIDIA's wheels. Prefers the newest copy that the driver supports, and
+ * otherwise takes any. Returns a new string, or NULL.
+ */
 static char *find_in_wheels(const struct interpreter *python, const char *library, int driver_major)
 {
     AUTO_FREE char *pattern = format_string("nvidia/*/lib/%s.so.[0-9]*", library);
     AUTO_PATHS struct paths paths = {0};
     const char *best = NULL;
-    int best_rank = -1;
+    int best_score = -1;
 
     interpreter_glob(python, pattern, &paths);
     vector_for_each (path, &paths.all) {
-        int major = cuda_major_of(*path), rank = major <= driver_major ? major : 0;
+        int major = cuda_major_of(*path), score = major <= driver_major ? major : 0;
 
-        if (rank > best_rank) {
+        if (score > best_score) {
             best = *path;
-            best_rank = rank;
+            best_score = score;
         }
     }
     return copy_string(best);
 }
 
-struct circumstances {
+struct gpu_setup {
     const struct interpreter *python;
     int driver_version;
 };
 
-static void suggest_installing(struct check *check, const struct circumstances *around,
-                               const char *first)
+static void suggest_installing(struct check *check, const struct gpu_setup *setup,
+                               const char *prefix)
 {
-    int major = CUDA_MAJOR(around->driver_version);
+    int major = CUDA_MAJOR(setup->driver_version);
     AUTO_FREE char *package = major < FIRST_UNSUFFIXED_WHEEL
                                   ? format_string("nvidia-cuda-cupti-cu%d", major)
                                   : format_string("'nvidia-cuda-cupti==%d.%d.*'", major,
-                                                  CUDA_MINOR(around->driver_version));
+                                                  CUDA_MINOR(setup->driver_version));
 
-    check_remedy(check, "%sinstall the one that suits the driver%s, and run doctor again", first,
+    check_remedy(check, "%sinstall the one that suits the driver%s, and run doctor again", prefix,
                  getenv(CUPTI_OVERRIDE) ? ", unset " CUPTI_OVERRIDE : "");
-    check_pip_command(check, around->python, package);
+    check_pip_command(check, setup->python, package);
 }
 
-static void refuse_as_too_new(struct check *check, const struct circumstances *around,
-                              const char *path, int major)
+static void warn_too_new(struct check *check, const struct gpu_setup *setup, const char *path,
+                         int major)
 {
     check_set_result(check, CHECK_WARNING, "%s is for CUDA %d, but the driver supports only %d.%d",
-                     path, major, CUDA_MAJOR(around->driver_version),
-                     CUDA_MINOR(around->driver_version));
+                     path, major, CUDA_MAJOR(setup->driver_version),
+                     CUDA_MINOR(setup->driver_version));
 }
 
 static bool found_nothing(const struct cupti_trial *trial)
@@ -111,42 +116,48 @@ static bool found_nothing(const struct cupti_trial *trial)
            strcmp(trial->call, "dlopen") == 0;
 }
 
-static void judge(struct check *check, const struct circumstances *around,
-                  const struct cupti_trial *trial, const struct error *error)
+static char *describe_release(const struct cupti_trial *trial)
 {
-    int driver_major = CUDA_MAJOR(around->driver_version);
+    if (!trial->major)
+        return copy_string("an unknown CUDA");
+    if (trial->minor < 0)
+        return format_string("CUDA %d", trial->major);
+    return format_string("CUDA %d.%d", trial->major, trial->minor);
+}
+
+static void describe_trial(struct check *check, const struct gpu_setup *setup,
+                           const struct cupti_trial *trial, const struct error *error)
+{
+    int driver_major = CUDA_MAJOR(setup->driver_version);
 
     if (trial->major > driver_major) {
-        refuse_as_too_new(check, around, trial->path, trial->major);
-        suggest_installing(check, around, "update the driver, or ");
+        warn_too_new(check, setup, trial->path, trial->major);
+        suggest_installing(check, setup, "update the driver, or ");
     } else if (error) {
         check_set_result(check, CHECK_WARNING, "%s %s, in %s",
                          trial->path[0] ? trial->path : "the driver", error->message, trial->call);
-        suggest_installing(check, around,
+        suggest_installing(check, setup,
                            error->errnum == ETIMEDOUT ? "allow more time with --timeout, or " : "");
         check_set_impact(check, LOST_GPU ", and it may do the same to a job that is recorded");
     } else if (found_nothing(trial)) {
         check_set_result(check, CHECK_WARNING, "none for CUDA %d or older was found", driver_major);
-        suggest_installing(check, around, "");
+        suggest_installing(check, setup, "");
     } else if (!trial->has_loaded) {
         check_explain(check, CHECK_WARNING, trial->message);
     } else if (trial->result != RESULT_OK) {
         check_set_result(check, CHECK_WARNING,
                          "%s failed with error %d, in %s; the driver supports CUDA %d.%d",
                          trial->path, trial->result, trial->call, driver_major,
-                         CUDA_MINOR(around->driver_version));
+                         CUDA_MINOR(setup->driver_version));
         check_remedy(check, "%s", cupti_advice(trial->result));
     } else {
-        AUTO_FREE char *release = !trial->major ? copy_string("an unknown CUDA")
-                                  : trial->minor < 0
-                                      ? format_string("CUDA %d", trial->major)
-                                      : format_string("CUDA %d.%d", trial->major, trial->minor);
+        AUTO_FREE char *release = describe_release(trial);
 
         check_set_result(check, CHECK_OK, "%s, of %s, starts on this driver", trial->path, release);
     }
 }
 
-static void try_search(struct check *check, const struct circumstances *around,
+static void try_search(struct check *check, const struct gpu_setup *setup,
                        const struct cupti_request *request)
 {
     AUTO_FREE struct cupti_trial *trial = allocate(1, sizeof(*trial));
@@ -154,10 +165,10 @@ static void try_search(struct check *check, const struct circumstances *around,
 
     for (size_t i = 0; i < trial->tried_count; i++)
         vector_push(&check->tried_paths, copy_string(trial->tried[i]));
-    judge(check, around, trial, error);
+    describe_trial(check, setup, trial, error);
 }
 
-/* The one that holds a wheel of CUPTI, if any does. */
+/* Returns the site-packages directory that holds a CUPTI wheel, as a new string, or NULL. */
 static char *find_site_packages(const struct interpreter *python, int driver_major)
 {
     char *path = find_in_wheels(python, "libcupti", driver_major);
@@ -167,21 +178,24 @@ static char *find_site_packages(const struct interpreter *python, int driver_maj
     return path;
 }
 
-static void check_cupti(struct check *check, const struct circumstances *around,
-                        uint64_t timeout_ns)
+static void check_cupti(struct check *check, const struct gpu_setup *setup, uint64_t timeout_ns)
 {
-    int driver_major = CUDA_MAJOR(around->driver_version);
-    AUTO_FREE char *libcudart = find_in_wheels(around->python, "libcudart", driver_major);
-    AUTO_FREE char *site_packages = find_site_packages(around->python, driver_major);
-    struct cupti_request request = {libcudart, site_packages, timeout_ns};
+    int driver_major = CUDA_MAJOR(setup->driver_version);
+    AUTO_FREE char *libcudart = find_in_wheels(setup->python, "libcudart", driver_major);
+    AUTO_FREE char *site_packages = find_site_packages(setup->python, driver_major);
+    struct cupti_request request = {
+        .libcudart = libcudart,
+        .site_packages = site_packages,
+        .timeout_ns = timeout_ns,
+    };
     const char *override = getenv(CUPTI_OVERRIDE);
 
     if (libcudart && cuda_major_of(libcudart) > driver_major && !(override && *override)) {
-        refuse_as_too_new(check, around, libcudart, cuda_major_of(libcudart));
+        warn_too_new(check, setup, libcudart, cuda_major_of(libcudart));
         check_remedy(check, "update the driver, or install the framework's build for CUDA %d",
                      driver_major);
     } else {
-        try_search(check, around, &request);
+        try_search(check, setup, &request);
     }
     if (check->status == CHECK_WARNING && !check->impact)
         check_set_impact(check, LOST_GPU);
@@ -193,9 +207,10 @@ void check_gpu(struct checks *checks, enum container container, const struct int
     check_injection(checks_add(checks, "libstallplane"));
     int driver_version = check_driver(checks_add(checks, "driver"), container, timeout_ns);
     struct check *check = checks_add(checks, "libcupti");
+    struct gpu_setup setup = {.python = python, .driver_version = driver_version};
 
     if (driver_version)
-        check_cupti(check, &(struct circumstances){python, driver_version}, timeout_ns);
+        check_cupti(check, &setup, timeout_ns);
     else
-        check_set_result(check, CHECK_SKIPPED, "it takes a GPU and a driver that works");
+        check_set_result(check, CHECK_SKIPPED, "needs a GPU and a working driver");
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The checks of all that lies between a job and its GPU data: our library, the driver and CUPTI. */
+/* The checks of what GPU tracing needs: libstallplane, the driver and CUPTI. */
 #pragma once
 
 #include "doctor/core/container.h"

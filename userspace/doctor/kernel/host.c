@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Works out which privileges a collector would have on this host. */
 #include "doctor/kernel/host.h"
 
 #include "doctor/core/proc.h"
@@ -23,7 +24,7 @@ void host_deinit(struct host *host)
     sudo_deinit(&host->sudo);
 }
 
-/* 0 means this process. */
+/* A `pid` of 0 means this process. */
 static bool is_held(pid_t pid, cap_value_t capability)
 {
     cap_t held = cap_get_pid(pid);
@@ -38,11 +39,12 @@ enum capability_status host_capability_status(const struct host *host, cap_value
 {
     bool is_part_of_admin = capability == CAP_BPF || capability == CAP_PERFMON;
 
-    if (host->daemon)
-        return is_held(host->daemon, capability) ||
-                       (is_part_of_admin && is_held(host->daemon, CAP_SYS_ADMIN))
-                   ? CAPABILITY_BY_DAEMON
-                   : CAPABILITY_NOT_BY_DAEMON;
+    if (host->daemon) {
+        if (is_held(host->daemon, capability) ||
+            (is_part_of_admin && is_held(host->daemon, CAP_SYS_ADMIN)))
+            return CAPABILITY_BY_DAEMON;
+        return CAPABILITY_NOT_BY_DAEMON;
+    }
     if (has_own_user_namespace())
         return CAPABILITY_NAMESPACED;
     if (is_held(0, capability))
@@ -68,8 +70,8 @@ void host_skip(const struct host *host, struct check *check)
     } else if (host->daemon) {
         check_set_result(check, CHECK_SKIPPED, "left to the daemon, whose log says if this fails");
     } else if (host_lacks(host, CAP_BPF) || host_lacks(host, CAP_PERFMON)) {
-        check_set_result(check, CHECK_SKIPPED, "it takes CAP_BPF and CAP_PERFMON to try");
+        check_set_result(check, CHECK_SKIPPED, "needs CAP_BPF and CAP_PERFMON to try");
     } else {
-        check_set_result(check, CHECK_SKIPPED, "it takes root to try: sudo stallplane doctor");
+        check_set_result(check, CHECK_SKIPPED, "needs root to try: sudo stallplane doctor");
     }
 }

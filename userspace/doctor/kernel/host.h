@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a collector would meet here. The checks of kernel, privileges and settings all draw on it.
- */
+/* Facts about this host that the checks of the kernel, privileges and perf settings share. */
 #pragma once
 
 #include <sys/capability.h>
@@ -9,7 +8,7 @@
 #include "doctor/kernel/probe_trial.h"
 #include "doctor/kernel/sudo.h"
 
-/* What is lost, where more than one check can lose it. */
+/* Impacts that several checks report. */
 #define LOST_PROBES "the probes: only GPU work and marked steps are recorded"
 #define LOST_PERF_EVENTS "finer CPU samples, and the frameworks' own steps, which are then inferred"
 #define LOST_UPROBES "the frameworks' own steps, which are then inferred"
@@ -17,8 +16,9 @@
 
 struct host {
     enum container container;
-    pid_t daemon;                 /* that would record for us; else 0 */
-    struct error *daemon_refusal; /* NULL also if it was not asked, since we have the privileges */
+    pid_t daemon; /* the daemon that would record for this user, or 0 */
+    struct error
+        *daemon_refusal; /* also NULL if this process has the privileges, and did not ask */
     struct sudo sudo;
     struct probe_trial trial;
 };
@@ -26,13 +26,15 @@ struct host {
 void host_init(struct host *host);
 void host_deinit(struct host *host);
 
-/* Whether the collector would have a capability. */
+/*
+ * Whether and how the collector would get a capability. From CAPABILITY_MISSING on, it would not.
+ */
 enum capability_status {
     CAPABILITY_HELD,
     CAPABILITY_IMPLIED, /* by CAP_SYS_ADMIN */
     CAPABILITY_BY_DAEMON,
     CAPABILITY_BY_SUDO,
-    CAPABILITY_UNSURE,
+    CAPABILITY_UNSURE, /* sudo needs a password before it will say */
     CAPABILITY_MISSING,
     CAPABILITY_NOT_BY_DAEMON,
     CAPABILITY_OUT_OF_BOUNDS, /* not in the bounding set, so that sudo cannot give it */
@@ -42,5 +44,5 @@ enum capability_status {
 enum capability_status host_capability_status(const struct host *host, cap_value_t capability);
 bool host_lacks(const struct host *host, cap_value_t capability);
 
-/* Marks a check as not made, because the operation that decides it could not be tried. */
+/* Marks a check as skipped, and says why its operation could not be tried. */
 void host_skip(const struct host *host, struct check *check);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Checks the kernel features and restrictions that decide whether the probes can run. */
 #include "doctor/kernel/kernel.h"
 
 #include <errno.h>
@@ -24,9 +25,13 @@ static void check_container(struct check *check, const struct host *host)
         return;
     }
     check_set_result(check, CHECK_OK, "%s, with its own PID namespace", name);
-    check_set_impact(check, "sight of the host's processes; jobs started here do not need it");
+    check_set_impact(check, "the view of the host's processes; jobs started here do not need it");
     container_remedy(check, host->container,
-                     (struct container_setting){"--pid=host", "hostPID: true", .is_of_pod = true});
+                     (struct container_setting){
+                         .flags = "--pid=host",
+                         .yaml = "hostPID: true",
+                         .is_of_pod = true,
+                     });
 }
 
 static void check_proc(struct check *check, const struct host *host)
@@ -46,7 +51,7 @@ static void check_proc(struct check *check, const struct host *host)
         check_set_result(check, CHECK_FAILED, "belongs to another PID namespace");
     else
         check_set_result(check, CHECK_FAILED, "not mounted");
-    check_set_impact(check, "the job's processes, whose ids lead to others or to none");
+    check_set_impact(check, "the job's processes, which cannot be found by their ids");
     check_remedy(check, "mount this namespace's own, and bind no other over it. With unshare, add "
                         "--mount-proc; with nsenter, --mount. Or start a shell with");
     check_command(check, "sudo unshare --mount-proc");
@@ -66,12 +71,12 @@ static void check_btf(struct check *check, const struct host *host)
     check_set_impact(check, LOST_PROBES);
     if (container_remedy(check, host->container,
                          (struct container_setting){
-                             "-v " BTF_DIRECTORY ":" BTF_DIRECTORY ":ro",
-                             "volumes:\n"
-                             "- {name: btf, hostPath: {path: " BTF_DIRECTORY "}}\n"
-                             "containers:\n"
-                             "- volumeMounts:\n"
-                             "  - {name: btf, mountPath: " BTF_DIRECTORY "}",
+                             .flags = "-v " BTF_DIRECTORY ":" BTF_DIRECTORY ":ro",
+                             .yaml = "volumes:\n"
+                                     "- {name: btf, hostPath: {path: " BTF_DIRECTORY "}}\n"
+                                     "containers:\n"
+                                     "- volumeMounts:\n"
+                                     "  - {name: btf, mountPath: " BTF_DIRECTORY "}",
                              .is_of_pod = true,
                          })) {
         check_remedy(check,
@@ -103,9 +108,13 @@ static void check_user_namespace(struct check *check, const struct host *host)
     }
     check_set_result(check, CHECK_FAILED, "not the host's, so even root may not load probes");
     check_set_impact(check, LOST_PROBES);
-    if (!container_remedy(
-            check, host->container,
-            (struct container_setting){"--userns=host", "hostUsers: true", .is_of_pod = true}))
+    struct container_setting setting = {
+        .flags = "--userns=host",
+        .yaml = "hostUsers: true",
+        .is_of_pod = true,
+    };
+
+    if (!container_remedy(check, host->container, setting))
         check_remedy(check, "run stallplane outside it: not under `unshare --user`, in a sandbox "
                             "or in an unprivileged container");
     else if (host->container != CONTAINER_KUBERNETES)
@@ -140,7 +149,10 @@ static void suggest_why_refused(struct check *check, const struct host *host)
 {
     int errnum = host->trial.probes.errnum;
 
-    /* Lockdown shows as helpers that the verifier does not know, and a container hides its mode. */
+    /*
+     * Under lockdown the verifier reports unknown helpers, not EPERM. The lockdown check may have
+     * missed that, because a container hides the mode.
+     */
     if (errnum != EPERM) {
         check_remedy(check, "boot a kernel with BPF task storage and task iterators, as from Linux "
                             "5.15 and RHEL 9.1 (RHEL 8 and 9.0 have no probes), and without "
@@ -149,10 +161,10 @@ static void suggest_why_refused(struct check *check, const struct host *host)
     } else if (!container_remedy(
                    check, host->container,
                    (struct container_setting){
-                       "--security-opt apparmor=unconfined --security-opt label=disable",
-                       "securityContext:\n"
-                       "  appArmorProfile: {type: Unconfined}\n"
-                       "  seLinuxOptions: {type: spc_t}",
+                       .flags = "--security-opt apparmor=unconfined --security-opt label=disable",
+                       .yaml = "securityContext:\n"
+                               "  appArmorProfile: {type: Unconfined}\n"
+                               "  seLinuxOptions: {type: spc_t}",
                    })) {
         check_remedy(check, "let it use bpf in the policy of SELinux or AppArmor. This shows "
                             "what they denied");
@@ -160,7 +172,7 @@ static void suggest_why_refused(struct check *check, const struct host *host)
     }
 }
 
-static void check_probes(struct check *check, const struct host *host, bool has_known_obstacle)
+static void check_probes(struct check *check, const struct host *host, bool has_earlier_failure)
 {
     const struct probe_trial *trial = &host->trial;
     struct utsname kernel;
@@ -171,8 +183,8 @@ static void check_probes(struct check *check, const struct host *host, bool has_
     } else if (attempt_failed(&trial->probes)) {
         check_explain(check, CHECK_FAILED, trial->probes.failure);
         check_set_impact(check, LOST_PROBES);
-        if (has_known_obstacle)
-            check_remedy(check, "put right what failed above");
+        if (has_earlier_failure)
+            check_remedy(check, "fix the checks that failed above");
         else
             suggest_why_refused(check, host);
     } else if (!trial->knows_wakers) {
@@ -198,7 +210,7 @@ static void check_uprobes(struct check *check, const struct host *host)
         if (host_lacks(host, CAP_SYS_ADMIN))
             privileges_remedy(check, host);
         else if (attempt_failed(&trial->perf_events))
-            check_remedy(check, "put the perf events right: a uprobe is one");
+            check_remedy(check, "fix the perf events check, since a uprobe is a perf event");
         else
             check_remedy(check, "boot a kernel built with CONFIG_UPROBE_EVENTS=y, or mark steps "
                                 "with NVTX ranges or stallplane.h");
@@ -220,8 +232,8 @@ void check_kernel(struct checks *checks, const struct host *host)
     check_user_namespace(checks_add(checks, "user namespace"), host);
     check_seccomp(checks_add(checks, "seccomp"), host);
     check_lockdown(checks_add(checks, "lockdown"), host);
-    bool has_known_obstacle = checks_count(checks, CHECK_FAILED) > 0;
+    bool has_earlier_failure = checks_count(checks, CHECK_FAILED) > 0;
 
-    check_probes(checks_add(checks, "probes"), host, has_known_obstacle);
+    check_probes(checks_add(checks, "probes"), host, has_earlier_failure);
     check_uprobes(checks_add(checks, "uprobes"), host);
 }

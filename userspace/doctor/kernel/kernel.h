@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The checks of whether this kernel, as this process sees it, runs the probes. */
+/* The checks of whether the probes can run on this kernel, from this process's namespaces. */
 #pragma once
 
 #include "doctor/kernel/host.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Checks perf_event_paranoid, kptr_restrict and Yama's ptrace_scope. */
 #include "doctor/kernel/perf_settings.h"
 
 #include <errno.h>
@@ -10,14 +11,14 @@
 
 struct setting {
     const char *check;
-    const char *name; /* under /proc/sys/kernel */
-    const char *works;
+    const char *name;  /* under /proc/sys/kernel */
+    const char *works; /* the result to show if the operation works */
     const char *impact;
     cap_value_t capability;
     const char *capability_name;
-    int needs_capability_from;
-    int refuses_all_from;
-    bool is_locked_at_most; /* until the next boot */
+    int needs_capability_from; /* at this value and above, the operation needs `capability` */
+    int refuses_all_from;      /* at this value and above, even root is refused */
+    bool is_locked_at_max;     /* `refuses_all_from` cannot be lowered until the next boot */
 };
 
 static const struct setting perf_events = {
@@ -38,7 +39,7 @@ static const struct setting kernel_symbols = {
     .impact = LOST_KERNEL_SYMBOLS,
     .capability = CAP_SYSLOG,
     .capability_name = "CAP_SYSLOG",
-    .needs_capability_from = 0, /* though at 0, a low perf_event_paranoid shows them to all */
+    .needs_capability_from = 0, /* except at 0 with a low perf_event_paranoid */
     .refuses_all_from = 2,
 };
 
@@ -51,7 +52,7 @@ static const struct setting job_memory = {
     .capability_name = "CAP_SYS_PTRACE",
     .needs_capability_from = 1,
     .refuses_all_from = 3,
-    .is_locked_at_most = true,
+    .is_locked_at_max = true,
 };
 
 static char *sysctl_name(const struct setting *setting)
@@ -70,7 +71,7 @@ static void suggest_lowering(struct check *check, const struct host *host,
     const char *where = host->container == CONTAINER_NONE ? "" : " on the host";
     int value = setting->refuses_all_from - 1;
 
-    if (setting->is_locked_at_most) {
+    if (setting->is_locked_at_max) {
         check_remedy(check,
                      "it cannot be lowered while the kernel runs. Put this in the last file "
                      "of /etc/sysctl.d%s, and reboot",
@@ -94,13 +95,18 @@ static void suggest(struct check *check, const struct host *host, const struct s
     else if (setting == &perf_events && host->trial.perf_events.errnum == EPERM)
         check_remedy(check, "raise the limit on locked memory (ulimit -l), or grant CAP_IPC_LOCK");
     else if (!container_remedy(check, host->container,
-                               (struct container_setting){"--privileged",
-                                                          "securityContext:\n  privileged: true"}))
+                               (struct container_setting){
+                                   .flags = "--privileged",
+                                   .yaml = "securityContext:\n  privileged: true",
+                               }))
         check_remedy(check,
                      "no setting explains it: see what SELinux, AppArmor or a sandbox denies");
 }
 
-/* The operation decides. The setting only explains, or speaks where that could not be tried. */
+/*
+ * The result of the attempt decides the check. The sysctl's value only explains a failure, or
+ * predicts one if the attempt could not be made.
+ */
 static void check_setting(struct checks *checks, const struct host *host,
                           const struct setting *setting, const struct attempt *attempt)
 {
@@ -121,7 +127,7 @@ static void check_setting(struct checks *checks, const struct host *host,
         check_set_result(check, CHECK_WARNING, "%s, which refuses even root", state);
     } else if (value > 0 && value >= setting->needs_capability_from &&
                host_lacks(host, setting->capability)) {
-        check_set_result(check, CHECK_WARNING, "%s, which takes %s", state,
+        check_set_result(check, CHECK_WARNING, "%s, which requires %s", state,
                          setting->capability_name);
     } else {
         host_skip(host, check);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The checks of the three sysctls that can take something from a collector whose probes load. */
+/* The checks of the three sysctls that can limit a collector even though its probes load. */
 #pragma once
 
 #include "doctor/kernel/host.h"

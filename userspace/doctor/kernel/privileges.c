@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Checks the daemon, sudo and each capability, and suggests how to get what is missing. */
 #include "doctor/kernel/privileges.h"
 
 #include <sys/prctl.h>
@@ -11,7 +12,7 @@ static const struct capability {
     const char *name;
     cap_value_t value;
     enum check_status if_missing;
-    const char *buys;
+    const char *purpose;
     const char *impact;
 } capabilities[] = {
     {"CAP_BPF", CAP_BPF, CHECK_FAILED, "loads the probes", LOST_PROBES},
@@ -22,7 +23,7 @@ static const struct capability {
     {"CAP_SYSLOG", CAP_SYSLOG, CHECK_WARNING, "kernel symbols", LOST_KERNEL_SYMBOLS},
 };
 
-/* The names of those that the collector would lack, each after `prefix` in place of "CAP_". */
+/* Lists the capabilities that the collector would lack, with `prefix` in place of "CAP_". */
 static char *list_missing(const struct host *host, const char *prefix, const char *separator)
 {
     char *list = NULL;
@@ -38,7 +39,7 @@ static char *list_missing(const struct host *host, const char *prefix, const cha
 
 static bool suggest_for_container(struct check *check, const struct host *host)
 {
-    /* What a container is given goes only to its root. */
+    /* A container's added capabilities go only to its root user. */
     bool needs_root = geteuid() != 0 && host->sudo.answer != SUDO_ALLOWS;
     AUTO_FREE char *options = list_missing(host, "--cap-add ", " ");
     AUTO_FREE char *names = list_missing(host, "", ", ");
@@ -46,7 +47,8 @@ static bool suggest_for_container(struct check *check, const struct host *host)
     AUTO_FREE char *yaml = format_string("securityContext:\n%s  capabilities:\n    add: [%s]",
                                          needs_root ? "  runAsUser: 0\n" : "", names);
 
-    return container_remedy(check, host->container, (struct container_setting){flags, yaml});
+    return container_remedy(check, host->container,
+                            (struct container_setting){.flags = flags, .yaml = yaml});
 }
 
 static bool is_any_out_of_bounds(const struct host *host)
@@ -62,7 +64,9 @@ void privileges_remedy(struct check *check, const struct host *host)
     if (host->daemon) {
         AUTO_FREE char *names = list_missing(host, "CAP_", " ");
 
-        check_remedy(check, "have an administrator give the daemon more. In its systemd unit");
+        check_remedy(
+            check,
+            "have an administrator grant the daemon these capabilities. In its systemd unit");
         check_command(check, "CapabilityBoundingSet=%s", names);
         return;
     }
@@ -80,7 +84,7 @@ void privileges_remedy(struct check *check, const struct host *host)
         return;
     }
     check_remedy(check, "run as root from a login shell, or have what starts stallplane grant "
-                        "more. In a systemd unit");
+                        "these capabilities. In a systemd unit");
     for (size_t i = 0; i < ARRAY_LENGTH(capabilities); i++) {
         enum capability_status grant = host_capability_status(host, capabilities[i].value);
 
@@ -105,7 +109,7 @@ static void check_daemon(struct check *check, const struct host *host)
         check_explain(check, CHECK_WARNING, refusal->message);
         check_set_impact(check, "recording without sudo");
         if (!check->remedy)
-            check_remedy(check, "ask whoever runs it");
+            check_remedy(check, "ask the administrator who runs the daemon");
     }
 }
 
@@ -125,8 +129,8 @@ static void check_sudo(struct check *check, const struct host *host)
     }
 }
 
-/* Some settings let anyone do what the capability is for. */
-static bool is_spared(const struct probe_trial *trial, cap_value_t capability)
+/* Whether the operations that need this capability worked without it, as some sysctls allow. */
+static bool is_unnecessary(const struct probe_trial *trial, cap_value_t capability)
 {
     if (capability == CAP_SYS_ADMIN)
         return attempt_worked(&trial->uprobes) && attempt_worked(&trial->perf_events);
@@ -151,9 +155,9 @@ static void check_capability(struct check *check, const struct host *host,
 
     if (!host_lacks(host, capability->value)) {
         check_set_result(check, grant == CAPABILITY_UNSURE ? CHECK_SKIPPED : CHECK_OK, "%s: %s",
-                         words[grant], capability->buys);
-    } else if (is_spared(&host->trial, capability->value)) {
-        check_set_result(check, CHECK_OK, "not held, nor needed here for %s", capability->buys);
+                         words[grant], capability->purpose);
+    } else if (is_unnecessary(&host->trial, capability->value)) {
+        check_set_result(check, CHECK_OK, "not held, nor needed here for %s", capability->purpose);
     } else {
         check_set_result(check, capability->if_missing, "%s", words[grant]);
         check_set_impact(check, capability->impact);

@@ -6,5 +6,5 @@
 
 void check_privileges(struct checks *checks, const struct host *host);
 
-/* Gives the check one remedy for all that is missing, so that a container is restarted once. */
+/* Sets one remedy that covers every missing capability, so a container needs only one restart. */
 void privileges_remedy(struct check *check, const struct host *host);

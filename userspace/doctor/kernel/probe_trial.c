@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tries each of the collector's privileged operations in a child process. */
 #include "doctor/kernel/probe_trial.h"
 
 #include <errno.h>
@@ -20,7 +21,10 @@
 
 #define TIMEOUT_NS (60 * SECOND) /* the verifier is slow on an emulated or starved CPU */
 
-/* Made in two steps, so that an attempt in which the child dies shows as such. */
+/*
+ * Marks the attempt as begun before evaluating `operation`. If the child dies in it, errnum stays
+ * -1.
+ */
 #define ATTEMPT(attempt, operation) (begin(attempt), finish(attempt, operation))
 
 static void begin(struct attempt *attempt)
@@ -44,7 +48,10 @@ static struct error *read_kernel_symbols(void)
     return kallsyms_load("/proc/kallsyms", &symbols);
 }
 
-/* Our parent stands in for the job: neither descends from the collector, which Yama goes by. */
+/*
+ * The parent process stands in for the job. Yama checks whether the target descends from the
+ * reader, and neither does.
+ */
 static struct error *open_job_memory(void)
 {
     AUTO_FREE char *path = format_string("/proc/%d/mem", getppid());
@@ -55,23 +62,28 @@ static struct error *open_job_memory(void)
 
 static struct error *load_probes(struct probes **probes)
 {
-    struct iterator_request adoption = {.purpose = ITERATE_TO_ATTACH, .level = LEVEL_NORMAL};
+    struct iterator_request request = {.purpose = ITERATE_TO_ATTACH, .level = LEVEL_NORMAL};
     AUTO_CLOSE int fd = -1;
 
     probes_log_to_stderr(false);
     struct error *error = probes_create(ROLE_RECORDING, LEVEL_NORMAL, true, 0, probes);
 
     if (!error)
-        error = probes_start_iterator(*probes, adoption, &(uint32_t){(uint32_t)getpid()}, 1, &fd);
-    return error ?: rings_run_iterator(fd, NULL, NULL, NULL);
+        error = probes_start_iterator(*probes, request, &(uint32_t){(uint32_t)getpid()}, 1, &fd);
+    if (error)
+        return error;
+    return rings_run_iterator(fd, NULL, NULL, NULL);
 }
 
 static struct error *open_perf_events(struct probes *probes)
 {
-    struct mapping_events *watch;
+    struct mapping_events *mapping_events;
     struct samplers *samplers;
+    struct error *error = samplers_create(probes, false, &samplers);
 
-    return samplers_create(probes, false, &samplers) ?: mapping_events_create(&watch);
+    if (error)
+        return error;
+    return mapping_events_create(&mapping_events);
 }
 
 static void uprobe_target(void)
@@ -79,13 +91,13 @@ static void uprobe_target(void)
     __asm__ volatile("nop");
 }
 
-static int note_load_bias(struct dl_phdr_info *program, size_t size, void *bias)
+static int save_load_bias(struct dl_phdr_info *program, size_t size, void *bias)
 {
     *(uint64_t *)bias = program->dlpi_addr;
     return 1;
 }
 
-/* It has to be hit: without CAP_SYS_ADMIN, some kernels attach one that never fires. */
+/* Attaching is not proof: without CAP_SYS_ADMIN, some kernels attach a uprobe that never fires. */
 static struct error *hit_uprobe(struct probes *probes)
 {
     void (*volatile target)(void) = uprobe_target;
@@ -94,32 +106,32 @@ static struct error *hit_uprobe(struct probes *probes)
     uint64_t bias = 0, offset;
     struct error *error = elf_file_open(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), &self);
 
-    dl_iterate_phdr(note_load_bias, &bias);
+    dl_iterate_phdr(save_load_bias, &bias);
     if (error || !elf_offset_of(self, (uintptr_t)target - bias, &offset))
         return error_context(error ?: error_new("no such address"), "cannot read /proc/self/exe");
     error = probes_attach_uprobe(probes, UPROBE_TORCH_RANGE_END, self->fd, offset, 0, &link);
     if (error)
         return error;
     target();
-    return probes_sum(probes, PROBE_COUNTERS + UPROBE_TORCH_RANGE_END)
-               ? NULL
-               : error_new("a uprobe was attached, but never fired");
+    if (!probes_sum(probes, PROBE_COUNTERS + UPROBE_TORCH_RANGE_END))
+        return error_new("a uprobe was attached, but never fired");
+    return NULL;
 }
 
-/* Frees nothing: the child's exit does. */
+/* Runs in the child, and frees nothing because the child exits afterwards. */
 static void try_everything(const void *context, void *result)
 {
     struct probe_trial *trial = result;
     struct probes *probes = NULL;
 
     ATTEMPT(&trial->kernel_symbols, read_kernel_symbols());
-    /* File capabilities make our parent unreadable, as they would not make a job. */
+    /* File capabilities make the parent's memory unreadable, which would not be true of a job. */
     if (prctl(PR_GET_DUMPABLE) == 1 && procfs_matches_pid_namespace())
         ATTEMPT(&trial->job_memory, open_job_memory());
     if (!ATTEMPT(&trial->probes, load_probes(&probes)))
         return;
     trial->knows_wakers = probes_can_identify_wakers(probes);
-    /* These two come last, because a seccomp filter may kill for perf_event_open. */
+    /* The rest comes last, because a seccomp filter may kill the child at perf_event_open. */
     trial->has_safe_return_probes = kernel_return_probes_are_safe();
     ATTEMPT(&trial->perf_events, open_perf_events(probes));
     ATTEMPT(&trial->uprobes, hit_uprobe(probes));

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Does in a child process what the collector does as it starts, and traces only that child. */
+/* Repeats the collector's start-up in a child process, and traces only that child. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,7 +11,7 @@ struct attempt {
 };
 
 struct probe_trial {
-    bool is_privileged; /* or else no attempt was made: it would say nothing about the collector */
+    bool is_privileged; /* if false, nothing was tried: a failure would prove nothing */
     struct attempt probes;
     struct attempt perf_events;
     struct attempt uprobes;

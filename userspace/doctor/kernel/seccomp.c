@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds out whether a seccomp filter refuses bpf or perf_event_open. */
 #include "doctor/kernel/seccomp.h"
 
 #include <errno.h>
@@ -16,18 +17,21 @@ static bool has_filter(void)
     return prctl(PR_GET_SECCOMP) > 0;
 }
 
-/* Neither call knows the command -1 or the flags -1, and so neither does anything. */
-static void call_wrongly(const void *number, void *errnum)
+/*
+ * Makes the syscall with invalid arguments (command -1 for bpf, flags -1 for perf_event_open), so
+ * that it has no effect.
+ */
+static void make_invalid_call(const void *number, void *errnum)
 {
     *(int *)errnum = syscall(*(const long *)number, -1L, 0L, 0L, 0L, -1L) < 0 ? errno : 0;
 }
 
-/* The kernel itself answers EINVAL. Any other answer, or death, is the filter's. */
+/* The kernel returns EINVAL. Any other result, or a fatal signal, comes from the filter. */
 static bool is_refused(long number)
 {
     int errnum;
     AUTO_ERROR struct error *error =
-        subprocess_call(call_wrongly, &number, TIMEOUT_NS, &errnum, sizeof(errnum));
+        subprocess_call(make_invalid_call, &number, TIMEOUT_NS, &errnum, sizeof(errnum));
 
     return error ? error->errnum == EINTR : errnum != EINVAL;
 }
@@ -40,15 +44,17 @@ bool seccomp_refuses_perf_events(void)
 static void suggest(struct check *check, const struct host *host)
 {
     if (!container_remedy(check, host->container,
-                          (struct container_setting){"--security-opt seccomp=unconfined",
-                                                     "securityContext:\n"
-                                                     "  seccompProfile: {type: Unconfined}"})) {
+                          (struct container_setting){
+                              .flags = "--security-opt seccomp=unconfined",
+                              .yaml = "securityContext:\n"
+                                      "  seccompProfile: {type: Unconfined}",
+                          })) {
         check_remedy(check, "run outside the sandbox, or allow both calls. In a systemd unit");
         check_command(check, "SystemCallFilter=bpf perf_event_open");
     } else if (host_capability_status(host, CAP_SYS_ADMIN) == CAPABILITY_OUT_OF_BOUNDS) {
         check_remedy(check,
-                     "the default filter gives way to the capabilities below. If yours "
-                     "does not, %s",
+                     "the default filter allows these calls once the capabilities below are "
+                     "granted. If yours does not, %s",
                      check->remedy);
     }
 }
@@ -60,7 +66,8 @@ void check_seccomp(struct check *check, const struct host *host)
         return;
     }
     if (host->daemon) {
-        check_set_result(check, CHECK_OK, "a filter, which does not bind the daemon's collector");
+        check_set_result(check, CHECK_OK,
+                         "a filter, which does not apply to the daemon's collector");
         return;
     }
     bool refuses_bpf = is_refused(SYS_bpf) && !attempt_worked(&host->trial.probes);
@@ -70,17 +77,21 @@ void check_seccomp(struct check *check, const struct host *host)
         check_set_result(check, CHECK_OK, "a filter allows bpf and perf_event_open");
         return;
     }
-    /* Older kernels refuse such a caller before they look at the command, as a filter would. */
+    /*
+     * Older kernels refuse an unprivileged bpf call before validating it, just as a filter would.
+     */
     if (!refuses_perf && !host->trial.is_privileged &&
         kernel_setting("unprivileged_bpf_disabled") > 0) {
         check_set_result(check, CHECK_SKIPPED,
-                         "bpf is refused, by a filter or for want of CAP_BPF");
+                         "bpf is refused, by a filter or because CAP_BPF is missing");
         return;
     }
+    const char *calls = "bpf";
+
+    if (refuses_perf)
+        calls = refuses_bpf ? "bpf and perf_event_open" : "perf_event_open";
     check_set_result(check, refuses_bpf ? CHECK_FAILED : CHECK_WARNING, "a filter refuses %s",
-                     !refuses_perf ? "bpf"
-                     : refuses_bpf ? "bpf and perf_event_open"
-                                   : "perf_event_open");
+                     calls);
     check_set_impact(check, refuses_bpf ? LOST_PROBES : LOST_PERF_EVENTS);
     suggest(check, host);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The check of whether a seccomp filter stands in the collector's way. */
+/* The check of whether a seccomp filter blocks the collector's syscalls. */
 #pragma once
 
 #include "doctor/kernel/host.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds out whether `record` could start its collector through sudo. */
 #include "doctor/kernel/sudo.h"
 
 #include <ctype.h>
@@ -12,7 +13,7 @@
 #include "privilege/privilege.h"
 #include "privilege/sudo_rule.h"
 
-#define TIMEOUT_NS (10 * SECOND) /* its rules may be on a directory server */
+#define TIMEOUT_NS (10 * SECOND) /* sudo may fetch its rules from a directory server */
 
 static bool wants_password(const struct subprocess_output *output)
 {
@@ -22,7 +23,7 @@ static bool wants_password(const struct subprocess_output *output)
 
 static struct sudo answer(enum sudo_answer answer, const char *words)
 {
-    return (struct sudo){answer, copy_string(words)};
+    return (struct sudo){.answer = answer, .words = copy_string(words)};
 }
 
 static struct sudo ask(const char *program)
@@ -38,9 +39,13 @@ static struct sudo ask(const char *program)
     if (!error)
         return answer(SUDO_ALLOWS, "record may start its collector through it");
     if (error->errnum)
-        return (struct sudo){SUDO_UNSURE, format_string("sudo %s", error->message)};
+        return (struct sudo){.answer = SUDO_UNSURE,
+                             .words = format_string("sudo %s", error->message)};
 
-    /* Listing wants a password even of a user with no rule. Validating does not; -k caches none. */
+    /*
+     * `sudo -l` asks for a password even from a user with no rule, but `sudo -v` does not. With -k,
+     * no credentials are cached.
+     */
     if (wants_password(output))
         error_destroy(subprocess_execute((const char *[]){program, "-n", "-k", "-v", NULL},
                                          TIMEOUT_NS, output));
@@ -50,12 +55,15 @@ static struct sudo ask(const char *program)
     int length = (int)strcspn(output->bytes, "\n");
     if (!length)
         return answer(SUDO_REFUSES, "no rule lets you run stallplane");
-    return (struct sudo){SUDO_REFUSES, format_string("it says: %.*s", length, output->bytes)};
+    return (struct sudo){
+        .answer = SUDO_REFUSES,
+        .words = format_string("it says: %.*s", length, output->bytes),
+    };
 }
 
 void sudo_init(struct sudo *sudo, bool has_daemon)
 {
-    AUTO_ERROR struct error *missing = privilege_check(), *futile = sudo_check_worth_trying();
+    AUTO_ERROR struct error *missing = privilege_check(), *unusable = sudo_check_worth_trying();
     AUTO_FREE char *program = program_on_path("sudo");
 
     if (geteuid() == 0)
@@ -66,8 +74,8 @@ void sudo_init(struct sudo *sudo, bool has_daemon)
         *sudo = answer(SUDO_UNUSED, "not needed with CAP_BPF and CAP_PERFMON");
     else if (!program)
         *sudo = answer(SUDO_REFUSES, "it is not on PATH");
-    else if (futile)
-        *sudo = answer(SUDO_REFUSES, futile->message);
+    else if (unusable)
+        *sudo = answer(SUDO_REFUSES, unusable->message);
     else
         *sudo = ask(program);
 }
@@ -77,6 +85,7 @@ void sudo_deinit(struct sudo *sudo)
     free(sudo->words);
 }
 
+/* Escapes `text` for a sudoers file. Returns a new string. */
 static char *sudoers_word(const char *text)
 {
     char *word = allocate(strlen(text) + 1, strlen("\\xNN")), *out = word;
@@ -84,11 +93,10 @@ static char *sudoers_word(const char *text)
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
         bool is_plain = isalnum(*at) || strchr("/._-+@", *at);
 
-        out += snprintf(out, sizeof("\\xNN"),
-                        is_plain       ? "%c"
-                        : isprint(*at) ? "\\%c"
-                                       : "\\x%02x",
-                        *at);
+        if (is_plain)
+            *out++ = (char)*at;
+        else
+            out += snprintf(out, sizeof("\\xNN"), isprint(*at) ? "\\%c" : "\\x%02x", *at);
     }
     return word;
 }

@@ -5,19 +5,19 @@
 #include "doctor/core/checks.h"
 
 enum sudo_answer {
-    SUDO_UNUSED, /* by `record`, which is root, or has the capabilities or the daemon */
+    SUDO_UNUSED, /* `record` runs as root, has the capabilities, or can use the daemon */
     SUDO_ALLOWS,
-    SUDO_UNSURE, /* it tells nothing without a password */
+    SUDO_UNSURE, /* sudo wants a password, or did not answer */
     SUDO_REFUSES,
 };
 
 struct sudo {
     enum sudo_answer answer;
-    char *words;
+    char *words; /* the explanation to show */
 };
 
 void sudo_init(struct sudo *sudo, bool has_daemon);
 void sudo_deinit(struct sudo *sudo);
 
-/* Gives the check, as its remedy, the rule that would let this user record. */
+/* Sets the check's remedy to the sudoers rule that would let this user record. */
 void sudo_remedy(struct check *check);

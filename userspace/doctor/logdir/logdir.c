@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Searches a log directory as the viewer would, and lists its flaws. */
 #include "doctor/logdir/logdir.h"
 
 #include <errno.h>
@@ -14,9 +15,9 @@
 #include "export/xspace/event_file.h"
 #include "formats/capture.h"
 
-/* A link may lead to a data set, so only so much is searched behind each. */
-#define MOST_ENTRIES_BEHIND_LINK 10000
-#define MOST_XSPACE_FIELDS 100000
+/* A link may lead to a huge data set, so the search behind each link is limited. */
+#define MAX_ENTRIES_BEHIND_LINK 10000
+#define MAX_XSPACE_FIELDS 100000
 #define WIRE_LENGTH_DELIMITED 2
 
 DEFINE_GUARD(FTS *, fts_close)
@@ -26,7 +27,7 @@ static int by_name(const FTSENT **a, const FTSENT **b)
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-/* Like the viewer's search, this follows no link but `path` itself. */
+/* Like the viewer's search, follows no symbolic link except `path` itself. */
 static FTS *open_tree(const char *path)
 {
     return fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
@@ -48,7 +49,7 @@ static bool is_directory(const char *path, const char *below)
     return stat(joined, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static bool is_sessions(const char *path)
+static bool is_sessions_directory(const char *path)
 {
     return strcmp(path, RUN_SESSIONS) == 0 || ends_with(path, "/" RUN_SESSIONS);
 }
@@ -57,7 +58,7 @@ static bool is_session(const char *path)
 {
     AUTO_FREE char *parent = parent_of(path);
 
-    return is_sessions(parent);
+    return is_sessions_directory(parent);
 }
 
 static bool is_xspace(const char *path)
@@ -68,17 +69,21 @@ static bool is_xspace(const char *path)
 static void add_flaw(struct logdir *logdir, enum flaw_kind kind, const char *path,
                      const char *detail)
 {
-    vector_push(&logdir->flaws, (struct flaw){kind, copy_string(path), detail});
+    vector_push(&logdir->flaws,
+                (struct flaw){.kind = kind, .path = copy_string(path), .detail = detail});
 }
 
-/* Every field of an XSpace states its length, so a cut shows without reading what they hold. */
+/*
+ * Describes the damage to an XSpace, or returns NULL. Every top-level field states its length, so
+ * truncation shows without parsing the fields.
+ */
 static const char *xspace_damage(int fd, uint64_t size)
 {
     if (!size)
         return "zero bytes";
     if (size > INT32_MAX)
         return "over protobuf's limit of 2 GiB";
-    for (uint64_t offset = 0, fields = 0; offset < size && fields < MOST_XSPACE_FIELDS; fields++) {
+    for (uint64_t offset = 0, fields = 0; offset < size && fields < MAX_XSPACE_FIELDS; fields++) {
         uint8_t head[2 * VARINT_MAX_BYTES];
         size_t head_size = min_u64(sizeof(head), size - offset);
 
@@ -107,10 +112,12 @@ static bool examine_xspace(struct logdir *logdir, const char *path)
                  strerrordesc_np(errno));
         return false;
     }
-    const char *damage = !S_ISREG(status.st_mode) ? "not a file"
-                         : ends_with(path, XSPACE_SUFFIX)
-                             ? xspace_damage(fd, (uint64_t)status.st_size)
-                             : NULL;
+    const char *damage = NULL;
+
+    if (!S_ISREG(status.st_mode))
+        damage = "not a file";
+    else if (ends_with(path, XSPACE_SUFFIX))
+        damage = xspace_damage(fd, (uint64_t)status.st_size);
     if (damage)
         add_flaw(logdir, FLAW_DAMAGED, path, damage);
     return !damage;
@@ -128,19 +135,19 @@ static void examine_capture(struct logdir *logdir, const char *path)
 static void examine_session(struct logdir *logdir, const char *real_root, const char *path)
 {
     const char *below = path + strlen(logdir->path);
-    const char *obstacle = run_name_problem(real_root, below + (*below == '/'));
+    const char *name_problem = run_name_problem(real_root, below + (*below == '/'));
     AUTO_FREE char *valid = text_as_utf8(below);
-    size_t xspaces = 0, sound = 0, captures = 0;
+    size_t xspaces = 0, valid_xspaces = 0, captures = 0;
 
     logdir->sessions++;
     logdir->has_unlistable_name |= strcmp(valid, below) != 0;
-    if (obstacle)
-        add_flaw(logdir, FLAW_BAD_NAME, path, obstacle);
+    if (name_problem)
+        add_flaw(logdir, FLAW_BAD_NAME, path, name_problem);
     if (access(path, R_OK | X_OK) < 0) {
         add_flaw(logdir, FLAW_UNREADABLE, path, strerrordesc_np(errno));
         return;
     }
-    /* Not sooner: glibc leaks a tree that is closed unread. */
+    /* Open the tree only after that check, because glibc leaks a tree that is closed unread. */
     CLEANUP(fts_close_indirect) FTS *tree = open_tree(path);
 
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {
@@ -149,7 +156,8 @@ static void examine_session(struct logdir *logdir, const char *real_root, const 
         fts_set(tree, entry, FTS_SKIP);
         if (is_xspace(entry->fts_name)) {
             xspaces++;
-            sound += examine_xspace(logdir, entry->fts_path);
+            if (examine_xspace(logdir, entry->fts_path))
+                valid_xspaces++;
         } else if (ends_with(entry->fts_name, CAPTURE_SUFFIX)) {
             captures++;
             examine_capture(logdir, entry->fts_path);
@@ -159,8 +167,8 @@ static void examine_session(struct logdir *logdir, const char *real_root, const 
         add_flaw(logdir, FLAW_EMPTY_SESSION, path, NULL);
     else if (access(path, W_OK) < 0)
         add_flaw(logdir, FLAW_UNWRITABLE, path, strerrordesc_np(errno));
-    else
-        logdir->valid_sessions += sound && !obstacle;
+    else if (valid_xspaces && !name_problem)
+        logdir->valid_sessions++;
 }
 
 static bool leads_to_sessions(const char *link)
@@ -168,7 +176,7 @@ static bool leads_to_sessions(const char *link)
     CLEANUP(fts_close_indirect) FTS *tree = open_tree(link);
     size_t entries = 0;
 
-    for (FTSENT *entry; tree && entries++ < MOST_ENTRIES_BEHIND_LINK && (entry = fts_read(tree));)
+    for (FTSENT *entry; tree && entries++ < MAX_ENTRIES_BEHIND_LINK && (entry = fts_read(tree));)
         if (entry->fts_info == FTS_D && is_session(entry->fts_path))
             return true;
     return false;
@@ -179,12 +187,12 @@ static void examine_link(struct logdir *logdir, const char *real_root, const cha
     AUTO_FREE char *target = realpath(link, NULL), *inside = format_string("%s/", real_root);
 
     if (!target) {
-        if (is_session(link) || is_sessions(link))
+        if (is_session(link) || is_sessions_directory(link))
             add_flaw(logdir, FLAW_LINKED, link, "its target is missing");
     } else if (!is_directory(target, "") || strcmp(target, real_root) == 0) {
         return;
     } else if (starts_with(target, inside)) {
-        /* Other sessions in here are found by their own paths. */
+        /* The search reaches any other target inside the log directory by its real path. */
         if (is_session(link))
             examine_session(logdir, real_root, link);
     } else if (leads_to_sessions(link)) {
@@ -198,7 +206,7 @@ static void examine_entry(struct logdir *logdir, const char *real_root, const FT
 
     if (entry->fts_info == FTS_D && is_session(path)) {
         examine_session(logdir, real_root, path);
-    } else if (entry->fts_info == FTS_DP && is_sessions(path)) {
+    } else if (entry->fts_info == FTS_DP && is_sessions_directory(path)) {
         AUTO_FREE char *plugins = parent_of(path), *run = parent_of(plugins);
 
         if (logdir->sessions > (size_t)entry->fts_number && !event_file_exists(run))
@@ -210,7 +218,8 @@ static void examine_entry(struct logdir *logdir, const char *real_root, const FT
     } else if (entry->fts_info == FTS_F && is_xspace(path)) {
         add_flaw(logdir, FLAW_MISPLACED, path, NULL);
     } else if (entry->fts_info == FTS_F && strstr(entry->fts_name, "tfevents")) {
-        logdir->event_files += !ends_with(path, ".profile-empty");
+        if (!ends_with(path, ".profile-empty"))
+            logdir->event_files++;
     }
 }
 
@@ -219,17 +228,22 @@ static void search(struct logdir *logdir, const char *real_root)
     CLEANUP(fts_close_indirect) FTS *tree = open_tree(logdir->path);
 
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {
-        logdir->entries += entry->fts_level > FTS_ROOTLEVEL;
+        if (entry->fts_level > FTS_ROOTLEVEL)
+            logdir->entries++;
         examine_entry(logdir, real_root, entry);
         if (entry->fts_info != FTS_D)
             continue;
-        entry->fts_number = (long)logdir->sessions; /* to tell, on the way out, if it had any */
+        /* The post-order visit compares this count to learn whether the directory held sessions. */
+        entry->fts_number = (long)logdir->sessions;
         if (is_session(entry->fts_path))
             fts_set(tree, entry, FTS_SKIP);
     }
 }
 
-/* From plugins, profile, a session, or a file in one. */
+/*
+ * Returns the log directory above `path` if `path` is plugins, plugins/profile, a session, or a
+ * file in a session. Otherwise returns NULL.
+ */
 static char *above_plugins(const char *path)
 {
     AUTO_FREE char *at =
@@ -238,7 +252,7 @@ static char *above_plugins(const char *path)
     for (int level = 0; level < 3; level++) {
         AUTO_FREE char *parent = parent_of(at);
 
-        if (is_sessions(at))
+        if (is_sessions_directory(at))
             return parent_of(parent);
         replace_string(&at, parent);
     }
@@ -251,11 +265,15 @@ char *logdir_above(const char *path)
 
     if (!absolute || is_directory(path, RUN_SESSIONS))
         return NULL;
-    /* A path from inside does not show the directories above it. */
-    return (strstr(path, "..") ? NULL : above_plugins(path)) ?: above_plugins(absolute);
+    /* Prefer the path as given. A relative path may omit the directories above, so fall back. */
+    char *above = strstr(path, "..") ? NULL : above_plugins(path);
+
+    return above ?: above_plugins(absolute);
 }
 
-/* Keras writes its events into these two, and its profiles beside them. */
+/*
+ * Keras writes its events into train/ and validation/, and its profiles beside those directories.
+ */
 static char *above_keras_events(const char *path)
 {
     AUTO_FREE char *absolute = realpath(path, NULL);
@@ -265,19 +283,26 @@ static char *above_keras_events(const char *path)
     return is_keras ? parent_of(absolute) : NULL;
 }
 
+/*
+ * Returns the directory that the viewer should be given, or NULL if `given` is an unrelated file.
+ */
 static char *choose_path(const char *given)
 {
-    char *above = logdir_above(given) ?: above_keras_events(given);
+    char *above = logdir_above(given);
 
-    if (above || is_directory(given, ""))
-        return above ?: copy_string(given);
-    bool is_ours =
+    if (!above)
+        above = above_keras_events(given);
+    if (above)
+        return above;
+    if (is_directory(given, ""))
+        return copy_string(given);
+    bool is_profile_file =
         strstr(given, "tfevents") || is_xspace(given) || ends_with(given, CAPTURE_SUFFIX);
 
-    return is_ours ? parent_of(given) : NULL;
+    return is_profile_file ? parent_of(given) : NULL;
 }
 
-static void survey(struct logdir *logdir)
+static void search_if_readable(struct logdir *logdir)
 {
     AUTO_FREE char *real_root = realpath(logdir->path, NULL);
 
@@ -306,7 +331,7 @@ void logdir_init(struct logdir *logdir, const char *given)
         logdir->error = error_new("%s is not a directory (name a log directory)", logdir->given);
         return;
     }
-    survey(logdir);
+    search_if_readable(logdir);
     logdir->is_too_deep = strcmp(logdir->given, logdir->path) != 0;
 }
 

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What XProf and TensorBoard will find in a log directory, whoever wrote it. logdir.c looks,
- * logdir_fix.c adds what is missing, and logdir_checks.c puts it into words.
+ * What XProf and TensorBoard will find in a log directory, whoever wrote it. logdir.c finds the
+ * flaws, logdir_fix.c adds missing files, and logdir_checks.c turns the flaws into checks.
  */
 #pragma once
 
 #include "doctor/core/checks.h"
 
+/* Each comment says what the flaw's path names. */
 enum flaw_kind {
     FLAW_BAD_NAME,   /* a session */
     FLAW_LINKED,     /* a link that the viewer does not follow to its sessions */
@@ -29,31 +30,41 @@ struct flaw {
 struct logdir {
     char *given;
     struct error *error; /* if it cannot be searched at all */
-    char *path;          /* what the viewer should be given, which is above `given` if too deep */
+    char *path;          /* what to give the viewer; above `given` if that is too deep */
     bool is_too_deep;
-    bool has_unlistable_name; /* one is enough to fail the whole list of runs */
+    bool has_unlistable_name; /* one such name breaks the viewer's whole list of runs */
     size_t entries;
     size_t event_files;
     size_t sessions;
-    size_t valid_sessions; /* which the viewer lists and opens */
+    size_t valid_sessions; /* those that the viewer can list and open */
     VECTOR(struct flaw) flaws;
 };
 
 void logdir_init(struct logdir *logdir, const char *given);
 void logdir_deinit(struct logdir *logdir);
 
-/* The log directory that `path` is too deep in, as a new string, or NULL. */
+/*
+ * If `path` is inside a log directory's plugins, returns that log directory as a new string.
+ * Otherwise returns NULL.
+ */
 char *logdir_above(const char *path);
 
 typedef struct error *capture_exporter(const char *capture_path, const char *xspace_path);
 
-/* Only ever adds files, then looks again. Says what it did in `checks`. */
+/*
+ * Adds missing files, lists them in `checks`, and searches again. Never changes an existing file.
+ */
 void logdir_fix(struct logdir *logdir, capture_exporter *export, struct checks *checks);
 
-/* For a damaged XSpace, where logdir_fix would export it again; NULL if it cannot, or has. */
+/*
+ * Returns the path to which logdir_fix would export a damaged XSpace again, as a new string.
+ * Returns NULL if the capture is missing or that path already exists.
+ */
 char *logdir_replacement(const char *xspace_path);
 
 void logdir_check(const struct logdir *logdir, struct checks *checks);
 
-/* A new string, or NULL if there is nothing to view. */
+/*
+ * Returns the command that opens the viewer, as a new string, or NULL if there is nothing to view.
+ */
 char *logdir_viewer_command(const struct logdir *logdir);

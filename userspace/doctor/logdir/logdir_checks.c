@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Turns the flaws of a log directory into checks with remedies. */
 #include <errno.h>
 
 #include "base/text.h"
 #include "capture/run_directory.h"
 #include "doctor/logdir/logdir.h"
 
-#define MOST_COMMANDS 5
+#define MAX_COMMANDS 5
 
 static const struct flaw_words {
     const char *name;
@@ -13,40 +14,88 @@ static const struct flaw_words {
     const char *found;
     const char *impact;
     const char *remedy;
-    bool is_mild; /* never the reason that nothing shows */
+    bool is_mild; /* a warning even if no session can be viewed */
 } flaw_words[] = {
-    [FLAW_BAD_NAME] = {"names", "the viewer can search them", "names that the viewer cannot search",
-                       "these sessions, and for invalid UTF-8 the whole list of runs",
-                       "rename them, or the directory above that has such a name"},
+    [FLAW_BAD_NAME] =
+        {
+            .name = "names",
+            .if_none = "the viewer can search them",
+            .found = "names that the viewer cannot search",
+            .impact = "these sessions, and for invalid UTF-8 the whole list of runs",
+            .remedy = "rename them, or the directory above that has such a name",
+        },
     [FLAW_LINKED] =
-        {"links", "no session is behind one",
-         "symbolic links that lead out of the directory, which the viewer does not follow",
-         "the sessions behind them", "view the target, or put a copy in place of the link"},
-    [FLAW_UNREADABLE] = {"readable", "by this user", "not by this user", "the profiles in them",
-                         "run the viewer as their owner, or make them yours"},
-    [FLAW_UNWRITABLE] = {"writable", "by this user",
-                         "not by this user, and the viewer keeps caches in each session",
-                         "the list of tools and the trace viewer",
-                         "view a copy, or make them yours"},
+        {
+            .name = "links",
+            .if_none = "no session is behind one",
+            .found =
+                "symbolic links that lead out of the directory, which the viewer does not follow",
+            .impact = "the sessions behind them",
+            .remedy = "view the target, or put a copy in place of the link",
+        },
+    [FLAW_UNREADABLE] =
+        {
+            .name = "readable",
+            .if_none = "by this user",
+            .found = "not by this user",
+            .impact = "the profiles in them",
+            .remedy = "run the viewer as their owner, or make them yours",
+        },
+    [FLAW_UNWRITABLE] =
+        {
+            .name = "writable",
+            .if_none = "by this user",
+            .found = "not by this user, and the viewer keeps caches in each session",
+            .impact = "the list of tools and the trace viewer",
+            .remedy = "view a copy, or make them yours",
+        },
     [FLAW_EMPTY_SESSION] =
-        {"sessions", "none is empty",
-         "sessions with no .xplane.pb file, which are listed but show nothing",
-         "what the profiler never saved: the job may have ended before it was stopped",
-         "choose another run in the viewer, or profile again"},
-    [FLAW_NOT_EXPORTED] = {"captures", "none lacks its XSpace",
-                           "captures with no XSpace, as when a recording is killed",
-                           "their timelines", "export them"},
-    [FLAW_RECORDING] = {"recording", NULL, "still being recorded", "their timelines, for now",
-                        "wait for the recording to end"},
-    [FLAW_DAMAGED] = {"XSpaces", "none is empty or cut", "files that the viewer cannot parse",
-                      "the profiles of their hosts",
-                      "copy them again, or check for a full disk and profile again"},
-    [FLAW_MISPLACED] = {"layout", NULL, "XSpaces that are not in " RUN_SESSIONS "/SESSION",
-                        "these profiles", "copy them into a session"},
-    [FLAW_NO_EVENT_FILE] = {"event file", "none is missing",
-                            "directories with sessions and no event file",
-                            "their runs, in XProf before 2.19.5 when --logdir is above them",
-                            "add it", true},
+        {
+            .name = "sessions",
+            .if_none = "none is empty",
+            .found = "sessions with no .xplane.pb file, which are listed but show nothing",
+            .impact = "what the profiler never saved: the job may have ended before it was stopped",
+            .remedy = "choose another run in the viewer, or profile again",
+        },
+    [FLAW_NOT_EXPORTED] =
+        {
+            .name = "captures",
+            .if_none = "none lacks its XSpace",
+            .found = "captures with no XSpace, as when a recording is killed",
+            .impact = "their timelines",
+            .remedy = "export them",
+        },
+    [FLAW_RECORDING] =
+        {
+            .name = "recording",
+            .found = "still being recorded",
+            .impact = "their timelines, for now",
+            .remedy = "wait for the recording to end",
+        },
+    [FLAW_DAMAGED] =
+        {
+            .name = "XSpaces",
+            .if_none = "none is empty or cut",
+            .found = "files that the viewer cannot parse",
+            .impact = "the profiles of their hosts",
+            .remedy = "copy them again, or check for a full disk and profile again",
+        },
+    [FLAW_MISPLACED] =
+        {
+            .name = "layout",
+            .found = "XSpaces that are not in " RUN_SESSIONS "/SESSION",
+            .impact = "these profiles",
+            .remedy = "copy them into a session",
+        },
+    [FLAW_NO_EVENT_FILE] =
+        {
+            .name = "event file",
+            .if_none = "none is missing",
+            .found = "directories with sessions and no event file",
+            .impact = "their runs, in XProf before 2.19.5 when --logdir is above them",
+            .remedy = "add it",
+            .is_mild = true,
+        },
 };
 
 static char *path_word(const char *path)
@@ -73,13 +122,17 @@ static char *command_for_link(const char *link)
     AUTO_FREE char *target = realpath(link, NULL), *above = target ? logdir_above(target) : NULL;
     const char *name = strrchr(link, '/');
 
-    /* What is linked in as a session, or as plugins, need not be in a log directory of its own. */
+    /* A link that replaces a session or `plugins` may point outside any log directory. */
     bool is_part = strstr(link, RUN_SESSIONS) || strcmp(name, "/plugins") == 0;
 
-    return above ? viewer_command(above) : target && !is_part ? viewer_command(target) : NULL;
+    if (above)
+        return viewer_command(above);
+    if (target && !is_part)
+        return viewer_command(target);
+    return NULL;
 }
 
-/* A new string, or NULL. */
+/* Returns a command that fixes the flaw, as a new string, or NULL. */
 static char *command_for(const struct logdir *logdir, const struct flaw *flaw)
 {
     AUTO_FREE char *root = path_word(logdir->path), *word = path_word(flaw->path);
@@ -90,7 +143,7 @@ static char *command_for(const struct logdir *logdir, const struct flaw *flaw)
         return format_string("stallplane doctor %s --fix", root);
     if (flaw->kind == FLAW_UNWRITABLE && access(flaw->path, W_OK) < 0 && errno == EROFS)
         return format_string("cp -r %s logs-copy", root);
-    /* A directory that is not a profile's, such as lost+found, is best left to its owner. */
+    /* Do not suggest chown for a directory that holds no profile, such as lost+found. */
     if ((flaw->kind == FLAW_UNREADABLE && strstr(flaw->path, RUN_SESSIONS)) ||
         flaw->kind == FLAW_UNWRITABLE)
         return format_string("sudo chown -R %u %s && chmod -R u+rwX %s", getuid(), word, word);
@@ -109,9 +162,10 @@ static void check_flaws(const struct logdir *logdir, enum flaw_kind kind, struct
     vector_for_each (flaw, &logdir->flaws) {
         if (flaw->kind != kind)
             continue;
-        AUTO_FREE char *command = commands < MOST_COMMANDS ? command_for(logdir, flaw) : NULL;
+        AUTO_FREE char *command = commands < MAX_COMMANDS ? command_for(logdir, flaw) : NULL;
 
-        check = check ?: checks_add(checks, words->name);
+        if (!check)
+            check = checks_add(checks, words->name);
         vector_push(&check->paths, flaw->detail ? format_string("%s: %s", flaw->path, flaw->detail)
                                                 : copy_string(flaw->path));
         if (command && strcmp(command, previous ?: "") != 0) {
@@ -143,7 +197,7 @@ static void check_directory(const struct logdir *logdir, struct check *check)
         check_set_result(check, CHECK_FAILED,
                          "%s is too deep: the viewer only searches downwards, for " RUN_SESSIONS,
                          logdir->given);
-        check_remedy(check, "give it the directory above, which the other checks are of");
+        check_remedy(check, "give the viewer the directory above, which the other checks describe");
         check_command(check, "%s", command);
     } else {
         AUTO_FREE char *warning = run_logdir_warning(logdir->path);
@@ -156,6 +210,15 @@ static void check_directory(const struct logdir *logdir, struct check *check)
     }
     check_set_impact(check,
                      check->status == CHECK_FAILED ? "every profile" : "the runs that this hides");
+}
+
+static const char *no_profile_reason(const struct logdir *logdir)
+{
+    if (!logdir->entries)
+        return "the directory is empty";
+    if (logdir->event_files)
+        return "there are only training events, such as scalars";
+    return "there is no " RUN_SESSIONS "/SESSION in or below it";
 }
 
 static void check_profiles(const struct logdir *logdir, struct check *check)
@@ -174,11 +237,7 @@ static void check_profiles(const struct logdir *logdir, struct check *check)
         check_remedy(check, "see the checks below");
         return;
     }
-    check_set_result(check, CHECK_FAILED, "%s",
-                     !logdir->entries      ? "none: the directory is empty"
-                     : logdir->event_files ? "none: there are only training events, such as scalars"
-                                           : "none: there is no " RUN_SESSIONS
-                                             "/SESSION in or below it");
+    check_set_result(check, CHECK_FAILED, "none: %s", no_profile_reason(logdir));
     check_remedy(check, "%srecord one",
                  logdir->event_files
                      ? "in Keras, set profile_batch to batches that the job reaches; or "

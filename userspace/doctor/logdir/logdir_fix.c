@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* `doctor DIR --fix`: adds the XSpaces and event files that a log directory lacks. */
 #include <errno.h>
 #include <libgen.h>
 #include <time.h>
@@ -17,7 +18,10 @@ static char *capture_beside(const char *xspace_path)
                          xspace_path);
 }
 
-/* A session of its own, since no file is ever replaced, and the viewer caches by name. */
+/*
+ * The replacement goes into a new session, because --fix never replaces a file and the viewer
+ * caches by name.
+ */
 char *logdir_replacement(const char *xspace_path)
 {
     const char *name = strrchr(xspace_path, '/');
@@ -41,8 +45,8 @@ static struct error *export_again(const char *damaged, const char *path, capture
     return error;
 }
 
-/* `added` stays NULL if nothing can be done for this flaw. */
-static struct error *mend(const struct flaw *flaw, capture_exporter *export, char **added)
+/* Sets `added` to the path of the new file, or leaves it NULL if this flaw cannot be fixed. */
+static struct error *fix_flaw(const struct flaw *flaw, capture_exporter *export, char **added)
 {
     AUTO_FREE char *host = run_host_name();
 
@@ -61,15 +65,16 @@ static struct error *mend(const struct flaw *flaw, capture_exporter *export, cha
     }
 }
 
-/* What is added is private, so root adds it as the user whose files these are. */
-static struct error *mend_as_owner(const struct flaw *flaw, capture_exporter *export, char **added)
+/* Only their owner can read the new files, so root creates them as the owner of the flawed path. */
+static struct error *fix_flaw_as_owner(const struct flaw *flaw, capture_exporter *export,
+                                       char **added)
 {
     struct stat status;
-    bool is_borrowed =
+    bool has_switched_user =
         geteuid() == 0 && lstat(flaw->path, &status) == 0 && seteuid(status.st_uid) == 0;
-    struct error *error = mend(flaw, export, added);
+    struct error *error = fix_flaw(flaw, export, added);
 
-    if (is_borrowed && seteuid(0) < 0 && !error)
+    if (has_switched_user && seteuid(0) < 0 && !error)
         return error_system(errno, "cannot become root again");
     return error;
 }
@@ -83,11 +88,14 @@ void logdir_fix(struct logdir *logdir, capture_exporter *export, struct checks *
 
     vector_for_each (flaw, &logdir->flaws) {
         AUTO_FREE char *path = NULL;
-        AUTO_ERROR struct error *error = mend_as_owner(flaw, export, &path);
+        AUTO_ERROR struct error *error = fix_flaw_as_owner(flaw, export, &path);
 
         if (error) {
-            refused = refused ?: checks_add(checks, "not added");
-            /* Without its remedy, which is for another command's options. */
+            if (!refused)
+                refused = checks_add(checks, "not added");
+            /*
+             * check_explain splits off the error's remedy, which names another command's options.
+             */
             check_explain(refused, CHECK_WARNING, error->message);
             vector_push(&refused->paths, take(refused->found));
         } else if (path) {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Runs the job's Python, and asks it for its version and paths. */
 #include "doctor/python/interpreter.h"
 
 #include <glob.h>
@@ -6,9 +7,10 @@
 #define MARKER "stallplane-doctor"
 
 /*
- * Prints fields that end in NUL, each after a letter that says what it is. The marker parts them
- * from what start-up files print. It imports nothing from the working directory, and Python 2 can
- * run it, so as to be refused by name.
+ * Prints NUL-terminated fields, each starting with a letter that gives its kind. The marker
+ * separates them from anything that start-up files print. The script imports nothing from the
+ * working directory. It also runs on Python 2, so that the doctor can name that version as
+ * unsupported.
  */
 static const char script[] =
     "import sys\n"
@@ -31,7 +33,11 @@ static char *find_command(void)
     const char *environment = getenv("VIRTUAL_ENV");
     char *command = environment && *environment ? program_in(environment, "bin/python") : NULL;
 
-    return command ?: program_on_path("python") ?: program_on_path("python3");
+    if (!command)
+        command = program_on_path("python");
+    if (!command)
+        command = program_on_path("python3");
+    return command;
 }
 
 static void read_field(struct interpreter *python, char kind, const char *value)
@@ -60,18 +66,24 @@ static struct error *read_answer(struct interpreter *python)
             read_field(python, *at, at + 1);
         is_past_marker |= strcmp(at, MARKER) == 0;
     }
-    return python->implementation && python->version && python->executable
-               ? NULL
-               : error_new("did not answer as a Python does");
+    if (!python->implementation || !python->version || !python->executable)
+        return error_new("did not answer as a Python does");
+    return NULL;
 }
 
 void interpreter_init(struct interpreter *python, uint64_t timeout_ns)
 {
-    *python = (struct interpreter){find_command(), .output = allocate(1, sizeof(*python->output))};
-    if (python->command)
-        python->error = subprocess_execute((const char *[]){python->command, "-c", script, NULL},
-                                           timeout_ns, python->output)
-                            ?: read_answer(python);
+    *python = (struct interpreter){
+        .command = find_command(),
+        .output = allocate(1, sizeof(*python->output)),
+    };
+    if (!python->command)
+        return;
+    const char *arguments[] = {python->command, "-c", script, NULL};
+
+    python->error = subprocess_execute(arguments, timeout_ns, python->output);
+    if (!python->error)
+        python->error = read_answer(python);
 }
 
 void interpreter_deinit(struct interpreter *python)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The Python that a job would run, in its own words. It has to be run: what is on PATH may be a
- * script, such as pyenv's, and only the loader knows which libpython it gets.
+ * Describes the Python that a job would run. The doctor has to run it: the file on PATH may be a
+ * script, such as pyenv's, and only the dynamic loader knows which libpython is used.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 
 struct interpreter {
     char *command;       /* NULL if there is none */
-    struct error *error; /* why it told us nothing, as a predicate */
+    struct error *error; /* why it gave no answer; see subprocess_call */
     struct subprocess_output *output;
     /* These point into the output. */
     const char *implementation;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Checks that Python's stacks can be read, and that a viewer is installed. */
 #include "doctor/python/python.h"
 
 #include <errno.h>
@@ -10,9 +11,9 @@
 
 #define LOST_PYTHON "Python stacks, and so the line of code behind each cause"
 #define NEW_VENV "stallplane-venv"
-#define LONG_WORD_BYTES 20 /* after which the rest of a command may not fit the line */
+#define LONG_WORD_BYTES 20 /* a command continues on a new line after a longer path */
 
-/* Like the collector, goes by the first file of code that holds an interpreter. */
+/* Like the collector, uses the first mapped executable file that contains an interpreter. */
 static struct error *find_runtime(const struct interpreter *python, const char **runtime)
 {
     for (size_t i = 0; i <= python->code_files.count; i++) {
@@ -28,10 +29,10 @@ static struct error *find_runtime(const struct interpreter *python, const char *
     return error_new("none of its files exports CPython's runtime");
 }
 
-static void explain_silence(struct check *check, const struct interpreter *python)
+static void explain_no_answer(struct check *check, const struct interpreter *python)
 {
-    const char *said = python->output->bytes;
-    AUTO_FREE char *line = format_string("%.*s", (int)strcspn(said, "\n"), said);
+    const char *output = python->output->bytes;
+    AUTO_FREE char *line = format_string("%.*s", (int)strcspn(output, "\n"), output);
     AUTO_FREE char *brief = text_abbreviate(line, 200), *word = command_word(python->command);
 
     check_set_result(check, CHECK_WARNING, "%s %s%s%s", python->command, python->error->message,
@@ -42,7 +43,7 @@ static void explain_silence(struct check *check, const struct interpreter *pytho
     check_command(check, "%s -c pass", word);
 }
 
-static void judge(struct check *check, const struct interpreter *python)
+static void check_runtime(struct check *check, const struct interpreter *python)
 {
     const char *runtime = NULL;
     AUTO_ERROR struct error *refusal =
@@ -68,9 +69,9 @@ void check_python(struct check *check, const struct interpreter *python)
         check_set_result(check, CHECK_SKIPPED, "there is no python or python3 on PATH");
         check_remedy(check, "if the job uses one, activate its environment");
     } else if (python->error) {
-        explain_silence(check, python);
+        explain_no_answer(check, python);
     } else {
-        judge(check, python);
+        check_runtime(check, python);
     }
     if (getenv("SUDO_UID") && !getenv("VIRTUAL_ENV"))
         text_append(&check->found, ". ",

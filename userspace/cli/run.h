@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* One capture that a command finds, opens and analyses. runs.h handles several together. */
+#pragma once
+
+#include "analyze/summary/summary.h"
+
+struct run {
+    bool picks_steps; /* use `steps`, not the range that was given when recording */
+    struct step_numbers steps;
+    bool spools_steps; /* see struct summary_options */
+    char *capture_path;
+    struct capture_reader *reader;
+    struct summary summary;
+};
+
+/* Parses the argument of --steps. Exits on a usage error. */
+struct argp_state;
+struct step_numbers parse_steps_option(const char *text, struct argp_state *state);
+#define STEPS_HELP "Only these steps, inclusive; either end may be left out"
+
+/* `run` must be all zeros apart from its options. Deinit it even if these fail. */
+MUST_CHECK struct error *run_open(struct run *run, const char *path);
+MUST_CHECK struct error *run_analyse(struct run *run);
+void run_deinit(struct run *run);
+#define AUTO_RUN CLEANUP(run_deinit)
+
+/* Prints a note on standard error if the timeline had to leave events out. */
+MUST_CHECK struct error *run_write_xspace(struct run *run, const char *path, uint64_t event_budget);
+
+/*
+ * Returns a shell command that opens the run in XProf, or NULL if the capture is in no log
+ * directory. The command exports the XSpace first, unless that exists or `is_xspace_coming`. The
+ * caller frees it.
+ */
+char *run_viewer_command(const struct run *run, bool is_xspace_coming);
