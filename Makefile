@@ -6,7 +6,7 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
 
 VERSION := $(shell sed -n 's/.*define STALLPLANE_VERSION "\(.*\)"/\1/p' formats/vocabulary.h)
-# Changes only when programs that were linked before would break.
+# Change the soname only when programs that are already linked would break.
 SONAME := libstallplane.so.0
 
 # CI sets WERROR=-Werror. Callbacks leave parameters unused, and initialisers leave members zero.
@@ -58,12 +58,12 @@ demo: deps ## Record a small bundled job and print its report
 clean: ## Remove everything that was built
 	rm -rf $(BUILD)
 
-# Says what is missing in one line, instead of in a page of compiler errors.
+# Reports missing dependencies in one line, instead of in a page of compiler errors.
 $(BUILD)/generated/.checked:
 	scripts/check-build-tools "$(CC)" "$(CLANG)"
 	mkdir -p $(@D) && touch $@
 
-# What CC builds for, which in a cross build is not this machine.
+# The architecture that CC targets, which differs from this machine's in a cross build.
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 BPF_ARCH := $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(MACHINE)))
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -I. \
@@ -81,7 +81,8 @@ $(BUILD)/generated/syscall_names.inc: | $(BUILD)/generated/.checked
 	echo '#include <asm/unistd.h>' | $(CC) -E -dM - | sed -n -e '/__NR_syscalls /d' \
 		-e '/__NR_arch_specific/d' -e 's/^#define __NR_\([a-z0-9_]*\) .*/[__NR_\1] = "\1",/p' > $@
 
-# Of the analysis, only the names that it gives to steps can be in a capture.
+# The files that hold stallplane's own words, which redaction keeps. Most of the analysis is left
+# out, because only its names for steps can appear in a capture.
 OWN_WORD_FILES := $(wildcard formats/*.h userspace/analyze/core/step.c userspace/analyze/steps/*.c) \
 	$(shell find userspace -name '*.[ch]' -not -path 'userspace/analyze/*/*')
 
@@ -111,8 +112,8 @@ $(BUILD)/stallplane: $(call objects,$(CLI_SOURCES) $(DOCTOR_SOURCES)) $(BUILD)/l
 	$(SAY)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
-# nodelete: CUPTI and NVTX keep pointers into it. Before glibc 2.34, libdl and libpthread held
-# functions that it uses.
+# nodelete is needed because CUPTI and NVTX keep pointers into the library. libdl and libpthread
+# are needed before glibc 2.34.
 $(BUILD)/libstallplane.so: $(call objects,$(AGENT_SOURCES)) userspace/agent/exports.map Makefile
 	$(SAY)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,nodelete,-z,defs \

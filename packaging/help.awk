@@ -1,12 +1,13 @@
-# Reads what write-manual gathers: the line "== COMMAND" and then its --help, not wrapped, for the
-# program itself and for each command. The script that follows this one prints from these:
+# Parses the input from write-manual: for the program and for each command, a line "== COMMAND"
+# followed by its unwrapped --help. It fills these variables for the awk script that runs after it:
 #
 #   commands, name[c], purpose[c]             c = 0 is the program, and has no name
 #   usages[c], usage[c, u]
 #   lines[c], line[c, l]                      the prose and the examples
 #   options[c], and for each [c, o]: short, long, argument, help, takes, choices
 
-# "a, b or c", or "a: what it is. b (default): what it is".
+# Returns the choices in a help text of the form "a, b or c", or
+# "a: what it is. b (default): what it is".
 function find_choices(text,    count, parts, found, i) {
     if (text ~ /^[a-z]+(, [a-z]+)* or [a-z]+$/) {
         gsub(/, | or /, " ", text)

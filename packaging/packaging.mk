@@ -73,15 +73,16 @@ static: ## Build a tracer that needs no libraries, in build/static
 		$(BUILD)/share
 	rm -rf $(STATIC)/share && cp -r $(BUILD)/share $(STATIC)
 
-# libdw and libarchive read compressed files, and libarchive encrypted zips.
+# libdw and libarchive need these for compressed files, and libarchive for encrypted zips.
 STATIC_LIBRARIES = $(LIBRARIES) -llzma -lbz2 -lzstd -lnettle
 STATIC_GLIBC := $(call objects,userspace/static/glibc.c userspace/static/users.c)
-# The linker warns of every function that could load a library. userspace/static sees that none does.
+# The linker warns about every function that could load a library. userspace/static ensures that
+# none does.
 LINK_STATIC = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -static-pie \
 	-Wl,--wrap=dlopen,--wrap=dlerror,--wrap=getpwuid,--wrap=initgroups $^ $(STATIC_LIBRARIES) -o $@ 2>$@.log; status=$$?; \
 	grep -v -e 'in function' -e 'in statically linked applications' $@.log >&2; rm $@.log; exit $$status
 
-# What the doctor borrows from the agent asks for old symbol versions, and a static glibc has none.
+# The agent's code, which the doctor reuses, asks for old symbol versions that a static glibc lacks.
 $(BUILD)/objects/unversioned/%.o: $(BUILD)/objects/%.o
 	mkdir -p $(@D)
 	$(OBJCOPY) $$(nm -u $< | sed -n 's/.* \(\(.*\)@GLIBC.*\)/--redefine-sym \1=\2/p') $< $@

@@ -16,7 +16,7 @@
 struct activity activity;
 
 static CUpti_TimestampCallbackFunc client_clock;
-static uint64_t ahead_ns; /* of the clock in use, over CLOCK_MONOTONIC */
+static uint64_t ahead_ns; /* how far the clock in use is ahead of CLOCK_MONOTONIC */
 static long registrations, kernels_to_mistime, kernels;
 static uint64_t busy_until_ns;
 
@@ -28,7 +28,7 @@ static uint64_t read_clock(clockid_t clock)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* Exact, since the coarse clocks move together. */
+/* The result is exact, because the two coarse clocks tick together. */
 static uint64_t wall_clocks_lead_ns(void)
 {
     for (;;) {
@@ -189,7 +189,7 @@ static void record_api(const struct double_call *call, CUpti_ActivityKind kind, 
         buffers_add(&record, 0);
 }
 
-/* Work takes its slot before the call that launched it does. */
+/* The records of GPU work go into the buffer before the record of the call that launched it. */
 void activity_record_call(const struct double_call *call)
 {
     bool is_whole_graph = call->op_count && double_graph_of(call) &&
@@ -230,7 +230,7 @@ void activity_record_devices(void)
                              .globalMemorySize = UINT64_C(32) << 30,
                              .globalMemoryBandwidth = 898048000},
             0);
-    /* A kind that nobody asked for. */
+    /* A kind of record that the client did not enable. */
     buffers_add(&(CUpti_ActivityName){.kind = CUPTI_ACTIVITY_KIND_NAME}, 0);
 }
 

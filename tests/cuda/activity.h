@@ -13,7 +13,7 @@ extern struct activity {
     void (*on_fatal_error)(void);
 } activity;
 
-/* NULL is the default, the wall clock. */
+/* NULL selects the default, which is the wall clock. */
 void activity_set_clock(CUpti_TimestampCallbackFunc clock);
 uint64_t activity_timestamp(void);
 

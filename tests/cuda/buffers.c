@@ -216,7 +216,7 @@ void buffers_expect_zeroed(bool is_promised)
     is_zeroed = is_promised;
 }
 
-/* Called with the lock held, on the job's thread, as the real one does. */
+/* Called with the lock held and on the job's thread, as in the real CUPTI. */
 static bool request(struct buffer *fresh)
 {
     size_t max_records = 1;

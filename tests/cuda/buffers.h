@@ -21,7 +21,7 @@ void buffers_flush(bool is_forced);
 /* Whether nothing was added since a forced flush. */
 bool buffers_are_flushed(void);
 
-/* Never returns those that are in use. */
+/* Abandons the buffers that are in use: the client never gets them back. */
 void buffers_abandon(void);
 
 CUptiResult buffers_next_record(uint8_t *buffer, size_t valid_bytes, CUpti_Activity **record);

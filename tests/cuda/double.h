@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The stand-in for a GPU: libcuda.so.1 simulates a device, and libcupti.so.N reports on it. Both
- * are compiled against NVIDIA's headers and know nothing of ours. They prove our logic, and say
- * nothing of NVIDIA's behaviour or cost. They abort where the real ones would hang or corrupt.
+ * The test doubles for a GPU: libcuda.so.1 simulates a device, and libcupti.so.N reports on it.
+ * Both are compiled against NVIDIA's headers and use none of stallplane's. They test stallplane's
+ * logic, not NVIDIA's behaviour or cost. They abort where the real libraries would hang or corrupt
+ * memory.
  *
  * Settings, from the environment:
  *   DOUBLE_DRIVER_VERSION=N   what cuDriverGetVersion answers (13000)
@@ -29,7 +30,7 @@
  */
 #pragma once
 
-/* Not cupti.h, which needs the CUDA runtime's headers of its very own release. */
+/* Avoids cupti.h, which needs the CUDA runtime's headers of exactly the same release. */
 #include <cupti_activity.h>
 #include <cupti_callbacks.h>
 #include <cupti_driver_cbid.h>
@@ -68,16 +69,16 @@ struct double_call {
     bool is_internal; /* the driver's own launch, outside any public call */
 };
 
-/* Queues the call's work and returns at once. That of a graph launch gets a graph's id. */
+/* Queues the call's work and returns at once. The work of a graph launch gets a graph id. */
 void double_submit(struct double_call *call);
 
-/* Launches one and waits for it: for Python, through ctypes. */
+/* Launches a kernel and waits for it. Python calls this through ctypes. */
 void double_run_kernel(uint64_t duration_ns);
 
-/* Queues one and returns at once. */
+/* Queues a kernel and returns at once. */
 void double_launch_kernel(uint64_t duration_ns, uint32_t stream);
 
-/* Queues one as the driver does for itself. */
+/* Queues a kernel as one of the driver's internal launches. */
 void double_launch_internal(uint64_t duration_ns);
 
 /* A cudaMemcpyAsync to the device, on stream 7. A pageable one returns only when it is done. */
@@ -94,7 +95,7 @@ void double_stall(uint32_t overhead_kind, uint64_t duration_ns);
 /* cudaDeviceReset: CUPTI loses the records that it has not handed over. */
 void double_reset_device(void);
 
-/* Before cuInit. */
+/* Call this before cuInit. */
 void double_name_device(const char *name);
 
 /* In libnccl-double.so. */
@@ -103,7 +104,7 @@ void double_nccl_call(int schema, uint64_t communicator, uint64_t bytes, int pee
                       uint64_t duration_ns);
 bool double_has_nvtx_domain(const char *name);
 
-/* In librival.so. */
+/* In librival.so, which simulates another profiler that uses CUPTI. */
 void rival_start(bool subscribes);
 int rival_stop(void);
 void rival_lend_buffer(uint8_t **buffer, size_t *size, size_t *max_records);
@@ -124,11 +125,11 @@ struct double_hooks {
     void (*on_reset)(void);
 };
 
-/* Between the two libraries. */
+/* Used between the libcuda and libcupti doubles. */
 extern void (*double_listener)(const struct double_call *call);
 extern const struct double_hooks *double_hooks;
 uint32_t double_graph_of(const struct double_call *call);
-/* With no syscall, since the real libraries make none for a launch. */
+/* Makes no syscall, because the real libraries make none for a launch. */
 uint32_t double_pid(void);
 uint32_t double_tid(void);
 

@@ -152,13 +152,16 @@ static int rivals_kernels;
 static void count_kernels(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
                           size_t used)
 {
-    /* Like Kineto, it passes over buffers that are not its own. */
+    /* Like Kineto, ignores buffers that it did not allocate. */
     for (CUpti_Activity *record = NULL;
          size == RIVAL_BUFFER_BYTES && !CUPTI(cuptiActivityGetNextRecord)(buffer, used, &record);)
         rivals_kernels += record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
 }
 
-/* As the newest torch.profiler does, with no subscription, but through dlsym. See also rival.c. */
+/*
+ * Uses CUPTI without subscribing, like the newest torch.profiler, but through dlsym. See also
+ * rival.c.
+ */
 static void start_rival(void)
 {
     if (!was_asked("same_clock"))

@@ -23,7 +23,7 @@ static nvtxEventAttributes_t named(const char *name)
                                    .messageType = NVTX_MESSAGE_TYPE_ASCII, .message.ascii = name};
 }
 
-/* Returns how deep its range lay. */
+/* Returns the nesting depth of its NVTX range. */
 int double_nccl_join(uint64_t communicator, int ranks, int rank)
 {
     struct {
@@ -63,7 +63,7 @@ void double_nccl_call(int schema, uint64_t communicator, uint64_t bytes, int pee
     nvtxDomainRangePop(domain());
 }
 
-/* As XLA asks, before it decides where its annotations go. */
+/* XLA makes this query before it decides where to send its annotations. */
 bool double_has_nvtx_domain(const char *name)
 {
     return nvtxDomainCreateA(name) != NULL;

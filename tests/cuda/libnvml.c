@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * NVML for the double's two GPUs, of which the first is busy. DOUBLE_NVML holds any of these words,
- * for that one: hot, narrow, shared, errors, xid, lost. With `stuck`, NVML never answers, and with
- * `old` it has only the oldest functions' answers.
+ * An NVML double with two GPUs, of which the first is busy. DOUBLE_NVML may hold any of these
+ * words, which affect the first GPU: hot, narrow, shared, errors, xid, lost. With `stuck`, NVML
+ * never answers. With `old`, only the oldest functions answer.
  */
 #include <nvml.h>
 #include <stdbool.h>

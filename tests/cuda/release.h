@@ -59,7 +59,7 @@ typedef CUpti_ActivityOverhead overhead_record;
 typedef CUpti_ActivityGraphTrace graph_record;
 #endif
 
-/* A release to come has more at the end of every record. */
+/* Simulates a future release, which adds fields at the end of every record. */
 #ifndef FUTURE_BYTES
 #define FUTURE_BYTES 0
 #endif

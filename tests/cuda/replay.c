@@ -43,8 +43,7 @@ static bool has_ranges(const struct trace_thread *thread)
     return false;
 }
 
-/* The real job computed between its calls, or spun in them: to sleep would be a stall of its own.
- */
+/* The real job computed between its calls, or spun in them. Sleeping here would add a stall. */
 static void work_until(uint64_t time_ns, bool makes_steps)
 {
     if (!makes_steps)

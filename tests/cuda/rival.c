@@ -17,7 +17,7 @@ void rival_lend_buffer(uint8_t **buffer, size_t *size, size_t *max_records)
     *buffer = memset(malloc(*size), 0xaa, *size);
 }
 
-/* It passes over buffers that are not its own. */
+/* Ignores buffers that it did not allocate. */
 void rival_count_kernels(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
                          size_t used)
 {
@@ -30,7 +30,7 @@ static void ignore(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id,
 {
 }
 
-/* Up to PyTorch 2.14 it subscribes first, and if that is refused it records only the CPU. */
+/* Up to PyTorch 2.14, torch.profiler subscribes first, and records only the CPU if that fails. */
 void rival_start(bool subscribes)
 {
     CUpti_SubscriberHandle handle;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* cuda-storm RATE SECONDS: launches so many kernels a second, and prints the rate that it kept. */
+/* cuda-storm RATE SECONDS: launches RATE kernels a second, and prints the rate that it achieved. */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>

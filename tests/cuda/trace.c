@@ -36,7 +36,7 @@ static int64_t number_at(const json_t *object, const char *key)
                                  : (int64_t)json_number_value(value);
 }
 
-/* A double cannot hold an epoch in nanoseconds, so the fraction is converted apart. */
+/* A `double` cannot hold an epoch time in nanoseconds, so the fraction is converted separately. */
 static uint64_t nanoseconds_at(const json_t *object, const char *key)
 {
     double microseconds = json_number_value(json_object_get(object, key));
@@ -169,7 +169,11 @@ static int compare_actions(const void *left, const void *right)
 {
     const struct action *a = left, *b = right;
 
-    return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->kind, b->kind) ?: COMPARE(b->end_ns, a->end_ns);
+    if (a->time_ns != b->time_ns)
+        return COMPARE(a->time_ns, b->time_ns);
+    if (a->kind != b->kind)
+        return COMPARE(a->kind, b->kind);
+    return COMPARE(b->end_ns, a->end_ns);
 }
 
 void trace_load(const char *path, struct trace *trace)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A ring as a job may have left it, read as the collector does. The input is what the job put in
- * the ring's header, and then the bytes at its tail, which may lie across the ring's end.
+ * Reads a ring that a job may have corrupted, as the collector does. The input is the ring's header
+ * words, followed by the bytes at its tail, which may wrap around the ring's end.
  */
 #include "collect/agent/agent_ring.h"
 
@@ -16,7 +16,7 @@
 
 struct shared_words {
     uint64_t head, tail, next_tail;
-    uint64_t is_left_over; /* by an earlier recording, so that the words above are believed */
+    uint64_t is_left_over; /* if odd, reopen the ring, which trusts the words above */
 };
 
 static const struct period plausible = {1000, UINT64_C(1) << 40};
@@ -29,7 +29,7 @@ static void ring_init(struct agent_ring *ring)
     REQUIRE(agent_ring_init(ring, fd));
 }
 
-static void scribble(struct agent_ring *ring, struct cursor input)
+static void corrupt(struct agent_ring *ring, struct cursor input)
 {
     uint8_t *bytes = (uint8_t *)ring->shared + AGENT_RING_OFFSET;
     struct shared_words words;
@@ -45,7 +45,7 @@ static void scribble(struct agent_ring *ring, struct cursor input)
         agent_ring_reopen(ring, true);
 }
 
-/* A job speaks only for itself and for the time of the recording, and its text stays in bounds. */
+/* A record must have the job's own pid, a time within the recording, and bounded strings. */
 static void check(const struct record *record, const struct agent_ring *ring)
 {
     const struct record_schema *schema = record_schema(record->kind);
@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CLEANUP(agent_memory_deinit) struct agent_memory memory = {writer, JOB_PID, size / 8 % 2};
 
     ring_init(&ring);
-    scribble(&ring, cursor_over(data, size));
+    corrupt(&ring, cursor_over(data, size));
     for (size_t count = 0; agent_ring_next(&ring, &kind, &body); count++) {
         REQUIRE(count <= size / AGENT_MESSAGE_ALIGN);
         if (kind != AGENT_GPU_ALLOCATION) {

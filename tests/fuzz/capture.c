@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A capture, through the analysis and an output. The first byte chooses that. The rest is a file,
- * binary or text, or else one chunk's times and contents, which get good checksums here.
+ * Passes a capture through the analysis and one output, which the first byte chooses. The rest is
+ * either a file, binary or text, or one chunk's times and contents, which get valid checksums here.
  */
 #include <inttypes.h>
 #include <zlib.h>
@@ -61,8 +61,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 }
 
 /*
- * Changes to bytes mostly give text that is refused. These keep it valid, and so reach the analysis
- * with records that make no sense together.
+ * Random byte changes mostly produce text that the parser rejects. These mutations keep the text
+ * valid, so that inconsistent records reach the analysis.
  */
 
 #define PICK(array, seed) (array)[(size_t)rand_r(seed) % ARRAY_LENGTH(array)]
@@ -124,11 +124,11 @@ static char *change_line(const char *line, const char *other, unsigned *seed)
     case 3:
         return format_string("%s\n%s%s", line, line, field);
     default:
-        return format_string("%s%s", line, field); /* the later of two values counts */
+        return format_string("%s%s", line, field); /* a repeated field takes its last value */
     }
 }
 
-/* Any line but the first, less its comment. */
+/* Picks any line but the first, without its comment. */
 static char *pick_line(const uint8_t *data, size_t size, unsigned *seed, const uint8_t **start,
                        const uint8_t **end)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A job's ELF file, asked all that the collector asks of one. */
+/* Makes every query that the collector makes of a job's ELF file. */
 #include "symbols/elf_functions.h"
 #include "symbols/python_build.h"
 #include "symbols/symbol_index.h"

@@ -9,13 +9,13 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* An invariant, which unlike assert() no build can leave out. */
+/* Checks an invariant. Unlike assert(), it cannot be compiled out. */
 #define REQUIRE(condition)                                                                         \
     ((condition)                                                                                   \
          ? (void)0                                                                                 \
          : (fprintf(stderr, "%s:%d: not so: %s\n", __FILE__, __LINE__, #condition), abort()))
 
-/* A file with no name of its own, for the parsers that take a path. */
+/* An in-memory file, for the parsers that take a path. */
 struct memory_file {
     int fd;
     char path[32];

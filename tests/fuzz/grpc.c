@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What comes over the network: a client's bytes to our gRPC server, or a server's to our client.
- * nghttp2 gives the fuzzer no coverage to steer by, so the parsers behind it also get their input
- * directly. The first byte chooses which, and how the bytes are cut into reads.
+ * Fuzzes network input: a client's bytes to the gRPC server, or a server's bytes to the client.
+ * nghttp2 gives the fuzzer no coverage feedback, so the parsers behind it also get input directly.
+ * The first byte chooses the target, and how the bytes are split into reads.
  */
 #include <event2/event.h>
 #include <signal.h>
@@ -33,8 +33,8 @@ struct server {
     int watched_calls;
 };
 
-static struct error *judge(struct cursor message, uint64_t deadline_ns,
-                           struct profile_request *request)
+static struct error *parse_and_validate(struct cursor message, uint64_t deadline_ns,
+                                        struct profile_request *request)
 {
     if (!profile_request_parse(message, request))
         return error_new("garbled: %.*s", (int)min_u64(cursor_left(&message), 64), message.at);
@@ -55,7 +55,7 @@ static void on_call(void *context, struct grpc_call *call, const struct grpc_req
 {
     struct server *server = context;
     struct profile_request request = {.form = REPLY_AS_CAPTURE};
-    struct error *error = judge(asked->message, asked->deadline_ns, &request);
+    struct error *error = parse_and_validate(asked->message, asked->deadline_ns, &request);
 
     REQUIRE(cursor_left(&asked->message) <= GRPC_MAX_REQUEST_BYTES);
     REQUIRE(++server->watched_calls <= GRPC_MAX_STREAMS);
@@ -136,7 +136,7 @@ static void feed_body(const uint8_t *data, size_t size)
 
     REQUIRE(error || cursor_left(&message) + GRPC_PREFIX_BYTES == size);
     error_destroy(error);
-    error_destroy(judge(cursor_over(data, size), UINT64_MAX, &request));
+    error_destroy(parse_and_validate(cursor_over(data, size), UINT64_MAX, &request));
 }
 
 static void feed_header(const uint8_t *data, size_t size)

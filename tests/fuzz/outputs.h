@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Takes a capture through the analysis and one output, and checks what holds for any capture. */
+/*
+ * Passes a capture through the analysis and one output, and checks the invariants of any capture.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -75,8 +77,7 @@ static inline struct error *write_output(const struct summary *summary,
     }
 }
 
-/* `choice` picks the output, whether its budget of events is tight, and whether steps are spooled.
- */
+/* `choice` picks the output, whether its event budget is small, and whether steps are spooled. */
 static inline void analyse_and_write(struct capture_reader *reader, uint8_t choice)
 {
     enum output output = choice % OUTPUTS;
@@ -86,12 +87,13 @@ static inline void analyse_and_write(struct capture_reader *reader, uint8_t choi
     size_t size;
     FILE *out = open_memstream(&text, &size);
     struct summary_options options = {.spools_steps = choice / OUTPUTS / 2 % 2};
-    AUTO_ERROR struct error *error = summary_init(&summary, reader, options)
-                                         ?: write_output(&summary, reader, output, budget, out);
+    AUTO_ERROR struct error *error = summary_init(&summary, reader, options);
 
+    if (!error)
+        error = write_output(&summary, reader, output, budget, out);
     fclose(out);
     if (!error && output == OUTPUT_JSON)
         check_json(text, size);
     if (!error && output == OUTPUT_TEXT)
-        REQUIRE(!memchr(text, '\x1b', size)); /* a name must not steer the terminal */
+        REQUIRE(!memchr(text, '\x1b', size)); /* names must not inject terminal escapes */
 }

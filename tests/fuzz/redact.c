@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A string from a capture, through each way of redacting one. */
+/* Passes a string from a capture through each kind of redaction. */
 #include "export/redact/redact_text.h"
 #include "tests/fuzz/fuzz.h"
 

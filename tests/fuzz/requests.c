@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What any local user can send to root: a request on the control socket, or one for the collector.
- * The first byte chooses which, who sends it, and the descriptors that go with it.
+ * Fuzzes what any local user can send to root: a request on the control socket, or one to the
+ * collector. The first byte chooses the kind, the sender, and the descriptors that go with it.
  */
 #include <fcntl.h>
 #include <string.h>
@@ -15,7 +15,7 @@ enum {
     FOR_COLLECTOR = 1 << 0,
     FROM_UNTRUSTED = 1 << 1,
     WITH_PIPE = 1 << 2,
-    PADDED = 1 << 3, /* to the right size, which a collector's request would seldom reach */
+    PADDED = 1 << 3, /* pad to the size of a collector's request, which random input seldom has */
     FD_COUNT_SHIFT = 4,
 };
 
@@ -76,7 +76,7 @@ static void deliver(uint8_t choices, const void *message, size_t size)
         take_control_request(ours, client, choices, size);
 }
 
-/* A bit for each of the lowest descriptors that is open. */
+/* Returns a bit mask of the low-numbered descriptors that are open. */
 static uint32_t open_descriptors(void)
 {
     uint32_t bits = 0;

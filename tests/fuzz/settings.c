@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The daemon's configuration file. No address in it is opened. */
+/* Fuzzes the daemon's settings file. No address in it is opened. */
 #include "daemon/core/settings.h"
 
 #include <string.h>
@@ -10,7 +10,7 @@
 
 #define IS_TERMINATED(text) (memchr(text, '\0', sizeof(text)) != NULL)
 
-/* What the daemon relies on without looking again. */
+/* Checks the invariants that the daemon relies on after parsing. */
 static void check(const struct daemon_settings *settings)
 {
     const struct policy_settings *policy = &settings->policy;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The entry points that the workload calls, of the runtime and of the driver, on the double of
- * tests/cuda. It "runs" the one kernel by reading its parameter.
+ * Implements the CUDA runtime and driver calls that the workload makes, on top of the doubles in
+ * tests/cuda. It "runs" the workload's one kernel by reading its parameter.
  */
 #include <cuda_runtime_api.h>
 #include <stdio.h>
@@ -26,7 +26,7 @@ struct CUgraph_st {
 
 static CUgraph capturing;
 static void *pinned;
-static char handle; /* its address serves for any */
+static char handle; /* its address is used as every opaque handle */
 
 static int submit(struct double_call call, struct double_op *ops, size_t count)
 {
@@ -69,7 +69,7 @@ static CUpti_ActivityMemoryKind memory_at(const void *host)
                             : CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
 }
 
-/* NULL stands for the device. A copy from pageable memory holds its caller up. */
+/* NULL means device memory. A copy from pageable memory blocks its caller. */
 static int copy(struct double_call call, const void *to, const void *from, size_t bytes)
 {
     struct double_op op = {CUPTI_ACTIVITY_KIND_MEMCPY, .duration_ns = 1000 + bytes / BYTES_PER_NS,
@@ -91,7 +91,7 @@ static int fill(struct double_call call, size_t bytes)
         call, (struct double_op){CUPTI_ACTIVITY_KIND_MEMSET, .duration_ns = 1000, .bytes = bytes});
 }
 
-/* Each does its statements, and succeeds. */
+/* Defines an entry point that runs the given statements and returns success. */
 #define ENTRY(type, name, parameters, ...)                                                         \
     type name parameters                                                                           \
     {                                                                                              \

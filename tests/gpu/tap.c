@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * libtap.so stands between a client and libcupti, and keeps what passes: each call's result, and
- * each record's bytes. So the fixtures are of the real agent's calls, in its real order.
+ * libtap.so sits between a client and libcupti, and logs each call's result and each record's
+ * bytes. The fixtures therefore hold the real agent's calls, in their real order.
  * docs/internals/gpu-checks.md gives the format.
  */
 #include <dlfcn.h>
@@ -15,7 +15,7 @@
 #include "base/clock.h"
 #include "contract.h"
 
-#define MOST_RECORDS 5000 /* and then one in SAMPLE, which shows how a long run ends */
+#define MAX_RECORDS 5000 /* and then one in SAMPLE, which shows how a long run ends */
 #define SAMPLE 1000
 #define MOST_RECORD_BYTES 1024
 #define MOST_NAME_BYTES 4096
@@ -42,7 +42,7 @@ static void begin_line(struct line *line)
     ADD(line, "{\"ns\":%lu,\"tid\":%d,", monotonic_ns(), gettid());
 }
 
-/* One write, so that threads do not mix and a crash loses nothing. */
+/* Uses a single write, so that threads do not interleave and a crash loses nothing. */
 static void end_line(struct line *line)
 {
     ADD(line, "}\n");
@@ -109,7 +109,7 @@ static void keep_record(const uint8_t *record, const uint8_t *end)
     uint64_t number = __atomic_fetch_add(&records, 1, __ATOMIC_RELAXED);
     struct line line;
 
-    if (number >= MOST_RECORDS && number % SAMPLE)
+    if (number >= MAX_RECORDS && number % SAMPLE)
         return;
     begin_line(&line);
     ADD(&line, "\"record\":%lu,\"kind\":%u,\"bytes\":\"", number, *(const uint32_t *)record);
@@ -120,7 +120,7 @@ static void keep_record(const uint8_t *record, const uint8_t *end)
     end_line(&line);
 }
 
-/* A record has no length, so it is kept once the iterator has shown where the next one starts. */
+/* A record has no length field, so it is logged once the iterator shows where the next starts. */
 static int walk(uint8_t *buffer, size_t valid_size, void **record)
 {
     const uint8_t *previous = *record;
@@ -157,7 +157,7 @@ static int pass_on(const char *name, any_function *function, const uintptr_t wor
     return result;
 }
 
-/* An indirect function that resolves to NULL is, to dlsym, one that this release lacks. */
+/* If an indirect function resolves to NULL, dlsym reports it missing, as it is in this release. */
 #define TAP(name)                                                                                  \
     static any_function *real_##name;                                                              \
     static int tap_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)                      \
@@ -171,5 +171,5 @@ static int pass_on(const char *name, any_function *function, const uintptr_t wor
     }                                                                                              \
     any_function name __attribute__((ifunc("resolve_" #name)));
 
-/* Those that the agent or the workload names. */
+/* The functions that the agent or the workload uses. */
 #include "tapped_functions.inc"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Invariants of the analyser. What it makes of particular jobs is in tests/scenarios. */
+/* Invariants of the analysis. tests/scenarios has its expected results for particular jobs. */
 #include "unit.h"
 
 #include "analyze/analysis.h"
@@ -16,7 +16,7 @@ struct seen {
     uint64_t categories_ns[CATEGORY_COUNT];
 };
 
-/* The segments tile the step, and the parts are their sums. */
+/* The segments must cover the step with no gaps, and the categories must sum to its length. */
 static void check_categories(const struct step *step, const struct step_detail *detail)
 {
     uint64_t length_ns = period_length(step->period), left_ns = length_ns;
@@ -67,7 +67,7 @@ static struct record mark(uint64_t time_ns, enum mark_kind kind, const char *nam
 
 #define STEP_RECORDS 6
 
-/* Waits for its batch, launches one kernel, and computes. */
+/* Adds a step that waits for its batch, launches one kernel, and computes. */
 static void make_step(uint32_t index, struct record *out)
 {
     uint64_t start_ns = SECOND + index * STEP_NS, ready_ns = start_ns + INPUT_NS;
@@ -151,7 +151,7 @@ static void a_long_step_in_a_storm_keeps_its_causes(void **state)
     analysis_destroy(analysis);
 }
 
-/* Moves one record in ten a little way, and drops one in ten. */
+/* Moves one record in ten slightly out of order, and drops one in ten. */
 static void push_shuffled(struct analysis *analysis, struct record *records, size_t count,
                           uint64_t *seed)
 {
@@ -186,7 +186,7 @@ static void categories_sum_with_records_dropped_and_reordered(void **state)
     }
 }
 
-static void any_marks_give_sound_steps(void **state)
+static void any_marks_give_valid_steps(void **state)
 {
     static const char *const names[] = {NULL, "step 3", "enumerate(DataLoader)#",
                                         "Optimizer.step#SGD"};
@@ -295,4 +295,4 @@ RUN_TESTS(cmocka_unit_test(categories_sum_along_any_critical_path),
           cmocka_unit_test(memory_is_flat_in_the_number_of_steps),
           cmocka_unit_test(a_long_step_in_a_storm_keeps_its_causes),
           cmocka_unit_test(categories_sum_with_records_dropped_and_reordered),
-          cmocka_unit_test(any_marks_give_sound_steps))
+          cmocka_unit_test(any_marks_give_valid_steps))

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a broker answers to requests that no working collector makes. All processes are our own. */
+/*
+ * The broker's replies to requests that a working collector never makes. The test starts every
+ * process that is involved.
+ */
 #include "unit.h"
 
 #include <errno.h>
@@ -32,7 +35,7 @@ static _Noreturn void serve(int socket_fd, enum client_trust trust, bool has_pro
         .scope = &scope, .level = LEVEL_LIGHT, .step_function = "malloc", .is_from_daemon = true};
     int client[2];
 
-    /* A socket's peer is whoever made the pair. */
+    /* A socket's peer credentials are those of the process that created the pair. */
     if (setegid(ALICE) || seteuid(ALICE) || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, client) ||
         seteuid(0) || setegid(0) || client_identity_set(client[0], trust) ||
         (has_probes &&
@@ -67,7 +70,7 @@ static void stop_broker(struct scene *scene)
     assert_int_equal(status, 0);
 }
 
-/* Whether it gave a descriptor. */
+/* Sends the request, and returns whether the reply carried a descriptor. */
 static bool ask(struct scene *scene, struct broker_request request)
 {
     AUTO_CLOSE int fd = -1;
@@ -211,7 +214,7 @@ static void uprobes_go_only_where_the_selected_file_has_a_frameworks_functions(v
         assert_int_equal(scene.reply.uprobe_count, 0);
     }
 
-    /* Whatever else is asked, it answers, and ends in good order. */
+    /* The broker must answer random requests too, and then exit cleanly. */
     uint64_t seed = 1;
 
     for (int round = 0; round < 600; round++) {

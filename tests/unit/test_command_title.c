@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Titles of command lines, with the machine's real wrappers. It runs in the checkout's root. */
+/* Titles of command lines, using this machine's real wrappers. Run it from the checkout's root. */
 #include "unit.h"
 
 #include <string.h>

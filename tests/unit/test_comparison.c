@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The intervals of `diff`, on simulated runs whose true means are known; and its names. */
+/*
+ * Tests `diff`: its confidence intervals, on simulated runs with known means, and its matching of
+ * names.
+ */
 #include "unit.h"
 
 #include <math.h>
@@ -13,11 +16,11 @@
 /* A step is 1 on average, before bursts and stalls. */
 struct job {
     const char *name;
-    double spread; /* of the logarithm of a step */
-    double memory; /* its correlation with the last step's */
-    size_t period; /* of a burst */
+    double spread; /* standard deviation of the logarithm of a step's time */
+    double memory; /* correlation with the previous step */
+    size_t period; /* steps between bursts */
     double burst;
-    double stall_chance;      /* of one that takes 10 steps, on average */
+    double stall_chance;      /* a stall lasts 10 steps on average */
     bool is_fixed;            /* the bursts come at the same steps in every run */
     bool outlasts_short_runs; /* 49 steps may show too little of its noise */
 };
@@ -51,7 +54,7 @@ static double true_mean(const struct job *job)
     return 1 + (job->period ? job->burst / (double)job->period : 0) + 10 * job->stall_chance;
 }
 
-static struct series simulate(const struct job *job, const struct series_weights *places,
+static struct series simulate(const struct job *job, const struct series_weights *weights,
                               size_t steps, double scale, uint64_t *seed)
 {
     struct series series = {{0}};
@@ -64,7 +67,7 @@ static struct series simulate(const struct job *job, const struct series_weights
 
         step += job->period && i % job->period == phase ? job->burst : 0;
         step += uniform(seed) < job->stall_chance ? -10 * log(uniform(seed)) : 0;
-        series_add(&series, &places[i], scale * step);
+        series_add(&series, &weights[i], scale * step);
     }
     return series;
 }
@@ -80,18 +83,18 @@ struct rates {
     double found;
 };
 
-/* AFTER is half as slow again. */
+/* Simulates pairs of runs in which AFTER's steps take 1.5 times as long. */
 static struct rates try_job(const struct job *job, size_t steps)
 {
-    AUTO_FREE struct series_weights *places = allocate(steps, sizeof(*places));
+    AUTO_FREE struct series_weights *weights = allocate(steps, sizeof(*weights));
     struct rates rates = {0};
     uint64_t seed = steps;
 
     for (size_t i = 0; i < steps; i++)
-        places[i] = series_weights_of(i, steps);
+        weights[i] = series_weights_of(i, steps);
     for (int trial = 0; trial < TRIALS; trial++) {
-        struct series before = simulate(job, places, steps, 1, &seed);
-        struct series after = simulate(job, places, steps, 1.5, &seed);
+        struct series before = simulate(job, weights, steps, 1, &seed);
+        struct series after = simulate(job, weights, steps, 1.5, &seed);
         struct estimate growth = estimate_growth(&before, &after, steps);
 
         rates.growth_covered += covers(growth, 0.5) / (double)TRIALS;
@@ -114,33 +117,33 @@ static void intervals_cover_the_truth(void **state)
                     (job->outlasts_short_runs ? 0.75 : 0.9));
         assert_true(fmin(many.growth_covered, many.difference_covered) >= 0.9);
         assert_true(few.found >= 0.99 || !job->is_fixed);
-        assert_true(many.found >= 0.75); /* so that width alone cannot pass */
+        assert_true(many.found >= 0.75); /* so that a very wide interval cannot pass */
     }
 }
 
-static void a_few_steps_are_enough_for_an_honest_interval(void **state)
+static void a_few_steps_are_enough_for_a_valid_interval(void **state)
 {
     for (size_t steps = 2; steps < 8; steps++)
         assert_true(try_job(&jobs[0], steps).growth_covered >= 0.92);
     assert_false(estimate_mean(&(struct series){{1}}, 1).has_interval);
 }
 
-/* Taking steps as independent would give plus or minus a third. */
+/* Treating the steps as independent would give an interval of plus or minus a third. */
 static void regular_bursts_are_not_noise(void **state)
 {
     struct series series = {{0}};
 
     for (size_t i = 0; i < 99; i++) {
-        struct series_weights place = series_weights_of(i, 99);
+        struct series_weights weights = series_weights_of(i, 99);
 
-        series_add(&series, &place, i % 4 ? 0 : 4);
+        series_add(&series, &weights, i % 4 ? 0 : 4);
     }
     struct estimate mean = estimate_mean(&series, 99);
 
     assert_true(covers(mean, 1) && mean.high - mean.value < 0.1);
 }
 
-static void resources_lose_what_passes(void **state)
+static void resource_names_lose_their_transient_parts(void **state)
 {
     static const char *const cases[][2] = {
         {"127.0.0.1:41873", "127.0.0.1:*"},
@@ -189,7 +192,7 @@ static void functions_lose_their_lines_and_directories(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(intervals_cover_the_truth),
-          cmocka_unit_test(a_few_steps_are_enough_for_an_honest_interval),
+          cmocka_unit_test(a_few_steps_are_enough_for_a_valid_interval),
           cmocka_unit_test(regular_bursts_are_not_noise),
-          cmocka_unit_test(resources_lose_what_passes),
+          cmocka_unit_test(resource_names_lose_their_transient_parts),
           cmocka_unit_test(functions_lose_their_lines_and_directories))

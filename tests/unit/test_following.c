@@ -21,7 +21,7 @@ struct growth {
     uint64_t max_late_ns;
     uint64_t random;
     VECTOR(int64_t) values;
-    size_t values_at_end; /* that had been delivered when the file stopped growing */
+    size_t values_at_end; /* how many had been delivered when the file stopped growing */
 };
 
 static void add_mark(struct capture_writer *writer, uint64_t time_ns, int64_t value)
@@ -99,7 +99,7 @@ static void a_record_that_comes_too_late_fails_the_reading(void **state)
 }
 
 /* Nothing reads the pipe until every record has been added, so a writer that waited would hang. */
-static void a_stalled_file_holds_nothing_up_and_loses_nothing(void **state)
+static void a_stalled_file_blocks_nothing_and_loses_nothing(void **state)
 {
     AUTO_CLOSE int fd = memfd_create("capture", 0);
     AUTO_CAPTURE struct capture_reader *reader = NULL;
@@ -143,7 +143,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(following_gives_what_a_later_reading_gives),
         cmocka_unit_test(a_record_that_comes_too_late_fails_the_reading),
-        cmocka_unit_test(a_stalled_file_holds_nothing_up_and_loses_nothing),
+        cmocka_unit_test(a_stalled_file_blocks_nothing_and_loses_nothing),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tests how a job's owner is found from its cgroups. */
 #include "unit.h"
 
 #include <fcntl.h>

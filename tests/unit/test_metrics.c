@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tests the daemon's Prometheus metrics. */
 #include "unit.h"
 
 #include "base/clock.h"
@@ -12,13 +13,13 @@ DEFINE_GUARD(struct metrics *, metrics_destroy)
 
 #define ABSENT (-1.0)
 #define MAX_SERIES 64
-#define LINES_OF_A_JOB 72 /* at most, as docs/reference/fleet.md says */
+#define LINES_OF_A_JOB 72 /* the maximum that docs/reference/fleet.md gives */
 #define OTHER_LINES 128
 
 static time_t now_s = 1;
 static const struct job_owner unknown;
 
-/* The tests decide what time it is. */
+/* Replaces libc's clock, so that the tests control the time. */
 int clock_gettime(clockid_t clock, struct timespec *now) /* NOLINT(readability-inconsistent-*) */
 {
     *now = (struct timespec){.tv_sec = now_s};
@@ -46,7 +47,7 @@ static void expect(struct metrics *metrics, const char *series, double wanted)
         fail_msg("%s is %g, not %g", series, found, wanted);
 }
 
-static void a_job_is_born_with_every_cause_and_no_gpu(void **state)
+static void a_new_job_has_every_cause_and_no_gpu(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
     struct process_metrics *job = metrics_add_process(metrics, "a", 3, &unknown);
@@ -82,7 +83,7 @@ static void a_bucket_includes_its_bound(void **state)
     expect(metrics, "step_duration_seconds_sum{job_name=\"a\"}", 3600.200000001);
 }
 
-static void namesakes_share_a_series_that_lingers(void **state)
+static void jobs_of_one_name_share_a_series_that_outlives_them(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
     struct process_metrics *first = metrics_add_process(metrics, "a", -1, &unknown);
@@ -182,7 +183,7 @@ static char *draw_name(uint64_t *seed)
     return name;
 }
 
-/* Prometheus refuses a whole scrape for one series that is there twice. */
+/* Prometheus rejects a whole scrape if any series appears twice. */
 static void expect_bounded_and_distinct(struct metrics *metrics, size_t running)
 {
     CLEANUP(string_pool_deinit) struct string_pool seen = {0};
@@ -203,7 +204,7 @@ static void expect_bounded_and_distinct(struct metrics *metrics, size_t running)
     assert_int_equal(counted, running);
 }
 
-static void an_exited_job_and_a_silent_watch_are_not_counted(void **state)
+static void an_exited_job_and_a_silent_monitor_are_not_counted(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
 
@@ -253,7 +254,7 @@ static void a_gpu_has_only_figures_that_were_read_lately(void **state)
     expect(metrics, "gpu_last_xid{gpu=\"3\",uuid=\"GPU-a\"}", 79);
 }
 
-static void any_comings_and_goings_stay_bounded(void **state)
+static void series_stay_bounded_as_jobs_start_and_end(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
     struct process_metrics *jobs[200] = {0};
@@ -280,7 +281,7 @@ static void any_comings_and_goings_stay_bounded(void **state)
     }
     expect(metrics, "lost_events_total", 2000);
 
-    /* tests/offline/test_deploy.py has promtool read this. */
+    /* tests/offline/test_deploy.py checks this output with promtool. */
     const char *path = getenv("METRICS_TEXT_PATH");
     AUTO_FCLOSE FILE *out = path ? fopen(path, "we") : NULL;
 
@@ -290,13 +291,13 @@ static void any_comings_and_goings_stay_bounded(void **state)
         metrics_write(metrics, out);
 }
 
-RUN_TESTS(cmocka_unit_test(a_job_is_born_with_every_cause_and_no_gpu),
+RUN_TESTS(cmocka_unit_test(a_new_job_has_every_cause_and_no_gpu),
           cmocka_unit_test(a_bucket_includes_its_bound),
-          cmocka_unit_test(namesakes_share_a_series_that_lingers),
+          cmocka_unit_test(jobs_of_one_name_share_a_series_that_outlives_them),
           cmocka_unit_test(a_verdict_stands_until_the_next_or_the_jobs_end),
           cmocka_unit_test(only_running_jobs_cause_an_overflow),
           cmocka_unit_test(owners_are_kept_apart_within_the_same_bound),
           cmocka_unit_test(users_text_stays_in_its_label),
-          cmocka_unit_test(an_exited_job_and_a_silent_watch_are_not_counted),
+          cmocka_unit_test(an_exited_job_and_a_silent_monitor_are_not_counted),
           cmocka_unit_test(a_gpu_has_only_figures_that_were_read_lately),
-          cmocka_unit_test(any_comings_and_goings_stay_bounded))
+          cmocka_unit_test(series_stay_bounded_as_jobs_start_and_end))

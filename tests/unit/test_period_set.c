@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Compares period_set with a bitmap, on random periods. */
 #include "unit.h"
 
 #include <stdbool.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tests the daemon's baseline, capture policy, CPU budget and stall estimates. */
 #include "unit.h"
 
 #include "daemon/monitor/stall_estimator.h"
@@ -7,7 +8,7 @@
 #define MINUTE (60 * SECOND)
 #define BIT(reason) (1U << (reason))
 
-/* Steps until a stretch is whole. Each is `input_ms` of input and `work_ms` of work. */
+/* Adds steps until a window is full. Each step is `input_ms` of input and `work_ms` of work. */
 static struct step_window train(struct step_baseline *baseline, uint64_t *now_ns, uint64_t input_ms,
                                 uint64_t work_ms)
 {
@@ -33,7 +34,7 @@ static void steps_that_only_jitter_are_never_slow(void **state)
     }
 }
 
-static void a_slowdown_is_slow_until_it_has_become_the_norm(void **state)
+static void a_slowdown_is_slow_until_it_becomes_the_baseline(void **state)
 {
     struct step_baseline baseline = {0};
     uint64_t now_ns = SECOND;
@@ -54,22 +55,22 @@ static void the_schedule_keeps_within_its_jitter(void **state)
 {
     const struct policy_settings settings = policy_default_settings();
     struct policy_state policy_state = {0};
-    uint64_t seed = 1, last_ns = 0, least_ns = UINT64_MAX, most_ns = 0;
+    uint64_t seed = 1, last_ns = 0, min_ns = UINT64_MAX, max_ns = 0;
 
     for (uint64_t now_ns = SECOND; now_ns < 1440 * MINUTE; now_ns += SECOND) {
         if (!policy_check_triggers(&settings, &policy_state, &(struct step_baseline){0}, now_ns))
             continue;
         policy_on_capture_begin(&settings, &policy_state, now_ns,
                                 (double)draw_below(&seed, 1001) / 1000);
-        least_ns = min_u64(least_ns, now_ns - last_ns);
-        most_ns = max_u64(most_ns, now_ns - last_ns);
+        min_ns = min_u64(min_ns, now_ns - last_ns);
+        max_ns = max_u64(max_ns, now_ns - last_ns);
         last_ns = now_ns;
     }
-    assert_in_range(least_ns, 8 * MINUTE, 9 * MINUTE);
-    assert_in_range(most_ns, 11 * MINUTE, 12 * MINUTE + SECOND);
+    assert_in_range(min_ns, 8 * MINUTE, 9 * MINUTE);
+    assert_in_range(max_ns, 11 * MINUTE, 12 * MINUTE + SECOND);
 }
 
-static void a_new_job_is_wanted_once_after_its_first_steps(void **state)
+static void a_new_job_triggers_once_after_its_first_steps(void **state)
 {
     const struct policy_settings settings = policy_default_settings();
     struct policy_state policy_state = {0};
@@ -109,26 +110,26 @@ static void the_cooldown_holds_back_only_the_same_reason(void **state)
     assert_int_equal(policy_state.reason, REASON_HANG);
 }
 
-/* A daemon that obeys, whatever its watch and its looks cost. */
+/* Simulates a daemon that obeys the budget, with random costs for the monitor and each capture. */
 static void a_day_costs_no_more_than_the_budget(void **state)
 {
     const uint64_t day_s = 86400, each_second_ns = 10 * MILLISECOND;
 
     for (uint64_t trial = 0; trial < 20; trial++) {
-        uint64_t seed = trial, spent_ns = 0, watched_s = 0;
-        uint64_t watch_ns = draw_below(&seed, 3 * each_second_ns);
+        uint64_t seed = trial, spent_ns = 0, monitored_s = 0;
+        uint64_t monitor_ns = draw_below(&seed, 3 * each_second_ns);
         struct budget budget = {0};
 
         for (uint64_t second = 1; second <= day_s; second++) {
             budget_update(&budget, 0.01, second * SECOND, spent_ns);
-            watched_s += budget.backoff != BACKOFF_MONITOR_PAUSED;
-            spent_ns += budget.backoff == BACKOFF_MONITOR_PAUSED ? 0 : watch_ns;
+            monitored_s += budget.backoff != BACKOFF_MONITOR_PAUSED;
+            spent_ns += budget.backoff == BACKOFF_MONITOR_PAUSED ? 0 : monitor_ns;
             if (second % 15 == 0 && budget_allows(&budget, draw_below(&seed, CAPTURE_REASONS)))
                 spent_ns += draw_below(&seed, SECOND);
         }
         assert_in_range(spent_ns, day_s * each_second_ns * 98 / 100,
                         day_s * each_second_ns * 102 / 100);
-        assert_true(watch_ns < each_second_ns ? watched_s == day_s : watched_s >= day_s / 3);
+        assert_true(monitor_ns < each_second_ns ? monitored_s == day_s : monitored_s >= day_s / 3);
     }
 }
 
@@ -137,13 +138,13 @@ static void add_up(void *context, enum category cause, uint64_t lost_ns)
     ((uint64_t *)context)[cause] += lost_ns;
 }
 
-static void enter(struct stall_estimator *stall_estimator, struct step_window window)
+static void add_window(struct stall_estimator *stall_estimator, struct step_window window)
 {
     stall_estimator_defer(stall_estimator, &window);
     stall_estimator_flush(stall_estimator);
 }
 
-static void a_cause_stays_while_its_pattern_holds(void **state)
+static void a_cause_stays_while_its_stall_profile_matches(void **state)
 {
     uint64_t lost_ns[CATEGORY_COUNT] = {0}, now_ns = SECOND;
     CLEANUP(stall_estimator_deinit) struct stall_estimator stall_estimator = {add_up, lost_ns};
@@ -151,8 +152,8 @@ static void a_cause_stays_while_its_pattern_holds(void **state)
     struct process_result verdict = {0};
 
     for (int i = 0; i < 20; i++)
-        enter(&stall_estimator, train(&baseline, &now_ns, 1, 49));
-    enter(&stall_estimator, train(&baseline, &now_ns, 200, 50));
+        add_window(&stall_estimator, train(&baseline, &now_ns, 1, 49));
+    add_window(&stall_estimator, train(&baseline, &now_ns, 200, 50));
     assert_int_equal(lost_ns[CATEGORY_INPUT], 800 * MILLISECOND);
 
     verdict.whole = (struct stall_profile){train(&baseline, &now_ns, 200, 50)};
@@ -160,15 +161,15 @@ static void a_cause_stays_while_its_pattern_holds(void **state)
     verdict.latest = verdict.whole;
     stall_estimator_defer(&stall_estimator, &verdict.whole.steps);
     stall_estimator_learn(&stall_estimator, &verdict, now_ns);
-    enter(&stall_estimator, train(&baseline, &now_ns, 200, 50));
-    enter(&stall_estimator, train(&baseline, &now_ns, 1, 49));
-    enter(&stall_estimator, train(&baseline, &now_ns, 0, 250));
+    add_window(&stall_estimator, train(&baseline, &now_ns, 200, 50));
+    add_window(&stall_estimator, train(&baseline, &now_ns, 1, 49));
+    add_window(&stall_estimator, train(&baseline, &now_ns, 0, 250));
     assert_int_equal(lost_ns[CATEGORY_NETWORK], 1600 * MILLISECOND);
     assert_int_equal(lost_ns[CATEGORY_INPUT], 800 * MILLISECOND);
     assert_int_equal(lost_ns[CATEGORY_UNKNOWN], MILLISECOND * 4 * ((50 - 49) + (250 - 49)));
 }
 
-static void a_hang_is_entered_once_as_it_passes(void **state)
+static void a_hang_is_counted_once_while_it_lasts(void **state)
 {
     uint64_t lost_ns[CATEGORY_COUNT] = {0}, now_ns = MINUTE;
     CLEANUP(stall_estimator_deinit) struct stall_estimator stall_estimator = {add_up, lost_ns};
@@ -179,13 +180,13 @@ static void a_hang_is_entered_once_as_it_passes(void **state)
     stall_estimator_extend_hang(&stall_estimator, now_ns + 20 * SECOND);
     assert_int_equal(lost_ns[CATEGORY_LOCK], 20 * SECOND);
     stall_estimator_extend_hang(&stall_estimator, now_ns + 30 * SECOND);
-    enter(&stall_estimator, train(&(struct step_baseline){0}, &now_ns, 30000, 0));
+    add_window(&stall_estimator, train(&(struct step_baseline){0}, &now_ns, 30000, 0));
     assert_int_equal(lost_ns[CATEGORY_LOCK], 30 * SECOND);
     assert_int_equal(lost_ns[CATEGORY_INPUT], 0);
 }
 
-/* Eight GPUs make about 7 MB a second. The look begins just after a step has. */
-static void a_look_at_a_busy_job_holds_a_whole_step(void **state)
+/* Eight GPUs produce about 7 MB a second. The capture begins just after a step does. */
+static void a_capture_of_a_busy_job_holds_a_whole_step(void **state)
 {
     const struct policy_settings settings = policy_default_settings();
     const uint64_t bytes_per_s = 7000000;
@@ -209,12 +210,12 @@ static void a_look_at_a_busy_job_holds_a_whole_step(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(steps_that_only_jitter_are_never_slow),
-          cmocka_unit_test(a_slowdown_is_slow_until_it_has_become_the_norm),
+          cmocka_unit_test(a_slowdown_is_slow_until_it_becomes_the_baseline),
           cmocka_unit_test(the_schedule_keeps_within_its_jitter),
-          cmocka_unit_test(a_new_job_is_wanted_once_after_its_first_steps),
+          cmocka_unit_test(a_new_job_triggers_once_after_its_first_steps),
           cmocka_unit_test(a_silence_is_a_hang_once_and_only_after_ten_usual_steps),
           cmocka_unit_test(the_cooldown_holds_back_only_the_same_reason),
-          cmocka_unit_test(a_look_at_a_busy_job_holds_a_whole_step),
+          cmocka_unit_test(a_capture_of_a_busy_job_holds_a_whole_step),
           cmocka_unit_test(a_day_costs_no_more_than_the_budget),
-          cmocka_unit_test(a_cause_stays_while_its_pattern_holds),
-          cmocka_unit_test(a_hang_is_entered_once_as_it_passes))
+          cmocka_unit_test(a_cause_stays_while_its_stall_profile_matches),
+          cmocka_unit_test(a_hang_is_counted_once_while_it_lasts))

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tests the conversion of the probes' events into records. */
 #include "unit.h"
 
 #include <sys/mman.h>

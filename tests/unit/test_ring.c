@@ -32,7 +32,7 @@ static void connect_agent(void)
     AUTO_CLOSE int fd = accept(listener, NULL, NULL);
     assert_true(socket_receive(fd, &hello, sizeof(hello), &ring_fd, 1));
     assert_true(agent_ring_init(&ring, ring_fd));
-    /* ThreadSanitizer knows memory by its address, so both ends must use one mapping. */
+    /* ThreadSanitizer tracks memory by address, so both ends must use the same mapping. */
     agent_ring_deinit(&ring);
     ring.shared = agents;
 }
@@ -114,7 +114,7 @@ static void a_full_ring_drops_and_recovers(void **state)
     assert_true(next_record(&record) && record.mark.value == 7);
 }
 
-static void scribbles_are_refused_without_harm(void **state)
+static void corrupt_messages_are_refused_without_harm(void **state)
 {
     struct agent_identity identity = {.pid = 1};
     uint64_t seed = 3;
@@ -174,7 +174,10 @@ static void activate_own_agent(struct agent_ring *woken)
     assert_null(error);
 }
 
-/* A collector may be killed anywhere: between messages, in zeroing one, or in trimming the ring. */
+/*
+ * A collector may be killed at any point: between messages, while zeroing one, or while trimming
+ * the ring.
+ */
 static void a_dormant_ring_serves_the_next_collector_whatever_became_of_the_last(void **state)
 {
     static struct agent_ring woken;
@@ -238,7 +241,7 @@ static void a_rewind_survives_the_collectors_death(void **state)
 RUN_TESTS(cmocka_unit_test(every_message_arrives_whole_and_in_order_or_is_counted),
           cmocka_unit_test(a_full_ring_drops_and_recovers),
           cmocka_unit_test(a_tail_that_the_job_moved_is_noticed_with_no_message_waiting),
-          cmocka_unit_test(scribbles_are_refused_without_harm),
+          cmocka_unit_test(corrupt_messages_are_refused_without_harm),
           cmocka_unit_test(a_rewind_survives_the_collectors_death),
           cmocka_unit_test(memory_that_can_shrink_is_refused),
           cmocka_unit_test(a_dormant_ring_serves_the_next_collector_whatever_became_of_the_last))

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Each call has arguments with which it does nothing, so that only the filter's answer differs. */
+/*
+ * Tests the seccomp filters. Each call's arguments make it do nothing, so only the filter affects
+ * its result.
+ */
 #include "unit.h"
 
 #include <errno.h>
@@ -40,7 +43,7 @@ static bool is_refused(const struct call *call, int sandbox)
     return WEXITSTATUS(status);
 }
 
-static void what_would_spread_a_fault_is_refused(void **state)
+static void calls_that_could_spread_a_compromise_are_refused(void **state)
 {
     static const struct call calls[] = {
         {SYS_execve},
@@ -108,5 +111,5 @@ static void the_search_for_uprobe_sites_can_open_no_other_file(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(the_search_for_uprobe_sites_can_open_no_other_file),
-          cmocka_unit_test(what_would_spread_a_fault_is_refused),
+          cmocka_unit_test(calls_that_could_spread_a_compromise_are_refused),
           cmocka_unit_test(the_same_calls_pass_with_a_collectors_arguments))

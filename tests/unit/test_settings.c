@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tests the parser of the daemon's settings file. */
 #include "unit.h"
 
 #include <ctype.h>
@@ -43,7 +44,7 @@ static void the_shipped_file_shows_the_defaults(void **state)
     assert_default(&settings);
 }
 
-static void editors_habits_change_nothing(void **state)
+static void editors_formatting_changes_nothing(void **state)
 {
     static const char text[] = "\xef\xbb\xbf[policy]\r\n  look = 3s ; brief\r\n\tevery: 0\r\n"
                                "; no more\r\n\r\n[runs]\r\nmax_age=2d";
@@ -73,7 +74,7 @@ static void comments_quotes_and_capitals_change_nothing(void **state)
     }
 }
 
-static void a_mistake_is_told_by_its_line_and_changes_nothing(void **state)
+static void a_mistake_is_reported_with_its_line_and_changes_nothing(void **state)
 {
 #define CASE(text, message)                                                                        \
     {                                                                                              \
@@ -114,6 +115,6 @@ static void a_mistake_is_told_by_its_line_and_changes_nothing(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(the_shipped_file_shows_the_defaults),
-          cmocka_unit_test(editors_habits_change_nothing),
+          cmocka_unit_test(editors_formatting_changes_nothing),
           cmocka_unit_test(comments_quotes_and_capitals_change_nothing),
-          cmocka_unit_test(a_mistake_is_told_by_its_line_and_changes_nothing))
+          cmocka_unit_test(a_mistake_is_reported_with_its_line_and_changes_nothing))

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tests the escaping, parsing and formatting of text, symbol names and event files. */
 #include "unit.h"
 
 #include "base/clock.h"
@@ -81,7 +82,7 @@ static void sizes_and_step_numbers_parse_whole_or_not_at_all(void **state)
         assert_false(parse_step_numbers(wrong_steps[i], &steps));
 }
 
-static void figures_read_well(void **state)
+static void figures_are_formatted_readably(void **state)
 {
     assert_string_equal(format_duration(96400000).text, "96 ms");
     assert_string_equal(format_duration(1240000000).text, "1.2 s");
@@ -145,6 +146,7 @@ RUN_TESTS(cmocka_unit_test(invalid_utf8_is_escaped),
           cmocka_unit_test(terminals_get_no_control_characters),
           cmocka_unit_test(durations_parse_exactly_or_not_at_all),
           cmocka_unit_test(sizes_and_step_numbers_parse_whole_or_not_at_all),
-          cmocka_unit_test(figures_read_well), cmocka_unit_test(only_symbols_are_demangled),
+          cmocka_unit_test(figures_are_formatted_readably),
+          cmocka_unit_test(only_symbols_are_demangled),
           cmocka_unit_test(kernel_addresses_become_names),
           cmocka_unit_test(event_file_matches_tensorflows))

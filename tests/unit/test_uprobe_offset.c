@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tests where in a function's prologue a uprobe is placed. */
 #include "unit.h"
 
 #include "collect/files/uprobe_offset.h"
@@ -8,7 +9,7 @@
 #define LOAD_AND_ADD "\x48\x8b\x3f\x48\x83\xc7\x10"
 
 /* A breakpoint inside an instruction, or past a branch, would crash the job or miss its calls. */
-static void a_probe_moves_only_over_what_is_known_and_harmless(void **state)
+static void a_probe_skips_only_known_harmless_instructions(void **state)
 {
     static const struct {
         uint8_t code[UPROBE_CODE_BYTES + 1];
@@ -40,4 +41,4 @@ static void a_probe_moves_only_over_what_is_known_and_harmless(void **state)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(a_probe_moves_only_over_what_is_known_and_harmless))
+RUN_TESTS(cmocka_unit_test(a_probe_skips_only_known_harmless_instructions))
