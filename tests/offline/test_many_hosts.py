@@ -56,7 +56,8 @@ def test_hosts_recorded_apart_open_as_one_run(tmp_path, logdir, xprof, on_gpu):
     (unrelated,) = Job(ranks=1, name="b2", prefix="other").write(tmp_path)
     name = f"hosts-{on_gpu}"
     done = export(*captures, idle, unrelated, "-o", logdir / name)
-    assert f"{idle} has no steps" in done.stderr and f"{unrelated} is of another job" in done.stderr
+    assert f"{idle} has no steps" in done.stderr
+    assert f"{unrelated} belongs to another job" in done.stderr
     assert sessions_of(logdir / name) == [
         ["idle.xplane.pb"],
         ["other0.xplane.pb"],

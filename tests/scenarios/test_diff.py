@@ -118,7 +118,7 @@ def test_one_stall_that_triples_the_run_is_no_noise(pair):
     runs = pair(HEALTHY, [*HEALTHY[:30], {"sleep": 1700}, *HEALTHY[:10]])
     found = diff(*runs, "--fail-over=20", status=3)
     assert found["cause"] == "sleep" and found["growth"]["low"] < 0
-    assert "not taken for noise" in found["text"] and diff(*reversed(runs))["verdict"] == "faster"
+    assert "too large to dismiss" in found["text"] and diff(*reversed(runs))["verdict"] == "faster"
 
 
 def test_a_stall_in_both_runs_does_not_hide_a_slowdown(pair):

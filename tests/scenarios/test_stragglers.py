@@ -193,7 +193,7 @@ def test_a_rank_with_more_to_compute_is_the_straggler(tmp_path):
 def test_a_rank_with_a_slower_gpu_is_the_straggler(tmp_path):
     report = report_on(*Job(slow(1, compute=26), on_gpu=True).write(tmp_path))
     assert stragglers(report) == {0: (1, "gpu_compute")}
-    assert "its kernels take 26 ms a step, and those here 20 ms" in evidence_of(report)
+    assert "its kernels take 26 ms a step, and this rank's 20 ms" in evidence_of(report)
     assert [(d["host"], d["kernels"]) for d in report["gpu"]["devices"]] == [
         ("host0", 24),
         ("host1", 24),
@@ -392,7 +392,7 @@ def test_a_hang_is_shown_with_its_host(tmp_path):
         (tmp_path / f"h{host}.stallplane").write_text((hangs / f"{name}.txt").read_text() + rank)
     assert [f["loop"] for f in report_on(tmp_path)["findings"] if f["hang"]] == [None] * 3
     text = text_of(tmp_path)
-    assert text.count("HANG:") == 2 and "On h0.stallplane, and alike on 1 more:" in text
+    assert text.count("HANG:") == 2 and "On h0.stallplane, and likewise on 1 more:" in text
     assert text.index("holds up rank 2") < text.index("holds up rank 0")
 
 

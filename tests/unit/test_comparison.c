@@ -176,8 +176,8 @@ static void functions_lose_their_lines_and_directories(void **state)
         struct flame_frame frame;
         const char *stable;
     } cases[] = {
-        {{"fetch", "/ci/build-7/data.py", 22, .is_users = true}, "fetch (data.py)"},
-        {{"layer2", "/tmp/ipykernel_9/1234.py", 3, .is_users = true}, "layer2 (*.py)"},
+        {{"fetch", "/ci/build-7/data.py", 22, .is_user_defined = true}, "fetch (data.py)"},
+        {{"layer2", "/tmp/ipykernel_9/1234.py", 3, .is_user_defined = true}, "layer2 (*.py)"},
         {{"get", "multiprocessing/queues.py", 113}, "get (multiprocessing/queues.py)"},
         {{"aten::conv2d"}, "aten::conv2d"},
         {{"train.py(12): forward"}, "train.py(*): forward"},

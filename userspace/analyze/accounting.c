@@ -62,7 +62,7 @@ static void learn_from_mark_stack(const struct thread_past *past, struct loop_st
     enum step_method method = state->loop.method;
 
     if (mark && mark->period.end_ns >= step.start_ns && !is_inferred(method)) {
-        if (is_of_tf_data(method))
+        if (is_tf_data_method(method))
             state->loop.is_evaluation = stack_has_activity(mark->python, ACTIVITY_EVALUATION) ||
                                         stack_has_role(mark->python, FRAME_PREDICTION);
         else

@@ -480,14 +480,14 @@ static void yield_step(struct analysis *analysis, struct loop_state *state, stru
         data.gpu = &hash_ensure(analysis->processes, loop->thread->pid)->gpu;
     data.gpu_has_holes = period_set_overlap(&gpu->losses.holes, found.period) > 0;
     /* Each tf.data dataset is a loop, so one loop's gap may contain another loop's steps. */
-    if (is_of_tf_data(loop->method) && track->last_tf_loop)
+    if (is_tf_data_method(loop->method) && track->last_tf_loop)
         found.free_from_ns = track->last_tf_loop->last_step.end_ns;
     struct step step = account_for_step(&data, state, &found, &analysis->detail);
 
     step.memory = memory_of_step(&analysis->memory, loop->thread->pid, step.period);
-    if (is_of_tf_data(loop->method) && loop->is_evaluation && !loop->is_weak)
+    if (is_tf_data_method(loop->method) && loop->is_evaluation && !loop->is_weak)
         period_set_add(&track->marks.evaluations, step.period);
-    else if (is_of_tf_data(loop->method) && !loop->is_evaluation)
+    else if (is_tf_data_method(loop->method) && !loop->is_evaluation)
         track->last_tf_loop = state;
     if (!track->last_loop || loop->method <= track->last_loop->loop.method)
         track->last_loop = state;

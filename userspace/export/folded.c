@@ -25,7 +25,7 @@ static char *escape_field(const char *text)
 
 static char *format_frame(const struct flame_frame *frame)
 {
-    const char *file = frame->is_users ? basename(frame->file) : frame->file;
+    const char *file = frame->is_user_defined ? basename(frame->file) : frame->file;
     AUTO_FREE char *name = NULL;
 
     if (!file)

@@ -64,7 +64,7 @@ def test_the_report_and_xprofs_timeline_show_the_same_gaps(tmp_path):
 def test_lost_kernels_are_reported_and_not_mistaken_for_idle_time(tmp_path):
     recording = record_loop(tmp_path, "launching", 10, DOUBLE_DROP_EVERY=2)
     screen = " ".join(recording.stderr.split())
-    assert "cupti_dropped 1,000" in screen and "its idleness there is unknown" in screen
+    assert "cupti_dropped 1,000" in screen and "idle time is unknown" in screen
     assert recording.report["findings"] == [] and "UNSURE" in screen
     assert all(step["gpu"]["idle_ns"] is None for step in recording.steps)
 

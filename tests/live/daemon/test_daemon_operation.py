@@ -134,7 +134,7 @@ def test_the_daemon_does_not_keep_the_mount_of_an_exited_program_busy(tmp_path):
 def test_a_killed_monitor_is_restarted(tmp_path):
     with daemon_on_own_host(tmp_path) as daemon:
         os.kill(*collectors_of(daemon), signal.SIGKILL)
-        daemon.await_log("the watch starts again in 1 s")
+        daemon.await_log("the monitor starts again in 1 s")
         daemon.await_log("watching this host", 2)
         start_paced_job(daemon.host)
         daemon.await_log("began training")
@@ -163,7 +163,7 @@ def test_without_privileges_it_says_what_it_needs(tmp_path):
     with own_host() as host:
         bare = "setpriv", "--bounding-set=-all", "--inh-caps=-all"
         done = host.run(*bare, STALLPLANE, "daemon", "--state-dir", tmp_path, status=1)
-    assert "cannot watch this host" in done.stderr and "CAP_BPF" in done.stderr
+    assert "cannot monitor this host" in done.stderr and "CAP_BPF" in done.stderr
 
 
 @pytest.mark.thorough
@@ -210,7 +210,7 @@ def test_the_history_survives_a_restart_and_the_daemon_survives_deletion_of_its_
         earlier, later = sorted((loop["steps"] for loop in report["loops"]), key=first_number)
         assert {step["number"] for step in before} <= {step["number"] for step in earlier}
         assert earlier[-1]["number"] < later[0]["number"] and report["complete"]
-        assert report["verdict"] != "hang" and "stopped watching for" in str(report["warnings"])
+        assert report["verdict"] != "hang" and "monitor was stopped for" in str(report["warnings"])
 
         shutil.rmtree(daemon.state)
         wait_until(lambda: has_steps(history), 0.2)

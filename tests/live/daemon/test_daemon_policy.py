@@ -49,7 +49,7 @@ def test_a_new_job_a_slow_step_and_a_hang_each_save_a_run(tmp_path):
         slow = next(run for run in daemon.runs("slow_step") if job.peer in verdict(run))
         assert job.peer in finding(slow, "network")
         assert "fetch_batch (paced_job.py:" in finding(slow, "network")
-        assert "steps before the daemon's closer look are left out" in verdict(slow)
+        assert "steps before the daemon's detailed capture are left out" in verdict(slow)
         earlier = slow.steps[: slow.report["loops"][0]["uncounted_steps"]]
         assert sum(length(step) < 300 * MS for step in earlier) > 20
         numbers = [step["number"] for step in slow.steps]
@@ -83,13 +83,13 @@ def test_a_job_that_is_slow_to_exit_has_not_hung(tmp_path):
             job.stdin.write(f"hang {index.name}\n")
             daemon.await_log("stopped making steps")
             os.kill(job.outer_pid, signal.SIGTERM)
-            daemon.await_log("was only ending")
+            daemon.await_log("was exiting, not hung")
     assert not daemon.runs("hang") and "warning" not in daemon.log
 
 
 def test_the_daemon_backs_off_and_logs_it_when_over_its_cpu_budget(tmp_path):
     with daemon_on_own_host(tmp_path, *METRICS, settings=policy(budget="0.000001%")) as daemon:
-        daemon.await_log("stopped watching")
+        daemon.await_log("stopped the monitor")
         assert "over its budget of 1e-06% of the host's CPUs" in daemon.log
         assert (daemon.metric("backing_off"), daemon.metric("watching")) == (1, 0)
         probes = (daemon_container()[f"{kind}Probe"] for kind in ("liveness", "readiness"))
@@ -154,7 +154,7 @@ def test_a_job_in_an_overlay_has_each_step_counted_once(tmp_path):
             contained = "unshare", "--mount", "sh", "-c", mount, tmp_path / name, site
             job = sys.executable, WORKLOADS / "torch_healthy.py", "--steps=100"
             daemon.host.run(*contained, *job)
-        daemon.await_log("is no longer watched", 2)
+        daemon.await_log("is no longer monitored", 2)
         assert 2 * 90 <= daemon.metric("step_duration_seconds_count") <= 2 * 100
 
 

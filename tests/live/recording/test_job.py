@@ -202,7 +202,7 @@ def test_by_default_a_recording_does_not_fill_the_disk(tmp_path, filler_mib):
     command = record_command("logs", "sh", "-ec", job)
     done = run("unshare", "--mount", "sh", "-ec", script, tmp_path, *command)
     assert int(done.stdout.split()[0]) <= 2 << 20
-    assert ("the last of the disk" if filler_mib else "within its size bound") in done.stderr
+    assert ("disk space is running low" if filler_mib else "within its size bound") in done.stderr
 
 
 def read_until(terminal, text):

@@ -178,7 +178,7 @@ static void request_device_records(void)
     if (state.has_dumped_devices || !cupti_buffers_were_used() || !state.cupti.enable_and_dump)
         return;
     state.has_dumped_devices = true;
-    if (!subscribers_knows_devices())
+    if (!subscribers_have_devices())
         state.cupti.enable_and_dump(ACTIVITY_DEVICE);
 }
 
@@ -296,7 +296,7 @@ static int subscribe(char holder[SUBSCRIBER_NAME_BYTES])
     if (cupti->subscribe_by_name)
         result = cupti->subscribe_by_name(&state.subscriber, on_callback, NULL, &names);
 
-    holder[result == RESULT_TAKEN ? SUBSCRIBER_NAME_BYTES - 1 : 0] = '\0';
+    holder[result == RESULT_MULTIPLE_SUBSCRIBERS ? SUBSCRIBER_NAME_BYTES - 1 : 0] = '\0';
     if (result == RESULT_NOT_IMPLEMENTED)
         result = cupti->subscribe(&state.subscriber, on_callback, NULL);
     if (result == RESULT_OK && cupti->enable_callback) {

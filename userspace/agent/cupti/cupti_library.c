@@ -310,9 +310,9 @@ const char *cupti_advice(int result)
     case RESULT_UNKNOWN:
         return "it cannot reach the driver: none is visible, or it is older than this CUPTI; "
                "compare nvidia-smi's CUDA version";
-    case RESULT_TAKEN:
+    case RESULT_MULTIPLE_SUBSCRIBERS:
         return "another profiler or debugger holds CUPTI; run without it";
-    case RESULT_NOT_NOW:
+    case RESULT_INVALID_OPERATION:
     case RESULT_NOT_COMPATIBLE:
         return "it clashes with another profiler's settings; run without the other profiler";
     case RESULT_OUT_OF_MEMORY:

@@ -53,7 +53,7 @@ void subscribers_send(enum agent_message_kind kind, uint64_t start_ns, const voi
     }
 }
 
-bool subscribers_knows_devices(void)
+bool subscribers_have_devices(void)
 {
     for (size_t i = 0; i < MAX_DEVICES; i++)
         if (__atomic_load_n(&devices[i].is_known, __ATOMIC_RELAXED))

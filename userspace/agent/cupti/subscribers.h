@@ -10,7 +10,7 @@ void subscribers_set(enum channel_id id, struct ring_header *ring);
 /* Any thread may call these. A recording gets no work that began before it subscribed. */
 void subscribers_send(enum agent_message_kind kind, uint64_t start_ns, const void *body,
                       size_t body_bytes, const char *text);
-bool subscribers_knows_devices(void);
+bool subscribers_have_devices(void);
 void subscribers_send_device(enum agent_message_kind kind, const struct agent_gpu_device *device,
                              const char *name);
 void subscribers_count(enum agent_counter counter, uint64_t count);

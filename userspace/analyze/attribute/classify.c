@@ -371,7 +371,7 @@ static bool is_local_server(const struct path_position *position, const struct s
  */
 static bool is_joining(const struct stack *stack)
 {
-    for (size_t i = stack->depth; i-- && !stack->frames[i].is_users;)
+    for (size_t i = stack->depth; i-- && !stack->frames[i].is_user_defined;)
         if (is_listed(" join result ", frame_method(&stack->frames[i])))
             return true;
     return false;

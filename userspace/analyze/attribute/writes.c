@@ -42,7 +42,7 @@ static void add_ordinary_functions(const segment_list *segments, struct period s
             continue;
         last = stack;
         for (const struct frame *frame = stack->frames; frame <= innermost(stack); frame++)
-            if (frame->is_users)
+            if (frame->is_user_defined)
                 id_set_add(&patterns->ordinary, frame->id);
     }
 }
@@ -50,7 +50,7 @@ static void add_ordinary_functions(const segment_list *segments, struct period s
 static void find_saver(const struct stack *stack, struct write_patterns *patterns,
                        struct step_writes *writes)
 {
-    const struct frame *frame = stack_users_frame(stack);
+    const struct frame *frame = stack_user_frame(stack);
 
     if (!frame || innermost(stack) - frame > MAX_FRAMES_TO_WRITE)
         return;
@@ -105,7 +105,7 @@ struct step_writes examine_writes(const struct thread_window *window,
 enum activity write_activity(const struct step_writes *writes, const struct segment *segment)
 {
     bool has_saved = writes->saving_line || writes->saver;
-    const struct frame *frame = has_saved ? stack_users_frame(segment->python) : NULL;
+    const struct frame *frame = has_saved ? stack_user_frame(segment->python) : NULL;
 
     /*
      * Only the saver's own code counts. The model, and other user functions that it calls, do not.

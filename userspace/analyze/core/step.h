@@ -39,7 +39,7 @@ static inline bool is_inferred(enum step_method method)
     return method >= METHOD_JITTED_LOOP;
 }
 
-static inline bool is_of_tf_data(enum step_method method)
+static inline bool is_tf_data_method(enum step_method method)
 {
     return method == METHOD_TF_MAIN_THREAD || method == METHOD_TF_OTHER_THREAD;
 }

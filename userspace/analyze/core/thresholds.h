@@ -16,7 +16,7 @@
 #define STALL_NS (500 * MILLISECOND)
 
 /* Whether a step lost enough time to count as affected by a cause. */
-static inline bool is_hit(uint64_t lost_ns, uint64_t typical_step_ns)
+static inline bool is_significant_loss(uint64_t lost_ns, uint64_t typical_step_ns)
 {
     return lost_ns > typical_step_ns / MINOR_DIVISOR;
 }

@@ -58,7 +58,7 @@ static char *full_frame_name(const struct flame_frame *frame)
     if (!frame->file)
         return copy_string(frame->function);
     return format_string("%s (%s)", frame->function,
-                         frame->is_users ? basename(frame->file) : frame->file);
+                         frame->is_user_defined ? basename(frame->file) : frame->file);
 }
 
 static const struct subject *subject_of(struct measurements *measurements, enum name_kind kind,

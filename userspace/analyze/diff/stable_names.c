@@ -104,7 +104,7 @@ char *stable_function(const struct flame_frame *frame)
     if (!frame->file)
         return mask_numbers(frame->function);
     /* Notebooks and code generators give their files random names. */
-    AUTO_FREE char *file = frame->is_users ? stable_file(frame->file) : NULL;
+    AUTO_FREE char *file = frame->is_user_defined ? stable_file(frame->file) : NULL;
 
     return format_string("%s (%s)", frame->function, file ?: frame->file);
 }

@@ -163,12 +163,13 @@ static void add_callers(struct finding *finding, const struct site *site)
     const struct frame *frame = site->frame;
     size_t shown = 0;
 
-    if (!frame->is_users && stack_caller(site->stack) < frame && !site->stack->is_in_worker) {
+    if (!frame->is_user_defined && stack_caller(site->stack) < frame &&
+        !site->stack->is_in_worker) {
         frame = stack_caller(site->stack);
         evidence_add_frame(&finding->evidence, "  from ", frame);
         shown++;
     }
-    while (frame > site->stack->frames && (--frame)->is_users)
+    while (frame > site->stack->frames && (--frame)->is_user_defined)
         if (frame->function[0] != '<' && shown++ < SHOWN_SITES - 1)
             evidence_add_frame(&finding->evidence, "  from ", frame);
 }

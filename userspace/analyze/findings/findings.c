@@ -60,7 +60,8 @@ bool finding_hits(const struct finding *finding, const struct step *step)
         return step < loop->steps.items + loop->warm_up_steps;
     return step >= loop_summary_first_counted(loop) &&
            step_category_ns(step, finding->cause) > finding->spill_ns &&
-           is_hit(step_category_ns(step, finding->cause), loop->totals.whole_median_ns);
+           is_significant_loss(step_category_ns(step, finding->cause),
+                               loop->totals.whole_median_ns);
 }
 
 double speedup_without(uint64_t lost_ns, uint64_t whole_ns)

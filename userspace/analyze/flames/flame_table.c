@@ -103,14 +103,15 @@ static const struct flame_stack *add_frames(struct flame_table *table,
 
         if (file && starts_with(file, LIBRARY_PREFIX))
             file += strlen(LIBRARY_PREFIX);
-        caller = flame_call(table, caller,
-                            (struct flame_frame){
-                                .function = *function ? function : "[unknown]",
-                                .file = file,
-                                .line = frame->line,
-                                .kind = kind,
-                                .is_users = file && kind == FLAME_PYTHON && frame->is_users,
-                            });
+        caller = flame_call(
+            table, caller,
+            (struct flame_frame){
+                .function = *function ? function : "[unknown]",
+                .file = file,
+                .line = frame->line,
+                .kind = kind,
+                .is_user_defined = file && kind == FLAME_PYTHON && frame->is_user_defined,
+            });
     }
     return caller;
 }
@@ -157,7 +158,7 @@ const struct flame_frame *flame_site(const struct flame_stack *stack)
         if (frame->kind != FLAME_PYTHON ||
             !has_own_name(&(struct frame){.function = frame->function, .file = frame->file}))
             continue;
-        if (frame->is_users)
+        if (frame->is_user_defined)
             return frame;
         python = python ?: frame;
     }

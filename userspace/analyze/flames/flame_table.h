@@ -19,7 +19,7 @@ struct flame_frame {
     uint32_t line;        /* 0 outside Python */
     uint32_t id;          /* from 1, in order of appearance */
     enum flame_kind kind;
-    bool is_users; /* Python code that is not in an installed module */
+    bool is_user_defined; /* Python code that is not in an installed module */
 };
 
 /* Equal stacks share an address. The empty stack is NULL. */

@@ -34,7 +34,7 @@ static void add_stack(struct hang *hang, const struct stack *python, const struc
         const struct frame *frame = stack_site(python);
 
         add_frame(hang, "  at ", frame);
-        while (callers && frame > python->frames && (--frame)->is_users) {
+        while (callers && frame > python->frames && (--frame)->is_user_defined) {
             add_frame(hang, "  from ", frame);
             callers--;
         }

@@ -412,7 +412,7 @@ static void examine_overdue(struct hang_search *search, struct candidate candida
         return;
     /* A server or a notebook that has finished training waits for requests, which is no hang. */
     if (cause == HANG_NOTHING || (is_multiplexing(idle->wait.syscall) && !idle->wait.resource) ||
-        (idle->wait.python && !stack_users_frame(idle->wait.python) && cause != HANG_SLEEP))
+        (idle->wait.python && !stack_user_frame(idle->wait.python) && cause != HANG_SLEEP))
         return;
     /* A busy helper may be doing the work that the thread waits for, unless the thread sleeps. */
     if (cause != HANG_SLEEP && survey_helpers(search, &candidate).busy)

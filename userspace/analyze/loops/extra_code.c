@@ -46,7 +46,7 @@ static struct frame callee_of(const struct stack *stack, const struct frame *fra
 {
     for (const struct frame *next = frame + 1; next <= innermost(stack) && next <= frame + 3;
          next++)
-        if (next->is_users && has_own_name(next) && !(frame[1].activity))
+        if (next->is_user_defined && has_own_name(next) && !(frame[1].activity))
             return *next;
     return frame < innermost(stack) && has_own_name(frame + 1) ? frame[1] : (struct frame){0};
 }

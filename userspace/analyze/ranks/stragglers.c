@@ -134,7 +134,7 @@ static void add_delay(struct rank_at_step waiter, const struct step_straggler *s
         .cause =
             refine_cause(find_cause(baseline, straggler, delay_ns), baseline.loop, straggler.loop),
         .lost_ns = delay_ns,
-        .steps_hit = is_hit(delay_ns, loop->totals.whole_median_ns) ? 1 : 0,
+        .steps_hit = is_significant_loss(delay_ns, loop->totals.whole_median_ns) ? 1 : 0,
     };
 
     loop->waits.waited_ns += delay_ns;
@@ -352,7 +352,7 @@ void make_straggler_finding(struct rank_loop *loop)
     vector_for_each (step, &loop->steps) {
         if (!is_counted(loop, step))
             continue;
-        if (is_hit(step->straggler_ns, loop->totals.whole_median_ns))
+        if (is_significant_loss(step->straggler_ns, loop->totals.whole_median_ns))
             hits++;
         if (is_stall(step->straggler_ns, loop->totals.whole_median_ns))
             stalls_ns += step->straggler_ns;

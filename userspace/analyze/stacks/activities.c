@@ -72,9 +72,9 @@ static struct error *parse_kind(const char *word, struct activity_rule *rule)
 }
 
 /* A line has an activity or role, a file, and any number of functions. Adds a rule per function. */
-static struct error *parse_line(struct activity_rules *rules, char *line, bool is_users)
+static struct error *parse_line(struct activity_rules *rules, char *line, bool is_user_defined)
 {
-    struct activity_rule rule = {.is_users = is_users};
+    struct activity_rule rule = {.is_user_defined = is_user_defined};
     char *rest = NULL;
 
     *strchrnul(line, '#') = '\0';
@@ -99,7 +99,7 @@ static struct error *parse_line(struct activity_rules *rules, char *line, bool i
     return NULL;
 }
 
-static struct error *parse_file(struct activity_rules *rules, FILE *file, bool is_users)
+static struct error *parse_file(struct activity_rules *rules, FILE *file, bool is_user_defined)
 {
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
@@ -110,7 +110,7 @@ static struct error *parse_file(struct activity_rules *rules, FILE *file, bool i
 
         if (strlen(line) != (size_t)length)
             return error_new("it is not UTF-8 text (save it as UTF-8)");
-        struct error *error = parse_line(rules, line + skipped, is_users);
+        struct error *error = parse_line(rules, line + skipped, is_user_defined);
 
         if (error)
             return error_context(error, "line %zu", number);
@@ -184,7 +184,7 @@ void activity_rules_set_lookup(real_path_lookup *lookup, void *context)
 /* A user's rule may give any number of the path's trailing components. */
 static bool matches_file(const struct activity_rule *rule, const char *path, const char *module)
 {
-    if (!rule->is_users)
+    if (!rule->is_user_defined)
         return matches(rule->file, module ?: "");
     AUTO_FREE char *real = real_paths.lookup ? real_paths.lookup(real_paths.context, path) : NULL;
 

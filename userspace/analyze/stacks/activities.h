@@ -63,9 +63,9 @@ enum frame_role {
 struct activity_rule {
     enum activity activity;
     enum frame_role role;
-    char *file;     /* a shell pattern */
-    char *function; /* a shell pattern */
-    bool is_users;  /* from the user's file, not built in */
+    char *file;           /* a shell pattern */
+    char *function;       /* a shell pattern */
+    bool is_user_defined; /* from the user's file, not built in */
 };
 
 struct activity_rules {

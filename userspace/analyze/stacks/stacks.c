@@ -63,8 +63,8 @@ static struct frame classify_function(struct stack_table *table, struct function
     frame.id = hash_text(hash_text(1, key.function), key.file);
     if (!key.file)
         return frame;
-    frame.is_users = !starts_with(key.file, LIBRARY_PREFIX);
-    if (!frame.is_users) {
+    frame.is_user_defined = !starts_with(key.file, LIBRARY_PREFIX);
+    if (!frame.is_user_defined) {
         module = key.file + strlen(LIBRARY_PREFIX);
     } else if (!is_native) {
         module = activity_rules_find_package(&table->rules, key.file);
@@ -72,10 +72,10 @@ static struct frame classify_function(struct stack_table *table, struct function
             AUTO_FREE char *installed = format_string(LIBRARY_PREFIX "%s", module);
 
             frame.file = intern(&table->names, installed);
-            frame.is_users = false;
+            frame.is_user_defined = false;
         }
     }
-    if (module && !is_native && !frame.is_users) {
+    if (module && !is_native && !frame.is_user_defined) {
         AUTO_FREE char *path = format_string("/%s", module);
 
         frame.is_in_package = activity_rules_find_package(&table->rules, path);
@@ -83,7 +83,7 @@ static struct frame classify_function(struct stack_table *table, struct function
     const struct activity_rule *rule =
         activity_rules_match(&table->rules, key.file, module, key.function);
 
-    if (rule && (rule->role != FRAME_GUESSED_INPUT || frame.is_users)) {
+    if (rule && (rule->role != FRAME_GUESSED_INPUT || frame.is_user_defined)) {
         frame.activity = rule->activity;
         frame.role = rule->role;
     }
@@ -133,8 +133,8 @@ static struct frame parse_frame(struct stack_table *table, char *text, bool may_
 /* A library's top-level code runs only on import, unless `python -m` runs it as the script. */
 static bool is_import(const struct stack *stack, const struct frame *frame)
 {
-    return frame > stack->frames && !frame->is_users && strcmp(frame->function, "<module>") == 0 &&
-           !strstr(frame[-1].file ?: "", "runpy");
+    return frame > stack->frames && !frame->is_user_defined &&
+           strcmp(frame->function, "<module>") == 0 && !strstr(frame[-1].file ?: "", "runpy");
 }
 
 static void find_activities(struct stack *stack)
@@ -151,7 +151,7 @@ static void find_activities(struct stack *stack)
         /*
          * multiprocessing calls the user's code to run a worker or to pickle. That is no hand-off.
          */
-        if (frame->is_users)
+        if (frame->is_user_defined)
             stack->activities &= ~ACTIVITY_BIT(ACTIVITY_HANDOFF);
         /* Importing the compiler is not compiling. */
         if (stack_has_activity(stack, ACTIVITY_IMPORT))
@@ -229,13 +229,13 @@ static const struct frame *module_site(const struct stack *stack)
  */
 static const struct frame *first_frame_of_installed_program(const struct stack *stack)
 {
-    const struct frame *users_frame = stack_users_frame(stack);
+    const struct frame *users_frame = stack_user_frame(stack);
 
     if (users_frame && (users_frame > stack->frames || !users_frame->line ||
                         ends_with(users_frame->file, ".py") || !strstr(users_frame->file, "/bin/")))
         return NULL;
     for (const struct frame *frame = stack->frames; frame <= innermost(stack); frame++)
-        if (frame->file && !frame->is_users && !is_waiting_frame(frame) &&
+        if (frame->file && !frame->is_user_defined && !is_waiting_frame(frame) &&
             frame->role != FRAME_LAUNCHER && strchr(frame_path(frame), '/'))
             return frame;
     return NULL;
@@ -252,7 +252,7 @@ static const struct frame *program_frame(const struct stack *stack, const struct
     for (const struct frame *frame = last; frame >= stack->frames; frame--) {
         if (!has_own_name(frame))
             continue;
-        if (installed ? is_in_same_package(frame, installed) : frame->is_users)
+        if (installed ? is_in_same_package(frame, installed) : frame->is_user_defined)
             return frame;
         named = named ?: frame;
     }
@@ -266,7 +266,7 @@ static const struct frame *program_frame(const struct stack *stack, const struct
 static void find_sites(struct stack *stack)
 {
     enum activity activity = stack_activity(stack);
-    const struct frame *users_frame = stack_users_frame(stack), *site = NULL;
+    const struct frame *users_frame = stack_user_frame(stack), *site = NULL;
     const struct frame *entry = activity ? stack_find_activity(stack, activity) : NULL;
 
     if (entry && (!users_frame || users_frame < entry)) {
@@ -299,7 +299,7 @@ static struct stack *parse(struct stack_table *table, const char *text)
     stack->depth = depth;
     for (size_t i = 0; i < depth; i++) {
         stack->frames[i] = parse_frame(table, frames[depth - 1 - i], !has_users && !stack->is_cut);
-        has_users |= stack->frames[i].is_users;
+        has_users |= stack->frames[i].is_user_defined;
         stack->is_partial |= strcmp(stack->frames[i].function, STACK_CUT) == 0;
     }
     find_activities(stack);
@@ -362,10 +362,10 @@ const struct frame *stack_find_activity(const struct stack *stack, enum activity
     return NULL;
 }
 
-const struct frame *stack_users_frame(const struct stack *stack)
+const struct frame *stack_user_frame(const struct stack *stack)
 {
     for (size_t i = stack ? stack->depth : 0; i--;)
-        if (stack->frames[i].is_users && has_own_name(&stack->frames[i]))
+        if (stack->frames[i].is_user_defined && has_own_name(&stack->frames[i]))
             return &stack->frames[i];
     return NULL;
 }
@@ -386,7 +386,7 @@ enum fetch_evidence fetch_evidence_at(const struct stack *stack, size_t index)
      * of sum() or the like.
      */
     if (strcmp(callee->function, "<genexpr>") == 0) {
-        bool is_fetch = callee != innermost(stack) && (callee[1].is_users || stack->awaits);
+        bool is_fetch = callee != innermost(stack) && (callee[1].is_user_defined || stack->awaits);
 
         return is_fetch ? FETCHING : NOT_FETCHING;
     }
@@ -434,7 +434,8 @@ char *describe_function(const struct frame *frame)
 
 const char *frame_path(const struct frame *frame)
 {
-    return frame->file && !frame->is_users ? frame->file + strlen(LIBRARY_PREFIX) : frame->file;
+    return frame->file && !frame->is_user_defined ? frame->file + strlen(LIBRARY_PREFIX)
+                                                  : frame->file;
 }
 
 char *describe_frame(const struct frame *frame)
@@ -446,12 +447,13 @@ char *describe_frame(const struct frame *frame)
     if (!frame->line)
         return format_string("%s (%s)", name, frame->file);
     return format_string("%s (%s:%u)", name,
-                         frame->is_users ? basename(frame->file) : frame_path(frame), frame->line);
+                         frame->is_user_defined ? basename(frame->file) : frame_path(frame),
+                         frame->line);
 }
 
 char *describe_frame_briefly(const struct frame *frame)
 {
-    const char *path = frame->is_users || !frame->line ? NULL : frame_path(frame);
+    const char *path = frame->is_user_defined || !frame->line ? NULL : frame_path(frame);
     const char *first_slash = path ? strchr(path, '/') : NULL;
 
     if (!first_slash || strrchr(path, '/') - first_slash <= (ptrdiff_t)strlen("/.../"))

@@ -13,11 +13,11 @@ struct frame {
     const char *file; /* NULL for a frame that could not be named */
     uint32_t line;    /* 0 in native code */
     bool is_generator;
-    bool is_users;      /* the user's own code: it has a file, outside any library */
-    bool is_in_package; /* in a package that the activity rules list */
-    uint8_t activity;   /* enum activity */
-    uint8_t role;       /* enum frame_role */
-    uint64_t id;        /* a hash of the function and the file, the same in any capture */
+    bool is_user_defined; /* the user's own code: it has a file, outside any library */
+    bool is_in_package;   /* in a package that the activity rules list */
+    uint8_t activity;     /* enum activity */
+    uint8_t role;         /* enum frame_role */
+    uint64_t id;          /* a hash of the function and the file, the same in any capture */
 };
 
 struct stack {
@@ -99,7 +99,7 @@ const struct frame *stack_find(const struct stack *stack, const struct frame *fu
 const struct frame *stack_find_activity(const struct stack *stack, enum activity activity);
 
 /* The innermost frame of the user's own code, or NULL. */
-const struct frame *stack_users_frame(const struct stack *stack);
+const struct frame *stack_user_frame(const struct stack *stack);
 
 /*
  * False for a frame with no file, and for comprehensions, lambdas and the like, which are better

@@ -58,7 +58,7 @@ static bool is_loop(const struct selection *selection, const struct loop_summary
     enum step_method method = candidate->loop->method;
 
     /* A single batch from a dataset is usually fetched only to inspect its shapes. */
-    if (is_of_tf_data(method) || method == METHOD_TORCH_EVALUATION)
+    if (is_tf_data_method(method) || method == METHOD_TORCH_EVALUATION)
         return candidate->steps.count > 1;
     return !is_inferred(method) ||
            (candidate->steps.count >= MIN_ITERATIONS && covers_enough(selection, candidate) &&
@@ -189,7 +189,7 @@ static bool is_preferred_to(const struct loop_summary *a, const struct loop_summ
 static bool mostly_overlaps(const struct loop_summary *a, const struct loop_summary *b)
 {
     /* Evaluation belongs in another loop's gaps. Any other loop there would be counted twice. */
-    bool counts_gaps = !a->loop->is_evaluation && !is_of_tf_data(a->loop->method);
+    bool counts_gaps = !a->loop->is_evaluation && !is_tf_data_method(a->loop->method);
     size_t count = 0;
 
     vector_for_each (step, &a->steps) {

@@ -210,8 +210,8 @@ void system_view_finish(struct system_view *view, const struct thread_table *thr
     /* NOLINTEND(clang-analyzer-*) */
 }
 
-size_t most_delayed(const struct system_view *view, size_t max_count,
-                    const struct process_use **found)
+size_t most_delayed_processes(const struct system_view *view, size_t max_count,
+                              const struct process_use **found)
 {
     size_t count = 0;
 

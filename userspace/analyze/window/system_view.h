@@ -71,5 +71,5 @@ void system_view_finish(struct system_view *view, const struct thread_table *thr
  * Fills `found` with up to `max_count` processes, those with the most run-queue delay first.
  * Returns how many it found.
  */
-size_t most_delayed(const struct system_view *view, size_t max_count,
-                    const struct process_use **found);
+size_t most_delayed_processes(const struct system_view *view, size_t max_count,
+                              const struct process_use **found);

@@ -182,7 +182,7 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     bool samples_densely = settings->samples_densely || has_step_function;
 
     address_spaces_init(&source->spaces, writer);
-    source->spaces.modules.indexes_at_once = source->level == LEVEL_FULL;
+    source->spaces.modules.indexes_eagerly = source->level == LEVEL_FULL;
     source->spaces.modules.closes_early = source->role == ROLE_MONITOR;
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces,
                                            settings->ranks, scope, source->role);

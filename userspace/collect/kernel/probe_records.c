@@ -397,7 +397,7 @@ static void convert_mark(struct probe_records *records, const struct mark_event 
         rank_source_read(records->ranks, event->pid);
     if (size_bytes > sizeof(*event))
         record->mark.value =
-            value_of_framed_mark(&records->stacks, event, (const void *)(event + 1));
+            mark_value_from_frames(&records->stacks, event, (const void *)(event + 1));
 }
 
 static void convert_stack(struct probe_records *records, const struct stack_event *event,

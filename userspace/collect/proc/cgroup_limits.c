@@ -10,8 +10,9 @@
 #include "base/files.h"
 #include "base/text.h"
 
-#define NO_LIMIT_BYTES (UINT64_C(1) << 62) /* for no limit, v1 has a huge number and v2 has "max"  \
-                                            */
+#define NO_LIMIT_BYTES                                                                             \
+    (UINT64_C(1) << 62) /* for no limit, v1 has a huge number and v2 has "max"                     \
+                         */
 
 static const struct hierarchy {
     const char *controllers; /* as /proc/self/cgroup has them */

@@ -9,8 +9,9 @@
 #include "collect/proc/procfs.h"
 
 #define MAX_MAPPINGS 65536
-#define LOADING_NS (300 * MILLISECOND) /* the longest time from an exec until libpython is mapped  \
-                                        */
+#define LOADING_NS                                                                                 \
+    (300 * MILLISECOND) /* the longest time from an exec until libpython is mapped                 \
+                         */
 
 static struct program *program_create(uint32_t exec_pid)
 {

@@ -195,7 +195,7 @@ const char *module_function(struct module_table *table, uint32_t pid, struct mod
                             uint64_t file_address, bool is_urgent)
 {
     if (!module->has_tried_symbols &&
-        (table->indexes_at_once || is_urgent || is_worth_indexing(module)))
+        (table->indexes_eagerly || is_urgent || is_worth_indexing(module)))
         load_symbols(table, pid, module);
     return module->symbols ? symbol_index_find(module->symbols, file_address) : NULL;
 }

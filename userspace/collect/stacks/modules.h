@@ -47,7 +47,7 @@ struct module_table {
     struct module *modules;
     struct capture_writer *writer; /* may be NULL, if no symbols are asked for */
     unsigned unreadable_count;
-    bool indexes_at_once; /* index a symbol table on first use, however large it is */
+    bool indexes_eagerly; /* index a symbol table on first use, however large it is */
     bool closes_early;    /* close non-Python programs, since an open file keeps a mount busy */
 };
 

@@ -292,8 +292,8 @@ void name_user_stacks(struct user_stacks *stacks, const struct stack_event *even
     record->native = is_importing && !copy ? NULL : name_native_stack(stacks, event, copy);
 }
 
-int64_t value_of_framed_mark(struct user_stacks *stacks, const struct mark_event *event,
-                             const struct mark_frames *frames)
+int64_t mark_value_from_frames(struct user_stacks *stacks, const struct mark_event *event,
+                               const struct mark_frames *frames)
 {
     struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
     const char *wanted = event->kind == MARK_PUSH ? "__next__" : "__exit__";

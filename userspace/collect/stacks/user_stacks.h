@@ -38,5 +38,5 @@ void name_user_stacks(struct user_stacks *stacks, const struct stack_event *even
  * Computes the value of a fetch's or an optimiser's mark from its Python frames; see enum
  * mark_kind.
  */
-int64_t value_of_framed_mark(struct user_stacks *stacks, const struct mark_event *event,
-                             const struct mark_frames *frames);
+int64_t mark_value_from_frames(struct user_stacks *stacks, const struct mark_event *event,
+                               const struct mark_frames *frames);

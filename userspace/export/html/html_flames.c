@@ -79,7 +79,7 @@ static void keep_stack(struct flame_tree *tree, const struct flame_stack *stack)
 
         json_array_append_new(tree->stacks,
                               json_pack("[ioob]", (int)position_of(tree, next->caller), function,
-                                        file, next->frame->is_users));
+                                        file, next->frame->is_user_defined));
         tree->positions[next->id] = (uint32_t)json_array_size(tree->stacks);
     }
     vector_deinit(&missing);

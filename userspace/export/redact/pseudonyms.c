@@ -86,7 +86,7 @@ void pseudonyms_init(struct pseudonyms *pseudonyms)
     vector_for_each (rule, &pseudonyms->rules.all) {
         AUTO_FREE char *pattern = copy_string(rule->file);
 
-        for (char *rest = pattern; rest && !rule->is_users;)
+        for (char *rest = pattern; rest && !rule->is_user_defined;)
             intern_id(&pseudonyms->rule_components, strsep(&rest, "/"));
     }
 }

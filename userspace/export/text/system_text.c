@@ -91,7 +91,7 @@ static void print_delay_sources(FILE *out, const struct process_use *process)
 static void print_delays(FILE *out, const struct system_view *view)
 {
     const struct process_use *delayed[SHORT_ROWS];
-    size_t count = most_delayed(view, SHORT_ROWS, delayed);
+    size_t count = most_delayed_processes(view, SHORT_ROWS, delayed);
 
     if (count)
         print_line(out, "Run-queue delay:");
