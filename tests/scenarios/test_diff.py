@@ -144,6 +144,7 @@ def test_warm_up_is_left_out(pair):
     assert diff(*pair(HEALTHY, [{"compute": 900}, *HEALTHY[1:]]))["growth"]["value"] == 0
     runs = pair(HEALTHY, [*[{"compute": 900}] * 3, *HEALTHY[3:]])
     assert diff(*runs)["growth"]["value"] == pytest.approx(0)
+    assert "(step calls) after the warm-up" in diff(*runs)["text"]
     runs = pair(HEALTHY, [*[{"compute": 900}] * 8, *HEALTHY[8:]])
     assert diff(*runs)["growth"]["value"] > 2
     picked = diff(*runs, "--steps=9:")

@@ -300,7 +300,9 @@ static void print_run(FILE *out, const char *lead, const struct compared_run *ru
     AUTO_FREE char *rank = loop->has_rank ? format_string(" of rank %u", loop->rank.rank) : NULL;
     const char *which_steps = "";
 
-    if (run->loop->uncounted_steps > 1)
+    if (run->loop->uncounted_steps > 1 && run->loop->uncounted_steps == run->loop->warm_up_steps)
+        which_steps = " after the warm-up";
+    else if (run->loop->uncounted_steps > 1)
         which_steps = " in the detailed capture";
     else if (run->loop->uncounted_steps)
         which_steps = " after the first";
