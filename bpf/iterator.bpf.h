@@ -172,8 +172,13 @@ static __always_inline void report_open_wait(struct task_struct *task, struct ta
     cycle.flags |= CYCLE_OPEN;
     cycle.wake_context = WAKE_UNKNOWN;
     report_cycle(&cycle, task, state, wants_stack, NULL);
-    if (is_asleep && (control.iterator.purpose == ITERATE_TO_REPORT_ALL ||
-                      (slept_ns >= LONG_BLOCK_NS && state->user_stack_for_ns != cycle.out_ns))) {
+
+    bool is_last_pass = control.iterator.purpose != ITERATE_TO_REPORT;
+    bool is_new_long_wait = slept_ns >= LONG_BLOCK_NS && state->user_stack_for_ns != cycle.out_ns;
+    /* A thread that waits for the GIL wakes every 5 ms to retry, and is still waiting then. */
+    bool is_waiting = is_asleep || (is_last_pass && state->futex_kind == RESOURCE_GIL);
+
+    if (is_waiting && (is_last_pass || is_new_long_wait)) {
         state->user_stack_for_ns = cycle.out_ns;
         report_blocked_thread(task, state, slept_ns, now_ns);
     }
@@ -186,6 +191,8 @@ static __always_inline void report_open_wait(struct task_struct *task, struct ta
  */
 static __always_inline bool is_report_due(const struct task_state *state, __u64 now_ns)
 {
+    if (control.iterator.purpose == ITERATE_TO_REPORT_GIL_WAITS)
+        return !state->is_on_cpu && state->futex_kind == RESOURCE_GIL;
     return control.iterator.purpose == ITERATE_TO_REPORT_ALL || state->is_on_cpu ||
            !state->is_asleep || state->reported_for_ns != state->out_ns ||
            now_ns - state->reported_ns >= state->reported_ns - state->out_ns ||

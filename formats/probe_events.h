@@ -70,9 +70,10 @@ enum sampling_mode {
 /* What the task iterator does on a pass. */
 enum iterator_purpose {
     ITERATE_TO_REPORT,
-    ITERATE_TO_REPORT_ALL, /* including threads that have not run since their last report */
-    ITERATE_TO_ATTACH,     /* to the processes in the map `attach_pids` */
-    ITERATE_TO_FOLLOW,     /* report every cycle of one thread from now on */
+    ITERATE_TO_REPORT_ALL,       /* including threads that have not run since their last report */
+    ITERATE_TO_REPORT_GIL_WAITS, /* only the threads that wait for the GIL */
+    ITERATE_TO_ATTACH,           /* to the processes in the map `attach_pids` */
+    ITERATE_TO_FOLLOW,           /* report every cycle of one thread from now on */
 };
 
 struct iterator_request {

@@ -219,9 +219,9 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     };
 }
 
-static void report_threads(struct kernel_source *source, bool is_last)
+static void report_threads(struct kernel_source *source, enum iterator_purpose purpose)
 {
-    struct iterator_pass pass = {.purpose = is_last ? ITERATE_TO_REPORT_ALL : ITERATE_TO_REPORT};
+    struct iterator_pass pass = {.purpose = purpose};
 
     warn(source, "Some threads are not up to date",
          broker_run_iterator(pass, probe_records_add, source->records));
@@ -272,7 +272,7 @@ struct error *kernel_source_begin(struct kernel_source *source,
 
     /* Report the threads at once, because a hung job may be killed before the first checkpoint. */
     if (!error && settings->scope->kind != SCOPE_COMMAND)
-        report_threads(source, false);
+        report_threads(source, ITERATE_TO_REPORT);
     return error;
 }
 
@@ -445,7 +445,10 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
 
     kernel_source_drain(source);
     warn(source, "Some processes are missing", attacher_update(&source->attacher));
-    report_threads(source, is_last);
+    /* A thread that is stuck on the GIL may be running a retry during one pass, but not two. */
+    if (is_last)
+        report_threads(source, ITERATE_TO_REPORT_GIL_WAITS);
+    report_threads(source, is_last ? ITERATE_TO_REPORT_ALL : ITERATE_TO_REPORT);
     probe_records_read_ranks(source->records);
     if (is_last)
         report_missing_step_function(source);
