@@ -161,7 +161,7 @@ static void on_syscall(void *context, const struct thread *thread, const struct 
 {
     struct analysis *analysis = context;
     const struct syscall_record *call = &record->syscall;
-    const struct thread_past *past = thread_past_of(&analysis->window, thread);
+    const struct thread_past *past = thread_recent_past_of(&analysis->window, thread);
     struct period period = {sub_sat(record->time_ns, call->duration_ns), record->time_ns};
 
     thread_window_add_syscall(&analysis->window, thread, record);
@@ -571,7 +571,7 @@ static void find_needed_times(struct analysis *analysis, uint64_t now_ns)
 static uint64_t walkable_until_ns(const struct analysis *analysis, const struct track *track,
                                   uint64_t now_ns)
 {
-    const struct thread_past *past = thread_past_of(&analysis->window, track->thread);
+    const struct thread_past *past = thread_recent_past_of(&analysis->window, track->thread);
     uint64_t until_ns =
         min_u64(sub_sat(now_ns, INTERVAL_TIMEOUT_NS), track->thread->known_until_ns);
     const struct past_interval *last = past->intervals.count ? vector_last(&past->intervals) : NULL;
@@ -669,6 +669,7 @@ static void trim_windows(struct analysis *analysis, uint64_t now_ns)
                                                        sub_sat(now_ns, STEP_FOUND_DELAY_NS)});
         host_activity_forget_before(&process->activity, from_ns);
     }
+    thread_window_pack(&analysis->window);
     thread_window_forget_before(&analysis->window, sub_sat(unwalked_ns, look_back_ns(analysis)),
                                 unwalked_ns);
     memory_window_forget_before(&analysis->memory, sub_sat(needs_from_ns, LOOK_BACK_NS));

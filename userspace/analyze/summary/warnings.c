@@ -131,7 +131,8 @@ static void warn_of_loops_without_agent(struct summary *summary, const struct gp
 
     vector_for_each (loop, &summary->loops) {
         const struct thread *thread = loop->loop->thread;
-        bool uses_gpu = thread_past_of(analysis_window(summary->analysis), thread)->gpu_wait_ns > 0;
+        bool uses_gpu =
+            thread_recent_past_of(analysis_window(summary->analysis), thread)->gpu_wait_ns > 0;
 
         if (uses_gpu && whole_job && whole_job->detail && !gpu_find_process(gpu, thread->pid))
             warn(summary, "No GPU data for process %u: %s.", thread->pid, whole_job->detail);
@@ -153,7 +154,7 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
     summary->uses_gpu |= was_traced;
     vector_for_each (thread, &summary->model->threads.all)
         summary->uses_gpu |=
-            thread_past_of(analysis_window(summary->analysis), *thread)->gpu_wait_ns > 0;
+            thread_recent_past_of(analysis_window(summary->analysis), *thread)->gpu_wait_ns > 0;
     if (!was_traced) {
         const char *reason = "the job never initialised CUDA";
 
@@ -283,8 +284,8 @@ static void warn_of_client(struct summary *summary, const struct recording *reco
         threads->running_ns > period_length(recording->period) / IDLE_CLIENT_DIVISOR)
         return;
     vector_for_each (thread, &threads->all) {
-        size_t count =
-            longest_waits(thread_past_of(analysis_window(summary->analysis), *thread), waits);
+        size_t count = longest_waits(
+            thread_recent_past_of(analysis_window(summary->analysis), *thread), waits);
 
         for (size_t i = 0; i < count; i++)
             if (waits[i].blocked_ns > longest.blocked_ns && waits[i].resource &&

@@ -116,7 +116,7 @@ void system_view_add_interval(struct system_view *view, struct thread_window *wi
     if (interval->state != STATE_BLOCKED)
         return;
     /* Use the window's copy of the wait, which includes the parts reported before it ended. */
-    const struct thread_past *past = thread_past_of(window, thread);
+    const struct thread_past *past = thread_recent_past_of(window, thread);
     const struct past_interval *wait = vector_last(&past->intervals);
     const struct wait_reason *reason = wait_reason_of(past, wait);
 
@@ -136,7 +136,7 @@ void system_view_add_syscall(struct system_view *view, struct thread_window *win
                              const struct thread *thread, const struct record *record)
 {
     const struct syscall_record *call = &record->syscall;
-    const struct thread_past *past = thread_past_of(window, thread);
+    const struct thread_past *past = thread_recent_past_of(window, thread);
     uint64_t start_ns = sub_sat(record->time_ns, call->duration_ns), delayed_ns = 0;
 
     for (size_t i = past->intervals.count, left = WAITS_SEARCHED;

@@ -2,8 +2,10 @@
 /* Stores each thread's recent intervals and stacks, trims them, and searches them. */
 #include "analyze/window/thread_window.h"
 
-#define MAX_ITEMS (12 << 20) /* ten seconds of a busy 8-GPU host, and some to spare */
+#define MAX_ITEMS (12 << 20) /* ten seconds of a busy 8-GPU host, or a minute if packed */
 #define FILLING_ITEMS (1 << 18)
+#define PACKING_ITEMS (1 << 20)
+#define RECENT_INTERVALS 1024       /* a thread's last intervals, which are never packed */
 #define MAX_STRING_BYTES (32 << 20) /* a job may read any number of files */
 #define REASONS_SEARCHED 8
 
@@ -13,6 +15,7 @@ void thread_window_deinit(struct thread_window *window)
         if (!*past)
             continue;
         vector_deinit(&(*past)->intervals);
+        packed_intervals_deinit(&(*past)->packed);
         vector_deinit(&(*past)->reasons);
         vector_deinit(&(*past)->samples);
         vector_deinit(&(*past)->calls);
@@ -33,14 +36,27 @@ void thread_window_deinit(struct thread_window *window)
     id_set_deinit(&window->worker_lines);
 }
 
-const struct thread_past *thread_past_of(const struct thread_window *window,
-                                         const struct thread *thread)
+const struct thread_past *thread_recent_past_of(const struct thread_window *window,
+                                                const struct thread *thread)
 {
     static const struct thread_past empty;
 
     if (thread->index < window->by_index.count && window->by_index.items[thread->index])
         return window->by_index.items[thread->index];
     return &empty;
+}
+
+const struct thread_past *thread_past_of(const struct thread_window *window,
+                                         const struct thread *thread)
+{
+    if (!thread_recent_past_of(window, thread)->thread)
+        return thread_recent_past_of(window, thread);
+    struct thread_past *past = window->by_index.items[thread->index];
+
+    past->was_read = true;
+    if (past->packed.blocks.count)
+        intervals_unpack(&past->packed, &past->intervals);
+    return past;
 }
 
 static struct thread_past *add_to_list(struct thread_window *window, const struct thread *thread)
@@ -61,8 +77,9 @@ static inline struct thread_past *ensure_past(struct thread_window *window,
                                               const struct thread *thread)
 {
     window->items++;
-    return thread_past_of(window, thread)->is_in_with_past ? window->by_index.items[thread->index]
-                                                           : add_to_list(window, thread);
+    return thread_recent_past_of(window, thread)->is_in_with_past
+               ? window->by_index.items[thread->index]
+               : add_to_list(window, thread);
 }
 
 const char *thread_window_intern(struct thread_window *window, const char *text)
@@ -200,7 +217,7 @@ static void describe_wait(struct thread_window *window, struct thread_past *past
                    .other = waker,
                });
     if (known->is_delivery && waker && waker->pid != past->thread->pid &&
-        !thread_past_of(window, waker->leader)->delivered_ns)
+        !thread_recent_past_of(window, waker->leader)->delivered_ns)
         ensure_past(window, waker->leader)->delivered_ns = wait->period.end_ns;
 }
 
@@ -278,7 +295,7 @@ void thread_window_add_interval(struct thread_window *window, const struct threa
 static void name_polled_peer(struct thread_window *window, const struct thread *thread,
                              const struct record *record)
 {
-    const struct thread_past *past = thread_past_of(window, thread);
+    const struct thread_past *past = thread_recent_past_of(window, thread);
 
     for (size_t i = past->intervals.count; i--;) {
         struct past_interval *wait = &past->intervals.items[i];
@@ -336,14 +353,14 @@ void thread_window_add_thread(struct thread_window *window, const struct thread 
 
 bool is_worker_process(const struct thread_window *window, const struct thread *leader)
 {
-    return !leader->has_execed || thread_past_of(window, leader)->runs_python;
+    return !leader->has_execed || thread_recent_past_of(window, leader)->runs_python;
 }
 
 /* Records what a stack shows about its process: loader workers, their lines, and pool threads. */
 static void update_process_info(struct thread_window *window, const struct thread *thread,
                                 const struct stack_sample *sample)
 {
-    const struct thread_past *process = thread_past_of(window, thread->leader);
+    const struct thread_past *process = thread_recent_past_of(window, thread->leader);
 
     if (sample->python && sample->python->is_in_worker && !process->is_loader_worker) {
         ensure_past(window, thread->leader)->is_loader_worker = true;
@@ -351,7 +368,7 @@ static void update_process_info(struct thread_window *window, const struct threa
     }
     if (sample->python && process->delivered_ns && process->delivered_ns < sample->period.start_ns)
         id_set_add(&window->worker_lines, frame_line_id(stack_site(sample->python)));
-    if (!thread_past_of(window, thread)->is_in_pool &&
+    if (!thread_recent_past_of(window, thread)->is_in_pool &&
         spinning_pool(sample->native, sample->syscall)) {
         struct thread_past *leader = ensure_past(window, thread->leader);
 
@@ -394,14 +411,14 @@ struct stack_sample thread_window_add_stack(struct thread_window *window,
 void thread_window_add_awaited_work(struct thread_window *window, const struct thread *thread,
                                     bool is_input, uint64_t time_ns)
 {
-    if (thread_past_of(window, thread)->thread)
+    if (thread_recent_past_of(window, thread)->thread)
         window->by_index.items[thread->index]->awaited_ns[is_input] += time_ns;
 }
 
 void thread_window_keep_from(struct thread_window *window, const struct thread *thread,
                              uint64_t time_ns)
 {
-    if (thread_past_of(window, thread)->keep_from_ns != time_ns)
+    if (thread_recent_past_of(window, thread)->keep_from_ns != time_ns)
         ensure_past(window, thread)->keep_from_ns = time_ns;
 }
 
@@ -418,6 +435,9 @@ static void forget_unused_reasons(struct thread_past *past)
 {
     size_t unused = past->reasons.count;
 
+    vector_for_each (block, &past->packed.blocks)
+        if (block->has_reasons)
+            unused = min_u64(unused, block->first_reason - past->reasons_forgotten);
     for (size_t i = 0; unused && i < past->intervals.count; i++)
         if (past->intervals.items[i].has_reason)
             unused = min_u64(unused, past->intervals.items[i].reason - past->reasons_forgotten);
@@ -432,8 +452,8 @@ static bool is_python_related(const struct thread_window *window, const struct t
 {
     const struct thread *creator = thread->leader->creator;
 
-    return thread_past_of(window, thread->leader)->runs_python ||
-           (creator && thread_past_of(window, creator->leader)->runs_python);
+    return thread_recent_past_of(window, thread->leader)->runs_python ||
+           (creator && thread_recent_past_of(window, creator->leader)->runs_python);
 }
 
 static void forget_before(struct thread_window *window, uint64_t python_ns, uint64_t others_ns,
@@ -457,6 +477,10 @@ static void forget_before(struct thread_window *window, uint64_t python_ns, uint
                        forget_items(&past->marks, old, old->period.end_ns <= time_ns) +
                        forget_items(&past->children, old, (*old)->born_ns <= time_ns);
 
+        size_t packed_bytes = packed_intervals_forget_before(&past->packed, time_ns);
+
+        /* The cap is on memory, so count packed intervals by their size. */
+        items += packed_bytes / sizeof(struct past_interval);
         forget_unused_reasons(past);
         window->items += items;
         past->is_in_with_past = items > 0;
@@ -464,6 +488,18 @@ static void forget_before(struct thread_window *window, uint64_t python_ns, uint
             window->with_past.items[kept++] = past;
     }
     window->with_past.count = kept;
+}
+
+void thread_window_pack(struct thread_window *window)
+{
+    vector_for_each (listed, &window->with_past) {
+        struct thread_past *past = *listed;
+        size_t older = sub_sat(past->intervals.count, RECENT_INTERVALS);
+
+        if (window->items > PACKING_ITEMS && !past->was_read && older >= RECENT_INTERVALS)
+            intervals_pack(&past->intervals, older, past->reasons_forgotten, &past->packed);
+        past->was_read = false;
+    }
 }
 
 bool thread_window_is_filling(const struct thread_window *window)
@@ -494,6 +530,9 @@ void thread_window_forget_before(struct thread_window *window, uint64_t time_ns,
         if (!(*past)->intervals.count)
             continue;
         stored.start_ns = min_u64(stored.start_ns, (*past)->intervals.items[0].period.end_ns);
+        if ((*past)->packed.blocks.count)
+            stored.start_ns =
+                min_u64(stored.start_ns, (*past)->packed.blocks.items[0].period.start_ns);
         stored.end_ns = max_u64(stored.end_ns, vector_last(&(*past)->intervals)->period.end_ns);
     }
     /*

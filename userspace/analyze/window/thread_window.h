@@ -6,6 +6,7 @@
 #pragma once
 
 #include "analyze/stacks/stacks.h"
+#include "analyze/window/intervals.h"
 #include "analyze/window/pools.h"
 #include "analyze/window/waits.h"
 #include "base/id_set.h"
@@ -21,24 +22,6 @@
 /* Limits on how many items one search through a thread's past examines. */
 #define SAMPLES_SEARCHED 32
 #define INTERVALS_SEARCHED 16384
-
-/* What ended a wait. */
-enum woken_by {
-    WOKEN_UNSEEN,
-    WOKEN_BY_THREAD,
-    WOKEN_BY_SOFTIRQ,
-    WOKEN_BY_INTERRUPT, /* usually the wait's own timeout */
-};
-
-struct past_interval {
-    struct period period;
-    uint8_t state;    /* enum thread_state */
-    uint8_t kind;     /* enum wait_kind, if blocked */
-    uint8_t woken_by; /* enum woken_by, if blocked */
-    bool is_throttled : 1;
-    bool has_reason : 1;
-    uint32_t reason; /* counts from the thread's first reason ever; use wait_reason_of */
-};
 
 /*
  * Why a thread was not running. Intervals share these to save memory, because a storm of context
@@ -91,7 +74,8 @@ struct file_write {
 
 struct thread_past {
     const struct thread *thread;
-    VECTOR(struct past_interval) intervals;
+    interval_list intervals;
+    struct packed_intervals packed; /* older intervals; thread_past_of unpacks them */
     VECTOR(struct wait_reason) reasons;
     uint32_t reasons_forgotten;             /* the number removed from the front of `reasons` */
     VECTOR(struct stack_sample) samples;    /* taken on a CPU */
@@ -108,6 +92,7 @@ struct thread_past {
     uint64_t keep_from_ns;  /* if not 0, keep this thread's past from then on */
     uint64_t awaited_ns[2]; /* its CPU time on the critical path, indexed by is_input */
     bool runs_python;
+    bool was_read;        /* by thread_past_of, since thread_window_pack last ran */
     bool is_in_with_past; /* listed in the window's `with_past` */
     bool is_in_pool;      /* in its process's `pool` */
 
@@ -135,6 +120,10 @@ void thread_window_deinit(struct thread_window *window);
 /* Returns an empty past for an unknown thread. */
 const struct thread_past *thread_past_of(const struct thread_window *window,
                                          const struct thread *thread);
+
+/* Like thread_past_of, but `intervals` may hold only the last thousand. This unpacks nothing. */
+const struct thread_past *thread_recent_past_of(const struct thread_window *window,
+                                                const struct thread *thread);
 
 void thread_window_add_interval(struct thread_window *window, const struct thread *thread,
                                 const struct interval *interval);
@@ -165,6 +154,9 @@ void thread_window_keep_from(struct thread_window *window, const struct thread *
  */
 void thread_window_forget_before(struct thread_window *window, uint64_t time_ns,
                                  uint64_t walked_ns);
+
+/* If the window is large, packs the intervals of threads that were not read since the last call. */
+void thread_window_pack(struct thread_window *window);
 
 /* When the window is filling, use its older data now, so that it can be forgotten. */
 bool thread_window_is_filling(const struct thread_window *window);

@@ -388,7 +388,8 @@ static json_t *describe_open_wait(const struct summary *summary, const struct th
 static json_t *describe_thread_waits(const struct summary *summary, const struct thread *thread)
 {
     struct wait_sum waits[THREAD_WAITS];
-    size_t count = longest_waits(thread_past_of(analysis_window(summary->analysis), thread), waits);
+    size_t count =
+        longest_waits(thread_recent_past_of(analysis_window(summary->analysis), thread), waits);
     json_t *list = thread->has_sums ? json_array() : json_null();
 
     for (size_t i = 0; i < count && thread->has_sums; i++)
@@ -401,7 +402,8 @@ static json_t *describe_thread_waits(const struct summary *summary, const struct
 json_t *describe_thread(const struct summary *summary, const struct thread *thread)
 {
     bool has_syscalls = recording_has_syscalls(&summary->model->recording);
-    uint64_t gpu_wait_ns = thread_past_of(analysis_window(summary->analysis), thread)->gpu_wait_ns;
+    uint64_t gpu_wait_ns =
+        thread_recent_past_of(analysis_window(summary->analysis), thread)->gpu_wait_ns;
     json_t *syscalls = has_syscalls && thread->has_sums ? json_object() : json_null();
 
     vector_for_each (call, &thread->syscalls) {

@@ -112,7 +112,7 @@ static void print_gpu_waits(FILE *out, const struct summary *summary)
     uint64_t wait_ns = 0;
 
     vector_for_each (thread, &summary->model->threads.all)
-        wait_ns += thread_past_of(analysis_window(summary->analysis), *thread)->gpu_wait_ns;
+        wait_ns += thread_recent_past_of(analysis_window(summary->analysis), *thread)->gpu_wait_ns;
     if (wait_ns)
         print_line(out, "Threads spent %s in all in CUDA's synchronisation calls.",
                    format_duration(wait_ns).text);

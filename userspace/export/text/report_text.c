@@ -37,7 +37,8 @@ static void print_thread_waits(FILE *out, const struct summary *summary,
                                const struct thread *thread)
 {
     struct wait_sum waits[THREAD_WAITS];
-    size_t count = longest_waits(thread_past_of(analysis_window(summary->analysis), thread), waits);
+    size_t count =
+        longest_waits(thread_recent_past_of(analysis_window(summary->analysis), thread), waits);
 
     for (size_t i = 0; i < count && i < MAX_THREAD_WAITS; i++) {
         AUTO_FREE char *lead = format_string("%38s  ", format_duration(waits[i].blocked_ns).text);
