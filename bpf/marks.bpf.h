@@ -233,7 +233,7 @@ int on_step_function(struct pt_regs *regs)
 
     if (state)
         report_mark(state, SOURCE_FUNCTION, MARK_STEP_BEGIN, 0, 0, NULL);
-    else /* the whole host may use this library, so untraced hits count against the budget too */
+    else /* the whole host may use this library, so untraced hits count as overhead too */
         increment_counter(PROBE_COUNTERS + UPROBE_STEP_FUNCTION);
     return 0;
 }

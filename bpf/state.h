@@ -12,9 +12,9 @@ volatile struct probe_control control SEC(".data.control");
 #define HASH_MULTIPLIER 0x9e3779b97f4a7c15
 
 /*
- * Marks a global function. The verifier checks one once per program, and a static function again at
- * every call and in every state. It assumes that a global function's pointer arguments may be NULL,
- * so each must be tested.
+ * Marks a global function. The verifier checks a global function only once per program, whereas it
+ * checks a static function again at every call and in every state. It assumes that a global
+ * function's pointer arguments may be NULL, so the function must test each of them.
  */
 #define VERIFIED_ONCE __noinline
 
@@ -46,7 +46,7 @@ struct task_state {
     __u64 in_ns;
     __u64 out_ns;
     __u64 woken_ns;
-    __u64 file;         /* the blocked syscall keeps it alive */
+    __u64 file;         /* a struct file *, valid while the blocked syscall holds it */
     __u64 cpu_clock_ns; /* at the last switch-out */
     __u64 run_queue;    /* its cgroup's cfs_rq at the last switch-out */
     __u64 throttled_ns; /* that queue's throttled time at the last switch-out */
@@ -54,46 +54,48 @@ struct task_state {
     __u32 futex_kind;   /* enum resource_kind */
     __u32 fd;           /* of `file` */
 
-    /* The process whose exec loaded this program: this process, or an ancestor. */
+    /* The process that called exec to load the task's executable: its own, or an ancestor. */
     __u32 exec_pid;
     __u64 python_thread;                /* user address of its PyThreadState, as last found */
-    __u64 python_search_due_ns;         /* until then, search only the newest states */
+    __u64 python_search_due_ns;         /* when all PyThreadStates may next be searched */
     __u64 copied_ns;                    /* when its user stack was last copied */
     __u64 stack_due_ns[STACK_TRIGGERS]; /* earliest time of the next stack, by trigger */
+    /* Limits the rate of stacks for each JIT-compiled function. Indexed by a hash of `function`. */
     struct {
         __u64 function;
         __u64 until_ns;
         __u64 stacks_left;
-    } jit_limits[8];         /* limits the stacks of each compiled function, by hash */
+    } jit_limits[8];
     __u64 unsampled_ns;      /* CPU time since its last CPU sample */
-    __u64 sample_spacing_ns; /* the unsampled time at which the next is taken */
-    __u64 marked_ns;         /* when it last made a mark that shows steps */
+    __u64 sample_spacing_ns; /* the next CPU sample is taken when unsampled_ns reaches this */
+    __u64 marked_ns;         /* its last JAX call, backward pass or tf.data fetch */
 
     __u64 on_cpu_ns;
     __u64 runnable_ns;
     __u64 blocked_ns;
     __u64 switches;
 
-    __u64 born_ns;
+    __u64 born_ns; /* when tracing of `tid` began: at a fork, an attach or a non-leader's exec */
     __u64 born_cpu_clock_ns;
     __u64 slept_before_ns; /* how long it had been asleep when we attached */
 
     /*
-     * The first three hold the out_ns of the last open wait for which the iterator sent such a
-     * report.
+     * These keep the task iterator from repeating itself during one wait. Each *_for_ns field holds
+     * the out_ns of the last wait for which the iterator sent a report, a kernel stack or a user
+     * stack, respectively.
      */
     __u64 reported_for_ns;
     __u64 kernel_stack_for_ns;
     __u64 user_stack_for_ns;
-    __u64 reported_ns;
+    __u64 reported_ns; /* when the iterator last reported this task */
 
     __u64 cuda_wait_ns;            /* when the current CUDA call began */
-    __u64 end_of_sequence_address; /* user address */
+    __u64 end_of_sequence_address; /* user address of a tf.data fetch's end_of_sequence result */
     __u32 range_depth;
     __u32 fetch_depth; /* range depth of the open DataLoader fetch, or 0 */
 
     bool waits_on_path;    /* the current sleep is on `path`, and not on `file` */
-    bool is_closing;       /* `path` is from the latest close */
+    bool is_closing;       /* `path` names the file of the thread's latest close() call */
     struct path_text path; /* last, because it need not be zeroed */
 };
 
@@ -122,7 +124,7 @@ struct {
         });
 } rings SEC(".maps");
 
-/* CLOCK_MONOTONIC in the tracer's time namespace, which the BPF helper ignores. */
+/* CLOCK_MONOTONIC in the tracer's time namespace. bpf_ktime_get_ns ignores time namespaces. */
 static __always_inline __u64 clock_ns(void)
 {
     return bpf_ktime_get_ns() + settings.clock_offset_ns;
@@ -175,8 +177,8 @@ static __always_inline void *reserve_event(__u64 size)
 }
 
 /*
- * True if reserve_event failed, and counts the loss. Test the pointer nowhere else: the verifier of
- * 6.1 forgets that it is not NULL, and reports a second test as a leak.
+ * If reserve_event failed, counts the loss and evaluates to true. Test the pointer nowhere else:
+ * the verifier of Linux 6.1 forgets that it is not NULL, and reports a second test as a leak.
  */
 #define WAS_DROPPED(event) (!(event) && (increment_counter(COUNT_RING_FULL), true))
 
@@ -189,7 +191,8 @@ static __always_inline void submit_event(void *event)
 }
 
 /*
- * The collector sleeps while there are few events. This wakes it once the ring holds that backlog.
+ * The collector sleeps while there are few events. This wakes it if the ring holds at least
+ * `min_backlog_bytes`.
  */
 static __always_inline void wake_collector(void *ring, __u64 min_backlog_bytes)
 {

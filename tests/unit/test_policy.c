@@ -84,7 +84,7 @@ static void a_new_job_triggers_once_after_its_first_steps(void **state)
 static void a_silence_is_a_hang_once_and_only_after_ten_usual_steps(void **state)
 {
     const struct policy_settings settings = policy_default_settings();
-    struct policy_state policy_state = {.progress_ns = MINUTE, .is_known = true};
+    struct policy_state policy_state = {.progress_ns = MINUTE, .is_established = true};
     struct step_baseline baseline = {.median_ns[BASELINE_LONGEST] = 3 * SECOND};
 
     for (uint64_t silence_s = 0; silence_s < 100; silence_s++)

@@ -134,7 +134,7 @@ static void find_categories(const struct accounting_data *data, struct loop_stat
     size_t before = segments->count;
 
     if (span->phases.all.count) {
-        label_gpu(data->window, &span->phases, &state->debts, gpu, first, span->segment_count,
+        label_gpu(data->window, &span->phases, &state->sync_debts, gpu, first, span->segment_count,
                   segments);
     } else {
         for (const struct segment *host = first; host < first + span->segment_count; host++) {
@@ -192,7 +192,7 @@ static void find_segments(const struct accounting_data *data, struct loop_state 
     find_categories(data, state, &inside, host_segments, &step->gpu, step->categories_ns,
                     &detail->segments);
     /* A sync debt can carry over into the next step, but no further. */
-    sync_debts_forget_before(&state->debts, step->period.start_ns);
+    sync_debts_forget_before(&state->sync_debts, step->period.start_ns);
 }
 
 /*

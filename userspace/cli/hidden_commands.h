@@ -8,7 +8,7 @@
 int recorder_command(int argc, char **argv);
 
 /*
- * Runs beside a job that has called stallplane.server.start. Standard input is a packet socket to
+ * A job runs this command by calling stallplane.server.start. Standard input is a packet socket to
  * the job, and standard output is the listening socket.
  */
 #define JOB_SERVER_COMMAND "serve-caller"

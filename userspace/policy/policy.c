@@ -2,17 +2,18 @@
 /* The triggers, lengths and budget of detailed captures. Nothing here reads a clock. */
 #include "policy/policy.h"
 
-#define BUCKET_NS (600 * SECOND) /* the bucket holds this much time's budget */
+/* Backoff levels compare the debt with an allowance: the CPU time budgeted for this period. */
+#define ALLOWANCE_PERIOD_NS (600 * SECOND)
 #define JITTER 0.2
-/* A hang lasts at least this many times the job's usual longest step. */
+/* To count as a hang, a time without steps must be this many times the usual longest step. */
 #define HANG_TYPICAL_STEPS 10
 /* A verdict needs a few whole steps, so a job with long steps gets a longer capture. */
 #define WANTED_STEPS 4
 #define MAX_LENGTH_FACTOR 6
 #define MAX_CAPTURE_NS (300 * SECOND)
 /*
- * A capture with enough steps ends at max_bytes / USUAL_SIZE_DIVISOR. One with fewer, but at least
- * one, ends at max_bytes / LARGE_SIZE_DIVISOR.
+ * A capture of a hang, or with WANTED_STEPS whole steps, ends at max_bytes / USUAL_SIZE_DIVISOR.
+ * Any other capture that has a whole step ends at max_bytes / LARGE_SIZE_DIVISOR.
  */
 #define USUAL_SIZE_DIVISOR 32
 #define LARGE_SIZE_DIVISOR 4
@@ -33,24 +34,24 @@ struct policy_settings policy_default_settings(void)
 
 void budget_update(struct budget *budget, double cpus, uint64_t now_ns, uint64_t spent_ns)
 {
-    double bucket_ns = cpus * (double)BUCKET_NS, debt_ns = budget->debt_ns;
+    double allowance_ns = cpus * (double)ALLOWANCE_PERIOD_NS, debt_ns = budget->debt_ns;
 
-    if (budget->reviewed_ns)
+    if (budget->updated_ns)
         debt_ns += (double)sub_sat(spent_ns, budget->spent_ns) -
-                   cpus * (double)sub_sat(now_ns, budget->reviewed_ns);
-    /* With a limit on the debt, a pause always ends. */
+                   cpus * (double)sub_sat(now_ns, budget->updated_ns);
+    /* Cap the debt, so that the monitor is never paused for an unlimited time. */
     if (debt_ns < 0)
         debt_ns = 0;
-    else if (debt_ns > 2 * bucket_ns)
-        debt_ns = 2 * bucket_ns;
+    else if (debt_ns > 2 * allowance_ns)
+        debt_ns = 2 * allowance_ns;
     bool is_paused = budget->backoff == BACKOFF_MONITOR_PAUSED;
 
-    *budget = (struct budget){.reviewed_ns = now_ns, .spent_ns = spent_ns, .debt_ns = debt_ns};
-    if (debt_ns >= 2 * bucket_ns || (is_paused && debt_ns >= bucket_ns))
+    *budget = (struct budget){.updated_ns = now_ns, .spent_ns = spent_ns, .debt_ns = debt_ns};
+    if (debt_ns >= 2 * allowance_ns || (is_paused && debt_ns >= allowance_ns))
         budget->backoff = BACKOFF_MONITOR_PAUSED;
-    else if (debt_ns >= bucket_ns)
+    else if (debt_ns >= allowance_ns)
         budget->backoff = BACKOFF_NO_CAPTURES;
-    else if (debt_ns >= bucket_ns / 2)
+    else if (debt_ns >= allowance_ns / 2)
         budget->backoff = BACKOFF_URGENT_ONLY;
 }
 
@@ -82,8 +83,8 @@ unsigned policy_check_triggers(const struct policy_settings *settings,
 {
     unsigned reasons = 0;
 
-    if (!policy_state->is_known && policy_state->steps >= settings->first_steps) {
-        policy_state->is_known = true;
+    if (!policy_state->is_established && policy_state->steps >= settings->first_steps) {
+        policy_state->is_established = true;
         if (settings->first_steps)
             reasons |= 1U << REASON_NEW_JOB;
     }
@@ -130,7 +131,7 @@ void policy_on_capture_begin(const struct policy_settings *settings,
     if (policy_state->is_wanted && policy_state->reason >= REASON_SLOW_STEP)
         policy_state->cooldown_end_ns[policy_state->reason] =
             now_ns + settings->capture_ns + settings->cooldown_ns;
-    policy_state->is_known = true;
+    policy_state->is_established = true;
     policy_postpone(settings, policy_state, now_ns, random_share);
 }
 
@@ -142,7 +143,7 @@ uint64_t policy_capture_length_ns(const struct policy_settings *settings,
 
     if (reason == REASON_HANG)
         return length_ns;
-    /* A capture may begin anywhere in a step, so it needs a little over two to hold a whole one. */
+    /* A capture may begin mid-step, so it must last over two step times to hold a whole step. */
     return max_u64(length_ns, min_u64(2 * step_ns + step_ns / 4, MAX_CAPTURE_NS));
 }
 

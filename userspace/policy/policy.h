@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Decides when the daemon makes a detailed capture of a job, and when it has used too much CPU time
- * to do so. docs/reference/daemon.md has the rules.
+ * Decides when the daemon makes a detailed capture of a job, and when the daemon must back off
+ * because it has used too much CPU time. docs/reference/daemon.md has the rules.
  */
 #pragma once
 
@@ -43,11 +43,11 @@ enum backoff_level {
     BACKOFF_MONITOR_PAUSED,
 };
 
-/* A token bucket. It fills at the budget's rate, and the daemon's CPU time drains it. */
+/* Tracks how far the daemon's CPU time exceeds its budget. The excess sets the backoff level. */
 struct budget {
-    uint64_t reviewed_ns;
-    uint64_t spent_ns;
-    double debt_ns; /* 0 when the bucket is full */
+    uint64_t updated_ns; /* the time of the last budget_update */
+    uint64_t spent_ns;   /* the total CPU time at that update */
+    double debt_ns;      /* the excess; it shrinks while the daemon uses less than its budget */
     enum backoff_level backoff;
 };
 
@@ -61,10 +61,10 @@ bool budget_allows(const struct budget *budget, enum capture_reason reason);
 /* What the policy remembers of a job. Zero it for a new job. */
 struct policy_state {
     uint64_t steps;
-    uint64_t progress_ns;      /* when its last step ended, of training or evaluation */
+    uint64_t progress_ns;      /* when its last training or evaluation step ended */
     uint64_t hang_progress_ns; /* progress_ns at the last hang, so each hang triggers once */
-    bool is_known;   /* the job is no longer new: it has made first_steps, or has been captured */
-    uint64_t due_ns; /* when the next scheduled capture is due */
+    bool is_established;       /* it has run `first_steps` steps, or has been captured */
+    uint64_t due_ns;           /* when the next scheduled capture is due */
     uint64_t cooldown_end_ns[CAPTURE_REASONS]; /* no capture for that reason begins sooner */
 
     /* The pending request for a capture, if is_wanted. */
@@ -83,8 +83,9 @@ bool policy_request_capture(struct policy_state *policy_state, enum capture_reas
                             uint64_t since_ns, uint64_t now_ns);
 
 /*
- * Call when a capture begins. Clears the request, starts its cooldown, and schedules the next
- * capture. `random_share`, from 0 to 1, gives the schedule's jitter.
+ * Call when a capture begins. Clears the request and schedules the next capture. If the reason was
+ * a slow step or a hang, starts that reason's cooldown. `random_share`, from 0 to 1, gives the
+ * schedule's jitter.
  */
 void policy_on_capture_begin(const struct policy_settings *settings,
                              struct policy_state *policy_state, uint64_t now_ns,

@@ -25,10 +25,10 @@ static char *find_library(void)
 }
 
 /*
- * The variable holds only one path, so another tool's path is left in place. Returns that path, or
- * NULL if `library` was set.
+ * Sets the variable to `library` and returns NULL. But if the variable already holds another tool's
+ * path, leaves it unchanged and returns that path, since it can hold only one.
  */
-static const char *inject(const char *variable, const char *library)
+static const char *set_unless_taken(const char *variable, const char *library)
 {
     const char *current = getenv(variable);
 
@@ -39,8 +39,8 @@ static const char *inject(const char *variable, const char *library)
 }
 
 /*
- * Tells the agent that this process's seccomp filters are harmless. This process makes the same
- * syscalls as the agent, so the agent need not test them.
+ * Tells the agent how many seccomp filters this process has. This process makes the same syscalls
+ * as the agent and survives, so the agent tests its syscalls only if the job has more filters.
  */
 static void export_filter_count(void)
 {
@@ -78,8 +78,8 @@ void agent_environment_prepare(struct collector_request *request, const char *ad
     char *reason = request->no_gpu_reason;
     size_t reason_bytes = sizeof(request->no_gpu_reason);
     bool wants_gpu = request->level != LEVEL_LIGHT;
-    const char *nvtx_tool = library ? inject(NVTX_VARIABLE, library) : NULL;
-    const char *cuda_tool = library && wants_gpu ? inject(CUDA_VARIABLE, library) : NULL;
+    const char *nvtx_tool = library ? set_unless_taken(NVTX_VARIABLE, library) : NULL;
+    const char *cuda_tool = library && wants_gpu ? set_unless_taken(CUDA_VARIABLE, library) : NULL;
 
     if (nvtx_tool)
         snprintf(request->notice, sizeof(request->notice),

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * How the gRPC server, which faces the network and has no privileges, gets recordings from its
- * supervisor. The supervisor is the daemon, or the process that server.start leaves beside a job.
+ * supervisor. The supervisor is the daemon, or the process that a job spawns by calling
+ * stallplane.server.start.
  *
  * The two share a channel, from which the supervisor never reads. It sends one request socket down
  * the channel for each capture that may run at once. A request socket serves one capture, and is
@@ -23,7 +24,10 @@ struct remote_limits {
     uint64_t max_duration_ns;
     uint64_t max_bytes;    /* of a reply */
     uint64_t max_captures; /* at once */
-    /* The server calls this to ask why a caller may not capture. If it is NULL, anyone may. */
+    /*
+     * Returns an error if the peer of `socket_fd` is not allowed to capture. If this pointer is
+     * NULL, the server accepts every caller.
+     */
     struct error *(*check_caller)(void *context, int socket_fd);
     void *check_context;
 };
@@ -47,13 +51,16 @@ MUST_CHECK struct error *request_socket_create(int channel_fd, int *request_fd);
 /* Returns false if the socket has been closed, or the message is not a request. */
 bool request_socket_read_request(int request_fd, struct capture_request *capture_request);
 
-/* Applies the limits to both requests. If that shortens the capture, adds a notice to it. */
+/*
+ * Limits the duration in `capture_request`, and sets the size limit in `request`. If the duration
+ * was shortened, writes a notice into `request`.
+ */
 void capture_request_limit(struct capture_request *capture_request,
                            const struct remote_limits *limits, struct collector_request *request);
 
 /*
- * Sends and destroys the error, or if that is NULL sends `file_fd`, which is borrowed. A capture
- * worker also uses this, to pass its reply to the server.
+ * If `error` is not NULL, sends it and destroys it. Otherwise sends `file_fd`, and leaves it open.
+ * The server's child (capture_worker.h) also uses this function, to pass its reply to the server.
  */
 void request_socket_send_reply(int request_fd, struct error *error, int file_fd);
 

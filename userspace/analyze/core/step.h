@@ -78,7 +78,7 @@ struct step_gpu {
     uint64_t queued_ns;    /* GPU idle time while work had been launched */
     uint64_t syncs;        /* calls that waited for work */
     uint64_t long_gaps_ns; /* the part of launch_bound that lay in long gaps */
-    bool has_holes;        /* too many records were lost to tell idle from unseen */
+    bool has_holes;        /* so many GPU records were lost that a gap may not be idle time */
     bool has_memory;
     struct gpu_memory_use memory; /* the highest of each figure */
 };

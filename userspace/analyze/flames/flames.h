@@ -24,7 +24,7 @@ struct flame_sample {
     const struct loop_summary *loop; /* in the summary; NULL if the summary has no loops */
     const struct step *step;         /* one of the loop's steps, possibly a warm-up step */
     bool is_between_steps;           /* in the gap before the step */
-    enum category cause;
+    enum category cause;             /* any category, even one that is not lost time */
     enum flame_state state;
     const struct thread *thread;     /* in the summary; NULL if no thread is responsible */
     const char *resource;            /* may be NULL; lasts as long as the table */

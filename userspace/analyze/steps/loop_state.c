@@ -4,7 +4,10 @@
 
 #include "base/stats.h"
 
-/* A batch can be this many steps old: with several workers, each delivers only every few steps. */
+/*
+ * Work on a batch may begin this many steps before the batch is used, because a loader's workers
+ * take turns to deliver batches.
+ */
 #define LOOK_BACK_STEPS 8
 
 void recent_add(struct recent *recent, uint64_t value)
@@ -37,7 +40,7 @@ void loop_table_deinit(struct loop_table *table)
     vector_for_each (state, &table->loops) {
         vector_deinit(&(*state)->waiting);
         write_patterns_deinit(&(*state)->activities.writes);
-        vector_deinit(&(*state)->debts.all);
+        vector_deinit(&(*state)->sync_debts.all);
         free(*state);
     }
     vector_deinit(&table->loops);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The state of a loop during analysis. A finder reports where each step begins and ends. The step
- * is then queued here until all the records that are needed to account for its time have arrived.
+ * The state of a loop during analysis. A step source's finder (see step_source.h) reports where
+ * each step begins and ends. The step is then queued here until all the records that are needed to
+ * account for its time have arrived.
  */
 #pragma once
 
@@ -10,11 +11,14 @@
 
 #define NEVER UINT64_MAX
 #define RECENT_VALUES 9
-/* The longest step time that loop_look_back_ns allows for, and its default. */
+/*
+ * Has two uses. The analysis keeps up to this much data from before the earliest time that a loop
+ * needs. And loop_look_back_ns uses it as the step time, if the real one is longer or unknown.
+ */
 #define LOOK_BACK_NS (5 * SECOND)
 /*
- * How long a thread's data is kept while waiting for its first step. Some threads, such as a
- * loader's workers, never run one.
+ * How long the analysis keeps the data of a thread that has not yet run a step. Some threads, such
+ * as a loader's workers, never run one.
  */
 #define UNCLAIMED_TIMEOUT_NS (120 * SECOND)
 /* A longer gap between two steps is left out of the accounting. */
@@ -40,8 +44,9 @@ struct found_step {
     int64_t number;
     struct period period;
     bool may_have_input; /* false if the finder cannot see this step's fetch */
-    bool is_counted;     /* `number` is the step's position, and not the job's own numbering */
-    /* The gap before the step starts no earlier: another loop ran until then. */
+    /* `number` equals the step's position in the loop. The job's own numbering may differ. */
+    bool is_counted;
+    /* When another loop's last step ended, or 0. The gap before this step excludes earlier time. */
     uint64_t free_from_ns;
 };
 
@@ -49,12 +54,12 @@ struct loop_state {
     struct loop loop;
     const struct period_set *inputs; /* when the loop's thread or dataset waited for input */
     bool has_had_input;              /* a marked fetch has been seen in this loop */
-    uint64_t open_ns;                /* no future step starts earlier; NEVER if no step is open */
-    bool has_ended;                  /* no steps will follow the waiting and open ones */
-    bool is_unconfirmed;             /* there is no sign yet that a first step will come */
+    uint64_t open_ns;    /* the earliest that the step in progress can start; NEVER if none */
+    bool has_ended;      /* no step will follow those in `waiting` and the one in progress */
+    bool is_unconfirmed; /* there is no sign yet that a first step will come */
     int64_t steps_found;
-    VECTOR(struct found_step) waiting; /* found, but not yet accounted for */
-    size_t yielded;      /* how many of the waiting steps the current pass has accounted for */
+    VECTOR(struct found_step) waiting; /* the queue of steps that are not yet accounted for */
+    size_t yielded;      /* how many steps in `waiting` are accounted for, but not yet removed */
     struct recent tails; /* the times from a step's last mark to its end */
 
     /* Filled in as the steps are accounted for. */
@@ -62,12 +67,12 @@ struct loop_state {
     int64_t skipped_steps; /* steps that the capture has no detail for */
     struct recent lengths;
     struct activity_state activities;
-    struct sync_debts debts;
+    struct sync_debts sync_debts; /* blocking GPU calls that may explain later GPU idle time */
 };
 
 struct loop_table {
     VECTOR(struct loop_state *) loops;
-    VECTOR(struct loop_state *) busy; /* the loops that have waiting steps */
+    VECTOR(struct loop_state *) busy; /* the loops whose `waiting` queue is not empty */
 };
 
 /* The table owns the new loop. `inputs` must last as long as the loop. */

@@ -46,7 +46,7 @@ struct summary {
 void summary_deinit(struct summary *summary);
 #define AUTO_SUMMARY CLEANUP(summary_deinit)
 
-/* Returns the join's digest of the loop. NULL only if the capture has not been joined yet. */
+/* Returns the loop's entry in the rank set. NULL only if the capture is not yet in a rank set. */
 static inline const struct rank_loop *summary_joined_loop(const struct summary *summary,
                                                           const struct loop *loop)
 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The process that stallplane.server.start leaves running beside a job. It is the supervisor that
+ * The process that a job spawns by calling stallplane.server.start. It is the supervisor that
  * remote/request_socket.h describes, and the gRPC server is its child. It records by attaching, so
  * the job runs no stallplane code and can be recorded even when hung.
  *

@@ -20,7 +20,7 @@
 
 struct child {
     pid_t key;
-    bool is_on_request;
+    bool is_for_user_request;
     void (*on_exit)(void *context, int status);
     void *context;
     bool frees_context;
@@ -51,7 +51,7 @@ static void reap(evutil_socket_t number, short what, void *context)
         if (!child)
             continue;
         HASH_DEL(children->running, child);
-        if (!child->is_on_request)
+        if (!child->is_for_user_request)
             children->ended_cpu_ns += timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
         if (child->on_exit)
             child->on_exit(child->context, status);
@@ -105,7 +105,7 @@ struct error *child_start(struct children *children, const struct child_settings
     }
     struct child *child = hash_ensure(children->running, pid);
 
-    child->is_on_request = settings->is_on_request;
+    child->is_for_user_request = settings->is_for_user_request;
     child->on_exit = settings->on_exit;
     child->context = settings->context;
     child->frees_context = settings->frees_context;
@@ -127,7 +127,7 @@ uint64_t children_cpu_ns(const struct children *children)
     clockid_t clock;
 
     hash_for_each (child, children->running)
-        if (!child->is_on_request && clock_getcpuclockid(child->key, &clock) == 0)
+        if (!child->is_for_user_request && clock_getcpuclockid(child->key, &clock) == 0)
             total_ns += clock_ns(clock);
     return total_ns;
 }

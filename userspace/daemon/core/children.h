@@ -21,8 +21,8 @@ struct child_settings {
     const char *const *arguments; /* the command and its arguments, then NULL */
     int fds[CHILD_MAX_FDS];       /* borrowed; the child has them from CHILD_FIRST_FD on */
     size_t fd_count;
-    bool outlives_daemon; /* if false, the child is killed when the daemon ends or crashes */
-    bool is_on_request;   /* a user asked for its work, so it is not charged to the budget */
+    bool outlives_daemon;     /* if false, the child is killed when the daemon ends or crashes */
+    bool is_for_user_request; /* a user asked for its work, so it is outside the CPU budget */
     /* May be NULL. `status` is as from wait(2). The child's handle is no longer valid. */
     void (*on_exit)(void *context, int status);
     void *context;
@@ -39,7 +39,7 @@ MUST_CHECK struct error *child_start(struct children *children,
 /* Sends the signal, unless it is 0, and gives up the handle: on_exit will not be called. */
 void child_release(struct child *child, int signal_number);
 
-/* The CPU time of all children, running or ended, except those with is_on_request. */
+/* The CPU time of all children, running or ended, except those with is_for_user_request. */
 uint64_t children_cpu_ns(const struct children *children);
 
 /*

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A collector in a child process, driven without blocking. */
+/* Starts and stops a collector in a child process. No function here waits for the collector. */
 #pragma once
 
 #include "daemon/core/children.h"
@@ -9,8 +9,8 @@ struct collector_child;
 
 struct collector_child_settings {
     struct collector_request request;
-    int capture_fd; /* borrowed */
-    bool is_on_request;
+    int capture_fd;           /* borrowed */
+    bool is_for_user_request; /* if so, its CPU time is not charged to the daemon's budget */
     void (*on_begin)(void *context, const char *notice); /* the notice may be empty */
     /* The last callback. It owns the error, which is NULL if the capture is complete. */
     void (*on_end)(void *context, struct error *error);

@@ -223,7 +223,7 @@ static void apply_policy(struct training_processes *processes, struct training_p
     }
     if (process->stall_estimator.is_hung)
         stall_estimator_extend_hang(&process->stall_estimator, now_ns);
-    if (policy_state->is_known && !policy_state->is_wanted && !process->is_being_captured)
+    if (policy_state->is_established && !policy_state->is_wanted && !process->is_being_captured)
         stall_estimator_flush(&process->stall_estimator);
 }
 

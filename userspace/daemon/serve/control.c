@@ -202,7 +202,7 @@ static struct error *start_collector(struct control *control, const struct contr
         .fds = {call->fd},
         .fd_count = 1,
         .outlives_daemon = true,
-        .is_on_request = true,
+        .is_for_user_request = true,
         .on_exit = forget_recording,
         .context = recording,
     };

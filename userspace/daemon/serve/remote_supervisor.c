@@ -99,7 +99,7 @@ static struct error *start_recording(struct slot *slot, struct capture_request *
     struct collector_child_settings settings = {
         .request = {.level = LEVEL_NORMAL, .role = ROLE_RECORDING, .scope.kind = SCOPE_HOST},
         .capture_fd = memfd_create("capture", MFD_CLOEXEC),
-        .is_on_request = true,
+        .is_for_user_request = true,
         .on_begin = on_begin,
         .on_end = on_recorded,
         .context = slot,
@@ -193,7 +193,7 @@ static struct error *start_child(struct remote_supervisor *remote)
                                       remote->group, NULL},
         .fds = {remote->listener_fd, theirs},
         .fd_count = 2,
-        .is_on_request = true, /* it works only when a client calls */
+        .is_for_user_request = true, /* it works only when a client calls */
         .on_exit = on_child_exit,
         .context = remote,
     };

@@ -83,8 +83,8 @@ static void add_run_command(struct check *check, const char *program, const char
     check_command(check, "%s ...", line);
 }
 
-bool container_remedy(struct check *check, enum container container,
-                      struct container_setting setting)
+bool container_set_remedy(struct check *check, enum container container,
+                          struct container_setting setting)
 {
     if (!container_is_known(container))
         return false;

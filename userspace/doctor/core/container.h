@@ -15,7 +15,7 @@ enum container {
 enum container container_detect(void);
 const char *container_name(enum container container);
 
-/* Whether container_remedy knows the syntax of this container's settings. */
+/* Whether container_set_remedy knows the syntax of this container's settings. */
 bool container_is_known(enum container container);
 
 struct container_setting {
@@ -25,5 +25,5 @@ struct container_setting {
 };
 
 /* Makes `setting` the check's remedy. Outside a known container, does nothing and returns false. */
-bool container_remedy(struct check *check, enum container container,
-                      struct container_setting setting);
+bool container_set_remedy(struct check *check, enum container container,
+                          struct container_setting setting);

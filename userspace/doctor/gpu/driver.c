@@ -47,7 +47,7 @@ static void start(const void *context, void *result)
 
 static bool suggest_passing_gpu(struct check *check, enum container container)
 {
-    return container_remedy(
+    return container_set_remedy(
         check, container,
         (struct container_setting){
             .flags = container == CONTAINER_PODMAN ? "--device nvidia.com/gpu=all" : "--gpus all",

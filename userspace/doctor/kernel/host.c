@@ -52,7 +52,7 @@ enum capability_status host_capability_status(const struct host *host, cap_value
     if (is_part_of_admin && is_held(0, CAP_SYS_ADMIN))
         return CAPABILITY_IMPLIED;
     if (cap_get_bound(capability) != 1 && !(is_part_of_admin && cap_get_bound(CAP_SYS_ADMIN) == 1))
-        return CAPABILITY_OUT_OF_BOUNDS;
+        return CAPABILITY_NOT_IN_BOUNDING_SET;
     if (host->sudo.answer == SUDO_ALLOWS)
         return CAPABILITY_BY_SUDO;
     return host->sudo.answer == SUDO_UNSURE ? CAPABILITY_UNSURE : CAPABILITY_MISSING;

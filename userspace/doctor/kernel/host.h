@@ -37,8 +37,8 @@ enum capability_status {
     CAPABILITY_UNSURE, /* sudo needs a password before it will say */
     CAPABILITY_MISSING,
     CAPABILITY_NOT_BY_DAEMON,
-    CAPABILITY_OUT_OF_BOUNDS, /* not in the bounding set, so that sudo cannot give it */
-    CAPABILITY_NAMESPACED,    /* in a user namespace */
+    CAPABILITY_NOT_IN_BOUNDING_SET, /* so even sudo cannot grant it */
+    CAPABILITY_NAMESPACED,          /* in a user namespace */
 };
 
 enum capability_status host_capability_status(const struct host *host, cap_value_t capability);

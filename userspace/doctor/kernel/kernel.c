@@ -26,12 +26,12 @@ static void check_container(struct check *check, const struct host *host)
     }
     check_set_result(check, CHECK_OK, "%s, with its own PID namespace", name);
     check_set_impact(check, "the view of the host's processes; jobs started here do not need it");
-    container_remedy(check, host->container,
-                     (struct container_setting){
-                         .flags = "--pid=host",
-                         .yaml = "hostPID: true",
-                         .is_of_pod = true,
-                     });
+    container_set_remedy(check, host->container,
+                         (struct container_setting){
+                             .flags = "--pid=host",
+                             .yaml = "hostPID: true",
+                             .is_of_pod = true,
+                         });
 }
 
 static void check_proc(struct check *check, const struct host *host)
@@ -69,16 +69,16 @@ static void check_btf(struct check *check, const struct host *host)
     }
     check_set_result(check, CHECK_FAILED, BTF_PATH ": %s", fd < 0 ? strerror(errnum) : "not BTF");
     check_set_impact(check, LOST_PROBES);
-    if (container_remedy(check, host->container,
-                         (struct container_setting){
-                             .flags = "-v " BTF_DIRECTORY ":" BTF_DIRECTORY ":ro",
-                             .yaml = "volumes:\n"
-                                     "- {name: btf, hostPath: {path: " BTF_DIRECTORY "}}\n"
-                                     "containers:\n"
-                                     "- volumeMounts:\n"
-                                     "  - {name: btf, mountPath: " BTF_DIRECTORY "}",
-                             .is_of_pod = true,
-                         })) {
+    if (container_set_remedy(check, host->container,
+                             (struct container_setting){
+                                 .flags = "-v " BTF_DIRECTORY ":" BTF_DIRECTORY ":ro",
+                                 .yaml = "volumes:\n"
+                                         "- {name: btf, hostPath: {path: " BTF_DIRECTORY "}}\n"
+                                         "containers:\n"
+                                         "- volumeMounts:\n"
+                                         "  - {name: btf, mountPath: " BTF_DIRECTORY "}",
+                                 .is_of_pod = true,
+                             })) {
         check_remedy(check,
                      "if the host lacks it too, boot a kernel built with "
                      "CONFIG_DEBUG_INFO_BTF=y. Otherwise %s",
@@ -114,7 +114,7 @@ static void check_user_namespace(struct check *check, const struct host *host)
         .is_of_pod = true,
     };
 
-    if (!container_remedy(check, host->container, setting))
+    if (!container_set_remedy(check, host->container, setting))
         check_remedy(check, "run stallplane outside it: not under `unshare --user`, in a sandbox "
                             "or in an unprivileged container");
     else if (host->container != CONTAINER_KUBERNETES)
@@ -158,7 +158,7 @@ static void suggest_why_refused(struct check *check, const struct host *host)
                             "5.15 and RHEL 9.1 (RHEL 8 and 9.0 have no probes), and without "
                             "lockdown=confidentiality. This shows why it refuses");
         check_command(check, "stallplane record --verbose -- true");
-    } else if (!container_remedy(
+    } else if (!container_set_remedy(
                    check, host->container,
                    (struct container_setting){
                        .flags = "--security-opt apparmor=unconfined --security-opt label=disable",

@@ -83,8 +83,8 @@ static void suggest_lowering(struct check *check, const struct host *host,
     }
 }
 
-static void suggest(struct check *check, const struct host *host, const struct setting *setting,
-                    int value)
+static void suggest_remedy(struct check *check, const struct host *host,
+                           const struct setting *setting, int value)
 {
     if (setting == &perf_events && seccomp_refuses_perf_events())
         check_remedy(check, "have the seccomp filter allow perf_event_open, as said above");
@@ -94,11 +94,11 @@ static void suggest(struct check *check, const struct host *host, const struct s
         privileges_remedy(check, host);
     else if (setting == &perf_events && host->trial.perf_events.errnum == EPERM)
         check_remedy(check, "raise the limit on locked memory (ulimit -l), or grant CAP_IPC_LOCK");
-    else if (!container_remedy(check, host->container,
-                               (struct container_setting){
-                                   .flags = "--privileged",
-                                   .yaml = "securityContext:\n  privileged: true",
-                               }))
+    else if (!container_set_remedy(check, host->container,
+                                   (struct container_setting){
+                                       .flags = "--privileged",
+                                       .yaml = "securityContext:\n  privileged: true",
+                                   }))
         check_remedy(check,
                      "no setting explains it: see what SELinux, AppArmor or a sandbox denies");
 }
@@ -135,7 +135,7 @@ static void check_setting(struct checks *checks, const struct host *host,
         return;
     }
     check_set_impact(check, setting->impact);
-    suggest(check, host, setting, value);
+    suggest_remedy(check, host, setting, value);
 }
 
 void check_perf_settings(struct checks *checks, const struct host *host)

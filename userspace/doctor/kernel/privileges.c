@@ -47,14 +47,14 @@ static bool suggest_for_container(struct check *check, const struct host *host)
     AUTO_FREE char *yaml = format_string("securityContext:\n%s  capabilities:\n    add: [%s]",
                                          needs_root ? "  runAsUser: 0\n" : "", names);
 
-    return container_remedy(check, host->container,
-                            (struct container_setting){.flags = flags, .yaml = yaml});
+    return container_set_remedy(check, host->container,
+                                (struct container_setting){.flags = flags, .yaml = yaml});
 }
 
-static bool is_any_out_of_bounds(const struct host *host)
+static bool bounding_set_lacks_any(const struct host *host)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(capabilities); i++)
-        if (host_capability_status(host, capabilities[i].value) == CAPABILITY_OUT_OF_BOUNDS)
+        if (host_capability_status(host, capabilities[i].value) == CAPABILITY_NOT_IN_BOUNDING_SET)
             return true;
     return false;
 }
@@ -76,7 +76,7 @@ void privileges_remedy(struct check *check, const struct host *host)
     }
     if (suggest_for_container(check, host))
         return;
-    bool is_bounded = is_any_out_of_bounds(host);
+    bool is_bounded = bounding_set_lacks_any(host);
 
     if (!is_bounded && host->sudo.answer == SUDO_REFUSES &&
         prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1) {
@@ -88,9 +88,10 @@ void privileges_remedy(struct check *check, const struct host *host)
     for (size_t i = 0; i < ARRAY_LENGTH(capabilities); i++) {
         enum capability_status grant = host_capability_status(host, capabilities[i].value);
 
-        if (grant == CAPABILITY_OUT_OF_BOUNDS)
+        if (grant == CAPABILITY_NOT_IN_BOUNDING_SET)
             check_command(check, "CapabilityBoundingSet=%s", capabilities[i].name);
-        if (grant == CAPABILITY_MISSING || (grant == CAPABILITY_OUT_OF_BOUNDS && geteuid() != 0))
+        if (grant == CAPABILITY_MISSING ||
+            (grant == CAPABILITY_NOT_IN_BOUNDING_SET && geteuid() != 0))
             check_command(check, "AmbientCapabilities=%s", capabilities[i].name);
     }
 }
@@ -148,7 +149,7 @@ static void check_capability(struct check *check, const struct host *host,
         [CAPABILITY_BY_SUDO] = "through sudo",
         [CAPABILITY_UNSURE] = "up to sudo",
         [CAPABILITY_MISSING] = "not held",
-        [CAPABILITY_OUT_OF_BOUNDS] = "not held, and not in the bounding set",
+        [CAPABILITY_NOT_IN_BOUNDING_SET] = "not held, and not in the bounding set",
         [CAPABILITY_NAMESPACED] = "has no effect in a user namespace",
     };
     enum capability_status grant = host_capability_status(host, capability->value);

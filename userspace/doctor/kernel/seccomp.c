@@ -26,7 +26,10 @@ static void make_invalid_call(const void *number, void *errnum)
     *(int *)errnum = syscall(*(const long *)number, -1L, 0L, 0L, 0L, -1L) < 0 ? errno : 0;
 }
 
-/* The kernel returns EINVAL. Any other result, or a fatal signal, comes from the filter. */
+/*
+ * If the filter allows the invalid call, it fails with EINVAL. So any other result means that the
+ * filter refused it, and so does a signal that kills the child (subprocess_call reports EINTR).
+ */
 static bool is_refused(long number)
 {
     int errnum;
@@ -41,17 +44,20 @@ bool seccomp_refuses_perf_events(void)
     return has_filter() && is_refused(SYS_perf_event_open);
 }
 
-static void suggest(struct check *check, const struct host *host)
+static void suggest_remedy(struct check *check, const struct host *host)
 {
-    if (!container_remedy(check, host->container,
-                          (struct container_setting){
-                              .flags = "--security-opt seccomp=unconfined",
-                              .yaml = "securityContext:\n"
-                                      "  seccompProfile: {type: Unconfined}",
-                          })) {
+    struct container_setting unconfined = {
+        .flags = "--security-opt seccomp=unconfined",
+        .yaml = "securityContext:\n"
+                "  seccompProfile: {type: Unconfined}",
+    };
+    bool is_known_container = container_set_remedy(check, host->container, unconfined);
+
+    if (!is_known_container) {
         check_remedy(check, "run outside the sandbox, or allow both calls. In a systemd unit");
         check_command(check, "SystemCallFilter=bpf perf_event_open");
-    } else if (host_capability_status(host, CAP_SYS_ADMIN) == CAPABILITY_OUT_OF_BOUNDS) {
+    } else if (host_capability_status(host, CAP_SYS_ADMIN) == CAPABILITY_NOT_IN_BOUNDING_SET) {
+        /* check->remedy is the text that container_set_remedy has just set. */
         check_remedy(check,
                      "the default filter allows these calls once the capabilities below are "
                      "granted. If yours does not, %s",
@@ -93,5 +99,5 @@ void check_seccomp(struct check *check, const struct host *host)
     check_set_result(check, refuses_bpf ? CHECK_FAILED : CHECK_WARNING, "a filter refuses %s",
                      calls);
     check_set_impact(check, refuses_bpf ? LOST_PROBES : LOST_PERF_EVENTS);
-    suggest(check, host);
+    suggest_remedy(check, host);
 }

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Sums samples by stack, and keeps the largest stacks that fit the page's budget. */
+/* Sums samples by stack, and keeps the stacks with the most time, up to a size limit. */
 #include "export/html/html_flames.h"
 
 #include "analyze/flames/flames.h"
 #include "base/hash.h"
 
-#define ENTRY_BYTES 20 /* the size of a stack or a sample, without its names */
+#define ENTRY_BYTES 20 /* the estimated JSON size of a stack or sample, without its names */
 
 struct flame_key {
     const struct flame_stack *stack;
     const char *thread_name; /* set only if the capture has no steps */
-    uint32_t cause;
+    uint32_t category;
     uint32_t state;
 };
 
@@ -36,7 +36,8 @@ static void add_sample(void *context, const struct flame_sample *sample)
 {
     struct flame_sums *sums = context;
     const struct html_capture *capture = sums->capture;
-    struct flame_key key = {.stack = sample->stack, .cause = sample->cause, .state = sample->state};
+    struct flame_key key = {
+        .stack = sample->stack, .category = sample->cause, .state = sample->state};
     size_t index = 0;
 
     if (sample->loop) {
@@ -46,7 +47,9 @@ static void add_sample(void *context, const struct flame_sample *sample)
             sample->step < loop_summary_first_counted(sample->loop))
             return;
     } else {
-        key.thread_name = (sample->thread ? sample->thread->name : NULL) ?: "unnamed";
+        bool has_name = sample->thread && sample->thread->name;
+
+        key.thread_name = has_name ? sample->thread->name : "unnamed";
     }
     hash_ensure(sums->by_loop[index], key)->time_ns += sample->time_ns;
 }
@@ -97,7 +100,7 @@ static json_t *describe_flame(struct flame_sum **sums, const struct flame_table 
     struct flame_tree tree = {.stacks = json_array(), .positions = positions};
     struct flame_sum *kept = NULL;
     json_t *samples = json_array();
-    uint64_t cut_ns = 0;
+    uint64_t cut_ns = 0; /* the time in stacks that were merged into a caller */
 
     HASH_SORT(*sums, compare_longest_first);
     hash_for_each (sum, *sums) {
@@ -107,19 +110,22 @@ static json_t *describe_flame(struct flame_sum **sums, const struct flame_table 
             keep_stack(&tree, key.stack);
         } else {
             key.stack = nearest_kept_stack(&tree, key.stack);
-            const struct flame_sum *known = hash_find(kept, key);
+            const struct flame_sum *existing = hash_find(kept, key);
 
-            if (key.thread_name && !known)
+            /* The graph is full, so threads share one entry unless they already have their own. */
+            if (key.thread_name && !existing)
                 key.thread_name = "other threads";
-            cut_ns += key.stack == sum->key.stack ? 0 : sum->time_ns;
+            if (key.stack != sum->key.stack)
+                cut_ns += sum->time_ns;
         }
         hash_ensure(kept, key)->time_ns += sum->time_ns;
     }
     hash_for_each (sum, kept)
-        json_array_append_new(
-            samples, json_pack("[ssoio]", flame_state_names[sum->key.state],
-                               category_info[sum->key.cause].key, page_name(sum->key.thread_name),
-                               (int)position_of(&tree, sum->key.stack), number(sum->time_ns)));
+        json_array_append_new(samples, json_pack("[ssoio]", flame_state_names[sum->key.state],
+                                                 category_info[sum->key.category].key,
+                                                 page_name(sum->key.thread_name),
+                                                 (int)position_of(&tree, sum->key.stack),
+                                                 number(sum->time_ns)));
     hash_destroy(kept, free);
     return OBJECT({"stacks", tree.stacks}, {"samples", samples}, {"cut_ns", number(cut_ns)});
 }

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The data of the flame graphs. Stacks that do not fit the budget are merged into their callers. */
+/*
+ * The data of the flame graphs. Each graph has a size limit in bytes, and stacks that do not fit
+ * are merged into their callers.
+ */
 #pragma once
 
 #include "export/html/html_data.h"

@@ -19,9 +19,9 @@ struct rows {
 };
 
 /*
- * Hashes the start of the capture, so that the id is the same for a copy and for a capture that has
- * grown since. The id must also be the same in every release, so this has its own FNV-1a and does
- * not use the hash function of our hash tables.
+ * Hashes only values that are fixed when the recording starts, so that the id does not change when
+ * the capture is copied or grows. The id must also be the same in every release, so this has its
+ * own FNV-1a and does not use the hash function of our hash tables.
  */
 static uint64_t compute_run_id(const struct recording *recording)
 {
@@ -51,37 +51,37 @@ static json_t *wall_time(const struct recording *recording, uint64_t time_ns)
 }
 
 /*
- * Writes one row. `subject` has the columns of the row's process, or of the run's main loop, and is
- * borrowed. Takes ownership of `columns`.
+ * Writes one row: the columns that every row has, then `borrowed_columns`, then `owned_columns`.
+ * Releases `owned_columns`.
  */
-static void put_row(const struct rows *rows, const char *type, uint64_t time_ns, json_t *subject,
-                    json_t *columns)
+static void put_row(const struct rows *rows, const char *type, uint64_t time_ns,
+                    json_t *borrowed_columns, json_t *owned_columns)
 {
     json_t *row =
         OBJECT({"format", json_integer(ROWS_FORMAT)}, {"type", text(type)},
                {"run_id", text(rows->run_id)}, {"time", wall_time(rows->recording, time_ns)},
                {"host", text(rows->recording->settings.host)});
 
-    json_object_update(row, subject);
-    json_object_update(row, columns);
-    json_decref(columns);
+    json_object_update(row, borrowed_columns);
+    json_object_update(row, owned_columns);
+    json_decref(owned_columns);
     put_json(rows->out, "", row, JSON_COMPACT);
     fputc('\n', rows->out);
 }
 
 /* `thread` is any thread of the process, or NULL if none is known. */
-static json_t *describe_job(const struct rows *rows, uint32_t pid, const struct thread *thread)
+static json_t *describe_process(const struct rows *rows, uint32_t pid, const struct thread *thread)
 {
     const char *script = thread ? thread->leader->script : NULL;
-    const struct rank_record *known =
+    const struct rank_record *recorded_rank =
         thread ? thread_rank(&rows->summary->model->threads, thread) : NULL;
-    struct rank_record rank = known ? *known : (struct rank_record){0};
-    bool has_rank = known;
+    struct rank_record rank = recorded_rank ? *recorded_rank : (struct rank_record){0};
+    bool has_rank = recorded_rank != NULL;
 
-    /* Joining the ranks clears has_rank if the process only inherited its rank number. */
-    vector_for_each (loop, &rows->summary->loops)
-        if (loop->loop->thread->pid == pid)
-            has_rank &= summary_joined_loop(rows->summary, loop->loop)->has_rank;
+    /* A process that only inherited its rank number is not a rank: see drop_inherited_ranks. */
+    vector_for_each (loop_summary, &rows->summary->loops)
+        if (loop_summary->loop->thread->pid == pid)
+            has_rank &= summary_joined_loop(rows->summary, loop_summary->loop)->has_rank;
     return OBJECT({"job", text(script ?: rows->recording->settings.title)},
                   {"job_id", text(rank.job)}, {"rank", measured(has_rank, rank.rank)},
                   {"world_size", measured(has_rank && rank.world_size, rank.world_size)},
@@ -141,19 +141,20 @@ static void put_run(const struct rows *rows, const char *capture_path)
                {"warnings", warnings}));
 }
 
-static void put_step(const struct rows *rows, json_t *job, const struct loop_summary *loop,
-                     const struct step *step)
+static void put_step(const struct rows *rows, json_t *process,
+                     const struct loop_summary *loop_summary, const struct step *step)
 {
-    bool has_whole_gpu = step->has_gpu && !step->gpu.has_holes;
+    const struct loop *loop = loop_summary->loop;
+    bool has_complete_gpu_data = step->has_gpu && !step->gpu.has_holes;
     uint64_t length_ns = period_length(step->period);
     uint64_t waited_ns = collective_time_ns(step->categories_ns);
 
-    put_row(rows, "step", step->period.start_ns, job,
-            OBJECT({"tid", number(loop->loop->thread->tid)},
-                   {"source", text(step_method_info[loop->loop->method].source)},
-                   {"evaluation", json_boolean(loop->loop->is_evaluation)},
+    put_row(rows, "step", step->period.start_ns, process,
+            OBJECT({"tid", number(loop->thread->tid)},
+                   {"source", text(step_method_info[loop->method].source)},
+                   {"evaluation", json_boolean(loop->is_evaluation)},
                    {"step", json_integer(step->number)},
-                   {"in_verdict", json_boolean(step >= loop_summary_first_counted(loop))},
+                   {"in_verdict", json_boolean(step >= loop_summary_first_counted(loop_summary))},
                    {"start_ns", number(step->period.start_ns)}, {"duration_ns", number(length_ns)},
                    {"parts_ns", describe_times_by_category(step->categories_ns)},
                    {"before_ns", number(step->gap.length_ns)},
@@ -161,11 +162,12 @@ static void put_step(const struct rows *rows, json_t *job, const struct loop_sum
                    {"before_input_ns", measured(step->has_input, step->gap.input_ns)},
                    {"input_ns", measured(step->has_input, step->input_ns)},
                    {"collective_wait_ns",
-                    measured(step->has_states || has_whole_gpu || waited_ns, waited_ns)},
+                    measured(step->has_states || has_complete_gpu_data || waited_ns, waited_ns)},
                    {"gpu_kernels", measured(step->has_gpu, step->gpu.kernels)},
                    {"gpu_kernel_ns", measured(step->has_gpu, step->gpu.kernel_ns)},
                    {"gpu_busy_ns", measured(step->has_gpu, step->gpu.busy_ns)},
-                   {"gpu_idle_ns", measured(has_whole_gpu, sub_sat(length_ns, step->gpu.busy_ns))},
+                   {"gpu_idle_ns",
+                    measured(has_complete_gpu_data, sub_sat(length_ns, step->gpu.busy_ns))},
                    {"resident_bytes",
                     measured(step->memory.resident_bytes, step->memory.resident_bytes)}));
 }
@@ -183,7 +185,7 @@ static json_t *describe_lines(const struct evidence *evidence)
 static json_t *describe_location(const struct rows *rows, const struct thread *thread,
                                  const struct where *where)
 {
-    json_t *place = describe_job(rows, thread->pid, thread);
+    json_t *place = describe_process(rows, thread->pid, thread);
 
     json_object_update_new(place, describe_where(where));
     json_object_del(place, "pids");
@@ -231,12 +233,12 @@ static void put_kernel(void *context, const struct kernel_sum *sum)
     const struct rows *rows = context;
     const struct model *model = rows->summary->model;
     const char *device_name = NULL;
-    json_auto_t *job = describe_job(rows, sum->pid, thread_find(&model->threads, sum->pid));
+    json_auto_t *process = describe_process(rows, sum->pid, thread_find(&model->threads, sum->pid));
 
     vector_for_each (device, &model->gpu.devices.all)
         if (device->id == sum->device)
             device_name = device->properties.name;
-    put_row(rows, "kernel", sum->first_start_ns, job,
+    put_row(rows, "kernel", sum->first_start_ns, process,
             OBJECT({"device", number(sum->device)}, {"device_name", text(device_name)},
                    {"name", text(sum->name)}, {"count", number(sum->count)},
                    {"total_ns", number(sum->total_ns)}, {"min_ns", number(sum->shortest_ns)},
@@ -254,11 +256,12 @@ struct error *rows_write(const struct summary *summary, struct capture_reader *r
         put_finding(&rows, finding);
     vector_for_each (hang, &summary->hangs)
         put_hang(&rows, hang);
-    vector_for_each (loop, &summary->loops) {
-        json_auto_t *job = describe_job(&rows, loop->loop->thread->pid, loop->loop->thread);
+    vector_for_each (loop_summary, &summary->loops) {
+        const struct thread *thread = loop_summary->loop->thread;
+        json_auto_t *process = describe_process(&rows, thread->pid, thread);
 
-        vector_for_each (step, &loop->steps)
-            put_step(&rows, job, loop, step);
+        vector_for_each (step, &loop_summary->steps)
+            put_step(&rows, process, loop_summary, step);
     }
     return sum_kernels(summary, reader, put_kernel, &rows);
 }

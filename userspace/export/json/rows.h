@@ -12,6 +12,6 @@
 /* Increase this only if a column is removed or changes its meaning. */
 #define ROWS_FORMAT 1
 
-/* Reads the capture again if it has kernels. */
+/* If the capture has GPU kernels, reads it a second time to sum them. */
 MUST_CHECK struct error *rows_write(const struct summary *summary, struct capture_reader *reader,
                                     const char *capture_path, FILE *out);
