@@ -4,6 +4,7 @@
 
 #include "analyze/attribute/critical_path.h"
 
+/* Copies the waits for input that fall inside the step to `detail`, and sums them. */
 static void account_input(const struct period_set *waits, struct step *step,
                           struct step_detail *detail)
 {
@@ -51,8 +52,8 @@ static void account_states(const struct thread_past *past, struct step *step,
 }
 
 /*
- * Uses the stack at the step's last mark. For tf.data, it shows whether the loop is evaluation. For
- * other loops, it becomes the anchor from which unmarked fetches are recognised.
+ * For tf.data, the stack at the step's last mark shows whether the loop is evaluation. For other
+ * loops, that stack becomes the anchor for recognising unmarked fetches (see fetch_evidence_for).
  */
 static void learn_from_mark_stack(const struct thread_past *past, struct loop_state *state,
                                   struct period step)
@@ -102,8 +103,8 @@ static void timespan_deinit(struct timespan *span)
     gpu_phases_deinit(&span->phases);
 }
 
-static void find_states(const struct accounting_data *data, const struct path_context *context,
-                        const struct step *step, struct timespan *span, segment_list *segments)
+static void find_path_states(const struct accounting_data *data, const struct path_context *context,
+                             const struct step *step, struct timespan *span, segment_list *segments)
 {
     span->first_segment = segments->count;
     if (!period_length(span->period))
@@ -138,12 +139,12 @@ static void find_categories(const struct accounting_data *data, struct loop_stat
                   segments);
     } else {
         for (const struct segment *host = first; host < first + span->segment_count; host++) {
-            uint64_t hidden_ns = period_set_overlap(waits, host->period);
+            uint64_t gpu_busy_ns = period_set_overlap(waits, host->period);
 
             vector_push(segments, *host);
             vector_last(segments)->category = host_category_of(host->state, host->activity);
-            vector_last(segments)->lost_ns -= hidden_ns;
-            categories_ns[CATEGORY_GPU_BUSY] += hidden_ns;
+            vector_last(segments)->lost_ns -= gpu_busy_ns;
+            categories_ns[CATEGORY_GPU_BUSY] += gpu_busy_ns;
         }
     }
     for (size_t i = before; i < segments->count; i++)
@@ -163,8 +164,8 @@ static void find_segments(const struct accounting_data *data, struct loop_state 
     if (!step->has_input)
         path.marks.input = NULL;
     host_segments->count = 0;
-    find_states(data, &path, step, &gap, host_segments);
-    find_states(data, &path, step, &inside, host_segments);
+    find_path_states(data, &path, step, &gap, host_segments);
+    find_path_states(data, &path, step, &inside, host_segments);
     label_activities(
         &(struct activity_context){
             .window = data->window,
@@ -196,8 +197,8 @@ static void find_segments(const struct accounting_data *data, struct loop_state 
 }
 
 /*
- * The gap that counts with this step. An evaluation loop has no gaps: training runs between its
- * rounds, and the training loop accounts for that time.
+ * The gap that is accounted for together with this step. An evaluation loop has no gaps: training
+ * runs between one evaluation and the next, and the training loop accounts for that time.
  */
 static struct period gap_before(const struct loop_state *state, const struct found_step *found)
 {

@@ -12,7 +12,8 @@
 
 /* The probes report every thread each second, so an interval that is this late was lost. */
 #define INTERVAL_TIMEOUT_NS (3 * SECOND)
-#define SNAPSHOT_NS (100 * MILLISECOND) /* how long the probes may take to report all threads */
+/* How long the probes may take to report all threads. */
+#define REPORT_ALL_THREADS_NS (100 * MILLISECOND)
 #define MAX_WALKED_SEGMENTS (1 << 18)
 /* This long after a step ends, the step has been found and usually accounted for. */
 #define STEP_FOUND_DELAY_NS (4 * SECOND)
@@ -23,8 +24,8 @@ struct track {
     const struct thread *thread;
     struct thread_marks marks;
     void **finders;                        /* by index in step_sources */
-    const struct loop_state *last_loop;    /* the most trusted loop to yield a step; may be NULL */
-    const struct loop_state *last_tf_loop; /* the latest tf.data training loop to yield a step */
+    const struct loop_state *last_loop;    /* the most trusted loop that has had a step, or NULL */
+    const struct loop_state *last_tf_loop; /* the tf.data training loop with the latest step */
     bool has_marked_steps;
     struct walked_path walked;
     uint64_t needs_from_ns; /* the thread's time from here on is not yet accounted for */
@@ -37,8 +38,8 @@ struct process {
     struct gpu_window gpu;
     struct host_activity activity;
     bool has_marked_steps;
-    uint64_t needs_from_ns;
-    uint64_t last_boundary_ns; /* the latest known start or end of a step of its loops */
+    uint64_t needs_from_ns;    /* the earliest of its tracks' */
+    uint64_t last_boundary_ns; /* the latest known start or end of a step in this process */
     UT_hash_handle hh;
 };
 
@@ -56,8 +57,8 @@ struct analysis {
     bool has_marked_steps; /* anywhere in the recording */
     struct step_detail detail;
     uint64_t dropped_segments;
-    uint64_t yielded_ns; /* when yield_steps last ran */
-    uint64_t trimmed_ns; /* when trim_windows last ran */
+    uint64_t accounted_ns; /* when account_for_complete_steps last ran */
+    uint64_t trimmed_ns;   /* when trim_windows last ran */
     step_sink *sink;
     void *context;
 };
@@ -146,7 +147,10 @@ static void add_loop_sample(struct analysis *analysis, const struct thread *thre
 
     if (thread->has_exited || (!sample.stack && thread->tid != thread->pid))
         return;
-    /* A thread that has marked steps is no helper: it may go on to run an unmarked loop. */
+    /*
+     * A thread that has marked steps is never treated as a helper: it may go on to run an unmarked
+     * loop.
+     */
     sample.is_of_helper = is_in_marked_job(analysis, thread) && !(track && track->has_marked_steps);
     for (size_t i = 0; i < step_source_count; i++) {
         const struct step_source *source = step_sources[i];
@@ -211,6 +215,7 @@ static void on_gpu_call(void *context, const struct gpu_call *call,
         if (track)
             CALL_FINDERS(track, graph_launch, call->period.start_ns);
     }
+    /* If the probes did not see the thread, its CUDA calls are evidence that it was running. */
     if (process && !call->thread->has_sums)
         host_activity_add_call(&process->activity, call->period);
 }
@@ -400,7 +405,7 @@ static bool is_step_complete(const struct analysis *analysis, const struct loop 
     bool are_others_known =
         model->threads.all.count == 1 ||
         (model->recording.reported_until_ns >= step.end_ns &&
-         model_now_ns(model) >= model->recording.reported_until_ns + SNAPSHOT_NS);
+         model_now_ns(model) >= model->recording.reported_until_ns + REPORT_ALL_THREADS_NS);
     bool has_intervals = (loop->thread->known_until_ns >= step.end_ns && are_others_known) ||
                          model_now_ns(model) >= step.end_ns + INTERVAL_TIMEOUT_NS;
 
@@ -442,8 +447,8 @@ static struct accounting_data accounting_data_of(struct analysis *analysis,
  * Skips a step if it or its gap overlaps a period whose detail was thinned away. The marks on the
  * two sides of such a period do not belong to one step.
  */
-static bool skip_if_in_pause(const struct thinned *thinned, struct loop_state *state,
-                             struct period step)
+static bool skip_if_thinned(const struct thinned *thinned, struct loop_state *state,
+                            struct period step)
 {
     bool has_gap = period_length(state->last_step) && !state->loop.is_evaluation;
     uint64_t from_ns = has_gap ? min_u64(state->last_step.end_ns, step.start_ns) : step.start_ns;
@@ -455,27 +460,28 @@ static bool skip_if_in_pause(const struct thinned *thinned, struct loop_state *s
     return true;
 }
 
-/* Advances the step's number past the earlier steps of which thinning kept only the times. */
-static void count_timed_steps(const struct thinned *thinned, const struct loop_state *state,
-                              struct found_step *found)
+/* Increases the step's number by the count of earlier steps that thinning reduced to times. */
+static void renumber_past_thinned_steps(const struct thinned *thinned,
+                                        const struct loop_state *state, struct found_step *found)
 {
     const timed_steps_list *timed = timed_steps_of(thinned, state->loop.thread->pid);
 
-    if (timed && found->is_counted && !state->loop.is_evaluation)
+    if (timed && found->is_numbered_by_position && !state->loop.is_evaluation)
         found->number += (int64_t)sub_sat(timed_steps_before(timed, found->period.start_ns),
                                           (uint64_t)state->skipped_steps);
 }
 
-static void yield_step(struct analysis *analysis, struct loop_state *state, struct found_step found)
+static void account_and_send_step(struct analysis *analysis, struct loop_state *state,
+                                  struct found_step found)
 {
     const struct loop *loop = &state->loop;
     const struct gpu *gpu = &analysis->model.gpu;
     struct track *track = track_of(analysis, loop->thread);
     struct accounting_data data = accounting_data_of(analysis, track);
 
-    if (skip_if_in_pause(&analysis->model.thinned, state, found.period))
+    if (skip_if_thinned(&analysis->model.thinned, state, found.period))
         return;
-    count_timed_steps(&analysis->model.thinned, state, &found);
+    renumber_past_thinned_steps(&analysis->model.thinned, state, &found);
     if (gpu_was_traced(gpu, loop->thread->pid, found.period))
         data.gpu = &hash_ensure(analysis->processes, loop->thread->pid)->gpu;
     data.gpu_has_holes = period_set_overlap(&gpu->losses.holes, found.period) > 0;
@@ -491,7 +497,9 @@ static void yield_step(struct analysis *analysis, struct loop_state *state, stru
         track->last_tf_loop = state;
     if (!track->last_loop || loop->method <= track->last_loop->loop.method)
         track->last_loop = state;
-    if (loop->method < METHOD_TORCH_EVALUATION && state->steps_found > 1 && !loop->is_weak)
+    bool is_marked = loop->method < METHOD_TORCH_EVALUATION;
+
+    if (is_marked && state->steps_found > 1 && !loop->is_weak)
         handle_marked_step(analysis, track, step.period);
     analysis->sink(analysis->context, loop, &step, &analysis->detail);
 }
@@ -500,24 +508,24 @@ static void yield_step(struct analysis *analysis, struct loop_state *state, stru
 static uint64_t next_complete_step_ns(const struct analysis *analysis,
                                       const struct loop_state *state, bool is_final)
 {
-    if (state->yielded == state->waiting.count)
+    if (state->accounted == state->waiting.count)
         return NEVER;
-    struct period step = state->waiting.items[state->yielded].period;
+    struct period step = state->waiting.items[state->accounted].period;
 
     return is_final || is_step_complete(analysis, &state->loop, step) ? step.end_ns : NEVER;
 }
 
 /*
- * Yields the complete steps in order of their ends, so that evaluation steps are known before the
- * training gap that contains them.
+ * Takes the steps in order of their ends, so that evaluation steps are known before the training
+ * gap that contains them.
  */
-static void yield_steps(struct analysis *analysis, bool is_final)
+static void account_for_complete_steps(struct analysis *analysis, bool is_final)
 {
     for (;;) {
         struct loop_state *first = NULL;
         uint64_t first_ns = NEVER;
 
-        vector_for_each (state, &analysis->loops.busy) {
+        vector_for_each (state, &analysis->loops.with_waiting_steps) {
             uint64_t end_ns = next_complete_step_ns(analysis, *state, is_final);
 
             if (end_ns < first_ns) {
@@ -527,15 +535,15 @@ static void yield_steps(struct analysis *analysis, bool is_final)
         }
         if (!first)
             break;
-        yield_step(analysis, first, first->waiting.items[first->yielded++]);
+        account_and_send_step(analysis, first, first->waiting.items[first->accounted++]);
     }
-    for (size_t i = analysis->loops.busy.count; i--;) {
-        struct loop_state *state = analysis->loops.busy.items[i];
+    for (size_t i = analysis->loops.with_waiting_steps.count; i--;) {
+        struct loop_state *state = analysis->loops.with_waiting_steps.items[i];
 
-        vector_remove(&state->waiting, 0, state->yielded);
-        state->yielded = 0;
+        vector_remove(&state->waiting, 0, state->accounted);
+        state->accounted = 0;
         if (!state->waiting.count)
-            vector_remove(&analysis->loops.busy, i, 1);
+            vector_remove(&analysis->loops.with_waiting_steps, i, 1);
     }
 }
 
@@ -565,8 +573,8 @@ static void find_needed_times(struct analysis *analysis, uint64_t now_ns)
 }
 
 /*
- * How far a thread's critical path can be walked now. The walk must stop at a wait that has not
- * ended, because the waker is not known yet.
+ * The time up to which a thread's critical path can be walked now. The walk must stop at a wait
+ * that has not ended, because the waker is not known yet.
  */
 static uint64_t walkable_until_ns(const struct analysis *analysis, const struct track *track,
                                   uint64_t now_ns)
@@ -575,9 +583,9 @@ static uint64_t walkable_until_ns(const struct analysis *analysis, const struct 
     uint64_t until_ns =
         min_u64(sub_sat(now_ns, INTERVAL_TIMEOUT_NS), track->thread->known_until_ns);
     const struct past_interval *last = past->intervals.count ? vector_last(&past->intervals) : NULL;
+    bool is_wait_open = last && last->state == STATE_BLOCKED && last->woken_by == WOKEN_UNSEEN;
 
-    if (last && last->state == STATE_BLOCKED && last->woken_by == WOKEN_UNSEEN &&
-        last->kind <= WAIT_SEMAPHORE && track->last_loop)
+    if (is_wait_open && last->kind <= WAIT_SEMAPHORE && track->last_loop)
         until_ns = min_u64(until_ns, last->period.start_ns);
     for (size_t i = 0; i < step_source_count; i++)
         if (step_sources[i]->open_fetch_ns)
@@ -587,7 +595,7 @@ static uint64_t walkable_until_ns(const struct analysis *analysis, const struct 
 
 /*
  * Walks the critical path of a step that has not ended. Otherwise a long step would keep every
- * thread's past in the window, and the path is much smaller.
+ * thread's past in the window, which takes much more memory than the path.
  */
 static void walk_ahead(struct analysis *analysis, struct track *track, uint64_t now_ns)
 {
@@ -605,7 +613,7 @@ static void walk_ahead(struct analysis *analysis, struct track *track, uint64_t 
     vector_remove(&track->walked.segments, 0, excess);
 }
 
-static void find_boundaries(struct analysis *analysis)
+static void find_last_step_boundaries(struct analysis *analysis)
 {
     vector_for_each (each, &analysis->loops.loops) {
         const struct loop_state *state = *each;
@@ -634,27 +642,29 @@ static uint64_t look_back_ns(const struct analysis *analysis)
 
 static void trim_windows(struct analysis *analysis, uint64_t now_ns)
 {
-    uint64_t needs_from_ns = now_ns, unwalked_ns = now_ns;
+    uint64_t next_start_ns = now_ns, unwalked_from_ns = now_ns;
 
     find_needed_times(analysis, now_ns);
     hash_for_each (process, analysis->processes) {
         process->needs_from_ns = now_ns;
         process->last_boundary_ns = 0;
     }
-    find_boundaries(analysis);
+    find_last_step_boundaries(analysis);
     hash_for_each (track, analysis->tracks) {
         struct process *process = hash_ensure(analysis->processes, track->thread->pid);
         uint64_t from_ns = sub_sat(track->needs_from_ns, LOOK_BACK_NS);
+        /* 0 cancels the request to keep the thread's past, so a real time must be at least 1. */
+        uint64_t keep_from_ns =
+            track->next_start_ns < now_ns ? max_u64(track->next_start_ns, 1) : 0;
 
         walked_path_forget_before(&track->walked, track->needs_from_ns);
         if (thread_window_is_filling(&analysis->window) || track->walked.segments.count)
             walk_ahead(analysis, track, now_ns);
-        thread_window_keep_from(&analysis->window, track->thread,
-                                track->next_start_ns < now_ns ? max_u64(track->next_start_ns, 1)
-                                                              : 0);
-        unwalked_ns = min_u64(
-            unwalked_ns, max_u64(track->needs_from_ns, walked_path_period(&track->walked).end_ns));
-        needs_from_ns = min_u64(needs_from_ns, track->next_start_ns);
+        thread_window_keep_from(&analysis->window, track->thread, keep_from_ns);
+        unwalked_from_ns =
+            min_u64(unwalked_from_ns,
+                    max_u64(track->needs_from_ns, walked_path_period(&track->walked).end_ns));
+        next_start_ns = min_u64(next_start_ns, track->next_start_ns);
         process->needs_from_ns = min_u64(process->needs_from_ns, track->needs_from_ns);
         period_set_forget_before(&track->marks.inputs, from_ns);
         period_set_forget_before(&track->marks.optimizer, from_ns);
@@ -670,9 +680,9 @@ static void trim_windows(struct analysis *analysis, uint64_t now_ns)
         host_activity_forget_before(&process->activity, from_ns);
     }
     thread_window_pack(&analysis->window);
-    thread_window_forget_before(&analysis->window, sub_sat(unwalked_ns, look_back_ns(analysis)),
-                                unwalked_ns);
-    memory_window_forget_before(&analysis->memory, sub_sat(needs_from_ns, LOOK_BACK_NS));
+    thread_window_forget_before(
+        &analysis->window, sub_sat(unwalked_from_ns, look_back_ns(analysis)), unwalked_from_ns);
+    memory_window_forget_before(&analysis->memory, sub_sat(next_start_ns, LOOK_BACK_NS));
 }
 
 void analysis_push(struct analysis *analysis, const struct record *record)
@@ -680,10 +690,10 @@ void analysis_push(struct analysis *analysis, const struct record *record)
     model_push(&analysis->model, record);
     uint64_t now_ns = model_now_ns(&analysis->model);
 
-    if (now_ns - analysis->yielded_ns < BRIEF_NS)
+    if (now_ns - analysis->accounted_ns < BRIEF_NS)
         return;
-    analysis->yielded_ns = now_ns;
-    yield_steps(analysis, false);
+    analysis->accounted_ns = now_ns;
+    account_for_complete_steps(analysis, false);
     if (now_ns - analysis->trimmed_ns >= SECOND || thread_window_is_full(&analysis->window)) {
         analysis->trimmed_ns = now_ns;
         trim_windows(analysis, now_ns);
@@ -722,7 +732,7 @@ void analysis_finish(struct analysis *analysis)
     hash_for_each (track, analysis->tracks)
         if (!track->thread->has_exited)
             CALL_FINDERS(track, finish, model->recording.job_ended, model_now_ns(model));
-    yield_steps(analysis, true);
+    account_for_complete_steps(analysis, true);
     run_profile_finish(&analysis->profile);
     count_drops(analysis);
     if (analysis_system(analysis))

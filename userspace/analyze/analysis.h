@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The analysis. The caller pushes records in time order, and gets each step back as soon as all the
- * records about that step have arrived. So it works on a file and on a live stream alike. It keeps
- * only a window of the recent past.
+ * records about that step have arrived. So the analysis works on a file and on a live stream alike.
+ * It keeps only a window of the recent past.
  */
 #pragma once
 

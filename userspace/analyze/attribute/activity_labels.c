@@ -8,12 +8,12 @@ struct labelling {
     const struct activity_context *context;
     struct activity_state *state;
     struct step_writes writes;
-    uint64_t start_ns;
+    uint64_t start_ns;  /* of the first segment */
     uint64_t forked_ns; /* when the last new worker was forked; 0 if there is none */
     bool has_model_in_gap;
 
     /* The last stack that was tested for a fetch, and the result. */
-    const struct stack *tested;
+    const struct stack *tested_stack;
     enum fetch_evidence evidence;
 };
 
@@ -43,7 +43,7 @@ static void detect_model_work(struct labelling *labelling, const segment_list *s
         unsigned activities = (stack ? stack->activities : 0) | ACTIVITY_BIT(segment->marked);
 
         labelling->state->has_trained |= (activities & TRAINING_ACTIVITIES) != 0;
-        /* A short gap has no sample of its own. */
+        /* Look only at the gap's segments. Skip brief ones, which have no sample of their own. */
         if (segment->period.start_ns >= labelling->context->step_start_ns ||
             segment->lost_ns < BRIEF_NS)
             continue;
@@ -113,8 +113,8 @@ static enum activity activity_of_frames(const struct labelling *labelling,
 
 static enum fetch_evidence unmarked_fetch(struct labelling *labelling, const struct stack *stack)
 {
-    if (stack != labelling->tested) {
-        labelling->tested = stack;
+    if (stack != labelling->tested_stack) {
+        labelling->tested_stack = stack;
         labelling->evidence = fetch_evidence_for(stack, labelling->state->anchor);
     }
     /* If marks show the input, ignore weaker evidence: a function's name, or a wait on a queue. */
@@ -179,12 +179,13 @@ static enum activity find_activity(struct labelling *labelling, struct segment *
             return from_frames;
         return kind_of_input(labelling, segment);
     }
+    /* Debugging, logging, compiling and the later activities override writes and marks. */
     if (from_frames > ACTIVITY_COMMUNICATION)
         return from_frames;
-    enum activity written = write_activity(&labelling->writes, segment);
+    enum activity write_kind = write_activity(&labelling->writes, segment);
 
-    if (written)
-        return written;
+    if (write_kind)
+        return write_kind;
     if (segment->marked)
         return segment->marked;
     if (from_frames == ACTIVITY_INPUT) {
@@ -197,6 +198,7 @@ static enum activity find_activity(struct labelling *labelling, struct segment *
     return guess_activity(labelling, segment);
 }
 
+/* Whether a segment with this activity can still count as getting a batch. */
 static bool is_kind_of_input(enum activity activity)
 {
     return activity == ACTIVITY_INPUT || activity == ACTIVITY_HANDOFF ||

@@ -6,8 +6,8 @@
 
 /* What has been learnt from a loop's steps so far. Starts zeroed. */
 struct activity_state {
-    const struct stack *anchor; /* a stack from the loop's compute; may be NULL */
-    bool has_trained;           /* if false, evaluation is the loop's main work and no loss */
+    const struct stack *anchor; /* see fetch_evidence_for; may be NULL */
+    bool has_trained;           /* if false, evaluation is the main work, not lost time */
     bool trains_between_steps;  /* its marks cover only part of each real step */
     uint64_t workers_started;
     struct write_patterns writes;

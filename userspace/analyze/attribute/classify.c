@@ -81,6 +81,7 @@ static const struct stack_sample *nearest_sample(const struct path_position *pos
         if (halfway_ns < period->end_ns)
             period->start_ns = max_u64(period->start_ns, halfway_ns);
     }
+    /* Search outwards from the nearest sample, alternating between later and earlier ones. */
     for (size_t i = 0; i < SAMPLES_SEARCHED; i++) {
         size_t index = i % 2 ? nearest + (i + 1) / 2 : nearest - i / 2;
 
@@ -91,8 +92,8 @@ static const struct stack_sample *nearest_sample(const struct path_position *pos
 }
 
 /*
- * Returns the file that a nearby page fault waited for, or NULL. CPU time in the faults around that
- * one is part of the cost of reading the file.
+ * Returns the file that a nearby page fault waited for, or NULL. CPU time in the neighbouring
+ * faults is part of the cost of reading the file.
  */
 static const char *file_being_faulted_in(const struct thread_past *past, uint64_t time_ns)
 {
@@ -115,8 +116,8 @@ static bool share_a_site(const struct stack *a, const struct stack *b)
 }
 
 /*
- * All work on large arrays has some page faults. They count as the state only if they are in at
- * least 60% of the nearby samples of the same function.
+ * All work on large arrays has some page faults. The state is PATH_PAGE_FAULTS only if at least 60%
+ * of the nearby samples of the same function are in a fault or a memory syscall.
  */
 static bool is_mostly_allocating(const struct thread_past *past, const struct stack_sample *sample)
 {
@@ -216,7 +217,7 @@ static struct segment classify_runnable(const struct path_position *position)
         if (attribute_to_logger(position, reason->other, &segment) ||
             attribute_to_preemptor(position, reason, &segment))
             return segment;
-        if (is_same_pool(position, reason->other))
+        if (shares_task_with(position, reason->other))
             return running;
     }
     segment.state = wait->is_throttled ? PATH_THROTTLED : PATH_PREEMPTED;
@@ -241,9 +242,9 @@ static const struct past_interval *last_retry(const struct path_position *positi
             running_ns += period_length(next->period);
         if (next->state != STATE_BLOCKED || (next->kind == WAIT_GIL && first->kind != WAIT_GIL))
             continue;
-        /* A helper thread's waits after it has woken the step thread are not retries. */
+        /* Another thread's waits that end after the step thread's wait did are not retries. */
         if (running_ns > BRIEF_NS ||
-            (!is_on_step_thread(position) && next->period.end_ns > position->delivered_ns) ||
+            (!is_on_step_thread(position) && next->period.end_ns > position->wait_end_ns) ||
             wait_reason_of(position->past, next)->syscall !=
                 wait_reason_of(position->past, first)->syscall ||
             next->kind != first->kind)
@@ -318,8 +319,8 @@ static void classify_lock(const struct path_position *position, struct segment *
 
 /*
  * Attributes a wait for the GIL to its holder. In a worker process, or among loader threads that
- * run the same code, the holder is simply doing the awaited work. Then returns the holder, for the
- * path to follow. Otherwise returns NULL.
+ * run the same code, the holder is simply doing the awaited work. In that case, returns the holder
+ * for the path to follow. Otherwise returns NULL.
  */
 static const struct thread *classify_gil(const struct path_position *position,
                                          struct segment *segment)
@@ -470,10 +471,10 @@ static bool is_gloo_thread(const struct thread *thread)
 }
 
 /*
- * Older versions of PyTorch do not name gloo's threads. Recognise one as a framework thread of a
- * rank that waits in epoll.
+ * Older versions of PyTorch do not name gloo's threads. So assume that a rank's framework thread is
+ * gloo's if it waits in epoll.
  */
-static bool is_unnamed_transport(const struct path_position *position)
+static bool is_unnamed_gloo_thread(const struct path_position *position)
 {
     const struct path_context *context = position->context;
 
@@ -485,8 +486,8 @@ static bool is_unnamed_transport(const struct path_position *position)
 
 /*
  * Whether a host thread is blocked in an exchange between ranks. NCCL waits on the GPU, so this
- * does not cover it. `sample` may be NULL. Unless `is_own_sample` is set, it comes from a similar
- * wait.
+ * does not cover it. `sample` may be NULL. Unless `is_own_sample` is set, the sample comes from a
+ * similar wait.
  */
 static bool is_collective_wait(const struct path_position *position,
                                const struct stack_sample *sample, bool is_own_sample)
@@ -500,7 +501,7 @@ static bool is_collective_wait(const struct path_position *position,
         return false;
     /* DDP waits at the end of a backward pass. No frame shows that, but the waker's name does. */
     if ((waker && waker->pid == position->thread->pid && is_gloo_thread(waker)) ||
-        is_gloo_thread(position->thread) || is_unnamed_transport(position))
+        is_gloo_thread(position->thread) || is_unnamed_gloo_thread(position))
         return true;
     /*
      * Futex waits all look alike, so do not trust a similar wait's stack if the wait was for input

@@ -6,8 +6,8 @@
 
 /*
  * Classifies the position's period, or only its last part: the segment's period says which. If the
- * thread was waiting for another thread, sets `awaited`. The segment is then the fallback to use if
- * that thread's past is not known.
+ * thread was waiting for another thread, sets `awaited`. The caller then uses the returned segment
+ * only where the awaited thread's past is not known.
  */
 struct segment classify_interval(const struct path_position *position,
                                  const struct thread **awaited);

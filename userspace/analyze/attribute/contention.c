@@ -2,7 +2,7 @@
 /* Decides which work is responsible when a thread on the critical path lacks a CPU. */
 #include "analyze/attribute/contention.h"
 
-bool is_same_pool(const struct path_position *position, const struct thread *preemptor)
+bool shares_task_with(const struct path_position *position, const struct thread *preemptor)
 {
     const struct thread *thread = position->thread, *step_thread = position->context->thread;
 
@@ -40,7 +40,7 @@ static bool works_for_loader(const struct path_context *context, const struct th
 
         if (process->is_loader_worker)
             return true;
-        if (process->delivered_ns && !thread->leader->has_execed &&
+        if (process->first_delivery_ns && !thread->leader->has_execed &&
             thread_descends_from(thread, context->thread->pid))
             return true;
         if (thread->leader->creator && thread->leader->creator->index >= thread->index)
@@ -101,21 +101,21 @@ static bool attribute_to_other_process(const struct path_position *position,
 
 /* How long a pool's threads waited for CPUs around some moment. */
 struct pool_delay {
-    size_t busy_members; /* idle threads belong to some other library's pool */
+    size_t busy_members; /* leaves out idle threads, which belong to another library's pool */
     uint64_t total_ns;
     uint64_t longest_ns[2];               /* indexed by whether another process had the CPU */
     const struct wait_reason *reasons[2]; /* the reasons for those longest waits */
 };
 
-static void add_delays(const struct thread_past *past, struct period window,
+static void add_delays(const struct thread_past *past, struct period period,
                        struct pool_delay *delay)
 {
     bool is_busy = false;
 
-    for (size_t i = intervals_begun_by(past, window.end_ns); i--;) {
+    for (size_t i = intervals_begun_by(past, period.end_ns); i--;) {
         const struct past_interval *interval = &past->intervals.items[i];
         const struct wait_reason *reason = wait_reason_of(past, interval);
-        uint64_t length_ns = period_overlap(interval->period, window);
+        uint64_t length_ns = period_overlap(interval->period, period);
         bool is_foreign = reason->number != past->thread->pid;
 
         if (!length_ns)
@@ -188,12 +188,15 @@ static bool attribute_to_crowded_pool(const struct path_position *position, cons
     return true;
 }
 
-/* A thread that the loop has waited for almost only during input, such as one of tf.data's. */
+/*
+ * Whether nearly all of the thread's time on the critical path was during input, as for tf.data's
+ * threads.
+ */
 static bool is_loader_thread(const struct path_context *context, const struct thread *thread)
 {
-    const uint64_t *awaited_ns = thread_past_of(context->window, thread)->awaited_ns;
+    const uint64_t *on_path_ns = thread_past_of(context->window, thread)->on_path_ns;
 
-    return thread != context->thread && awaited_ns[true] / MINOR_DIVISOR > awaited_ns[false];
+    return thread != context->thread && on_path_ns[true] / MINOR_DIVISOR > on_path_ns[false];
 }
 
 bool attribute_to_preemptor(const struct path_position *position, const struct wait_reason *reason,

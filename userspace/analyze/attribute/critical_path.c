@@ -7,11 +7,14 @@
 
 #define MAX_HOPS 16
 
-/* A thread on the path. When the walk gets back to from_ns, it returns to this thread's waiter. */
+/*
+ * A thread on the path. When the walk gets back to from_ns, it returns to the thread that waited
+ * for this one.
+ */
 struct hop {
     const struct thread *thread;
     uint64_t from_ns;
-    const struct stack *awaited_in;
+    const struct stack *awaited_in; /* the Python stack of the nearest thread that waits for it */
 };
 
 /* The state of the walk that explains one wait of the step thread. */
@@ -48,7 +51,7 @@ static bool is_in_first_batch(const struct path_context *context, const struct s
     if (!leader || leader->pid == context->thread->pid || !leader->creator || leader->was_found ||
         leader->born_ns < context->new_workers_from_ns)
         return false;
-    uint64_t delivered_ns = thread_past_of(context->window, leader)->delivered_ns;
+    uint64_t delivered_ns = thread_past_of(context->window, leader)->first_delivery_ns;
 
     return is_worker_process(context->window, leader) &&
            (!delivered_ns || segment->period.end_ns <= delivered_ns);
@@ -56,7 +59,7 @@ static bool is_in_first_batch(const struct path_context *context, const struct s
 
 /*
  * Whether the thread reads from a peer that sends without being asked, as in a download. Such a
- * thread waits many times per request, and makes less than one request per batch.
+ * thread waits many times per request, and makes less than one request per two batches.
  */
 static bool reads_a_stream(const struct thread_window *window, const struct thread *thread,
                            uint64_t batch_ns)
@@ -71,9 +74,10 @@ static bool reads_a_stream(const struct thread_window *window, const struct thre
         if (is_listed(" connect sendto sendmsg ", call->name) ||
             (past->runs_python && is_write(call->name)))
             requests += call->count;
-    return thread->syscalls.count && requests < past->peer_waits / 4 &&
-           2.0 * (double)requests * (double)batch_ns <
-               (double)sub_sat(thread->known_until_ns, thread->born_ns);
+    uint64_t lifetime_ns = sub_sat(thread->known_until_ns, thread->born_ns);
+    bool requests_rarely = 2.0 * (double)requests * (double)batch_ns < (double)lifetime_ns;
+
+    return thread->syscalls.count && requests < past->peer_waits / 4 && requests_rarely;
 }
 
 static void add_piece(struct walk *walk, struct segment piece)
@@ -93,7 +97,7 @@ static bool can_hop(const struct walk *walk, const struct thread *thread)
 }
 
 /*
- * Takes one move backwards: adds a segment, or hops to the awaited thread. Returns false if the
+ * Makes one move backwards: adds a segment, or hops to the awaited thread. Returns false if the
  * path is lost or leads back to the step thread, with the unexplained time in `lost`.
  */
 static bool walk_back(struct walk *walk, struct period *lost)
@@ -106,7 +110,7 @@ static bool walk_back(struct walk *walk, struct period *lost)
         .thread = hop->thread,
         .past = thread_past_of(walk->context->window, hop->thread),
         .period = {hop->from_ns, walk->time_ns},
-        .delivered_ns = walk->wait->period.end_ns,
+        .wait_end_ns = walk->wait->period.end_ns,
         .marked = walk->wait->marked,
         .is_input = walk->wait->is_input,
     };
@@ -345,8 +349,9 @@ static bool are_similar(const struct segment *a, const struct segment *b)
 }
 
 /*
- * Merges `added` into a similar segment of the slice that starts at index `slice`, and shifts the
- * later segments. Appends `added` if there is no similar segment.
+ * A slice is a short run of segments whose order does not matter. Merges `added` into a similar
+ * segment of the last slice, which starts at index `slice`, and shifts the later segments. Appends
+ * `added` if there is no similar segment.
  */
 static void add_to_slice(segment_list *stored, size_t slice, const struct segment *added)
 {

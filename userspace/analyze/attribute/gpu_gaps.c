@@ -81,7 +81,7 @@ void follow_gaps(const struct path_context *context, const struct gpu_phases *ph
     follow_critical_path(context, rest, segments);
 }
 
-/* The state for labelling one step, or the gap before it. */
+/* The state for labelling one step, or the time between two steps. */
 struct labelling {
     const struct thread_window *window;
     struct stack_table *stacks;
@@ -221,9 +221,9 @@ static void add_sync_debt(struct labelling *labelling, const struct gpu_phase *p
 }
 
 /*
- * Labels a period in which the GPU has nothing queued. The time first pays off sync debts, latest
- * first, and is attributed to their calls. If the host has a cause of its own, that time also pays
- * off debts but keeps its own category.
+ * Labels a period in which the GPU has nothing queued. While there are sync debts, the time is
+ * attributed to their calls, latest first, and deducted from them. If the host has a cause of its
+ * own, the time is still deducted, but keeps that cause.
  */
 static void label_idle(struct labelling *labelling, const struct gpu_phase *phase,
                        struct segment host, struct period period)
@@ -294,11 +294,11 @@ static struct segment overlapped_by_gpu(const struct segment *host, enum gpu_lab
 static void label_piece(struct labelling *labelling, const struct gpu_phase *phase,
                         const struct segment *host, struct period period)
 {
-    bool is_held = phase->wait || awaits_result(host);
+    bool is_host_blocked = phase->wait || awaits_result(host);
     bool is_stalled = phase->state == PHASE_QUEUED && period_length(phase->gap) >= QUEUE_STALL_NS;
     struct segment piece;
 
-    if (is_held && (phase->state == PHASE_WORKING || phase->state == PHASE_COLLECTIVE))
+    if (is_host_blocked && (phase->state == PHASE_WORKING || phase->state == PHASE_COLLECTIVE))
         add_sync_debt(labelling, phase, host, period);
     if (phase->state == PHASE_QUEUED) {
         labelling->gpu->queued_ns += period_length(period);
@@ -317,7 +317,7 @@ static void label_piece(struct labelling *labelling, const struct gpu_phase *pha
             .state = host->state, .activity = host->activity, .gpu = GPU_LABEL_QUEUED};
     } else if (phase->state != PHASE_EMPTY) {
         piece = attribute_to_call(labelling, host, &phase->op->launch, copy_label(phase));
-    } else if (is_held) {
+    } else if (is_host_blocked) {
         piece = attribute_to_wait(labelling, phase, host, hold_labels[phase->wait_reason].during);
     } else {
         label_idle(labelling, phase, *host, period);

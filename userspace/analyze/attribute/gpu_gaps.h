@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Sets each segment's GPU label. The host's work counts as lost time only while the GPU is idle.
- * Plain host compute in such a gap is attributed to launching, or to an earlier call that kept the
- * host from queueing work. docs/reference/causes.md has the rules.
+ * Sets each segment's GPU label. The host's work counts as lost time only during a gap, which here
+ * means GPU idle time. Plain host compute in a gap is attributed to launching, or to an earlier
+ * call that kept the host from queueing work. docs/reference/causes.md has the rules.
  */
 #pragma once
 
@@ -10,8 +10,9 @@
 #include "analyze/attribute/gpu_phases.h"
 
 /*
- * Time for which a call blocked the host while the GPU worked. The host could have been queueing
- * more work, so up to this much of the GPU's later idle time is attributed to the call.
+ * A sync debt is time for which a call blocked the host while the GPU worked. The host could have
+ * been queueing more work, so up to this much of the GPU's later idle time is attributed to the
+ * call.
  */
 struct sync_debt {
     struct segment segment; /* its period is the call's */
@@ -22,7 +23,9 @@ struct sync_debts {
     VECTOR(struct sync_debt) all; /* the latest last */
 };
 
-/* Like follow_critical_path, but each long idle gap follows the thread whose launch ends it. */
+/*
+ * Like follow_critical_path, but in each long gap it follows the thread whose launch ends the gap.
+ */
 void follow_gaps(const struct path_context *context, const struct gpu_phases *phases,
                  segment_list *segments);
 

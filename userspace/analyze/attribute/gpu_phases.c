@@ -98,7 +98,7 @@ static void add_op(struct sweep *sweep, const struct gpu_phases *phases, const s
     if (op->period.start_ns > launch->period.end_ns + LAUNCH_LATENCY_NS)
         add_edges(sweep, (struct period){launch->period.end_ns, op->period.start_ns}, PHASE_QUEUED,
                   op, NULL);
-    if (!op->holds_host || !is_launcher(phases, launch->thread))
+    if (!op->blocks_host || !is_launcher(phases, launch->thread))
         return;
     add_edges(sweep, launch->period,
               WAITING + (op->kind == GPU_COPY_TO_DEVICE ? HOLD_UPLOAD : HOLD_SYNC), op, launch);
@@ -109,11 +109,12 @@ static void add_op(struct sweep *sweep, const struct gpu_phases *phases, const s
 static void add_holds(struct sweep *sweep, const struct gpu_phases *phases,
                       const struct gpu_window *window)
 {
-    uint64_t latest_ns = sweep->step.end_ns + window->longest_hold_ns;
+    uint64_t latest_end_ns = sweep->step.end_ns + window->longest_hold_ns;
 
     for (size_t i =
              vector_partition(&window->holds, old, old->call.period.end_ns < sweep->step.start_ns);
-         i < window->holds.count && window->holds.items[i].call.period.end_ns <= latest_ns; i++) {
+         i < window->holds.count && window->holds.items[i].call.period.end_ns <= latest_end_ns;
+         i++) {
         const struct past_hold *hold = &window->holds.items[i];
 
         /* Imported profiles, and CUPTI before 12.4, do not say which thread loaded a kernel. */
@@ -157,7 +158,7 @@ static void add_phase(struct gpu_phases *phases, struct period period, const int
         vector_push(&phases->all, phase);
 }
 
-/* For the trailing phases that are in `state`, sets their combined extent and the next op. */
+/* Sets `gap` and `op` for the last phases, if they are in `state` and do not have a `gap` yet. */
 static void close_gap(struct gpu_phases *phases, enum phase_state state, const struct past_op *next)
 {
     size_t first = phases->all.count;

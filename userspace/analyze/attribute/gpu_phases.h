@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Divides a step into GPU phases: periods in which the process's GPUs stay in one state. */
+/*
+ * Divides a step into GPU phases: periods in which the process's GPUs stay in one state. They are
+ * unrelated to a run's phases, such as start-up.
+ */
 #pragma once
 
 #include "analyze/window/gpu_window.h"
@@ -19,10 +22,10 @@ enum phase_state {
 struct gpu_phase {
     struct period period;
     enum phase_state state;
-    const struct past_op *op;    /* the copy, or for a gap or queued work, the next op to run */
+    const struct past_op *op;    /* the copy; if empty or queued, the next op to run */
     const struct gpu_call *wait; /* the call that blocks a launcher thread */
     enum hold_reason wait_reason;
-    struct period gap; /* for a gap or queued work, its full extent within the step */
+    struct period gap; /* if empty or queued, the extent of all adjacent phases in that state */
 };
 
 struct gpu_phases {

@@ -13,7 +13,7 @@ struct marked_time {
 
 /* A thread's critical path that was walked early, before its step had ended. */
 struct walked_path {
-    segment_list segments; /* in order, with no holes */
+    segment_list segments; /* in order, each starting where the previous one ends */
 };
 
 struct path_context {
@@ -30,8 +30,8 @@ struct path_position {
     const struct thread *thread;
     const struct thread_past *past;
     const struct past_interval *interval;
-    struct period period;  /* the part of the interval to classify */
-    uint64_t delivered_ns; /* when the step thread's wait ended; 0 on the step thread */
+    struct period period; /* the part of the interval to classify */
+    uint64_t wait_end_ns; /* when the step thread's wait ended; 0 on the step thread */
     enum activity marked;
     bool is_input;
 };

@@ -3,12 +3,15 @@
 #include "analyze/attribute/writes.h"
 
 #define LARGE_WRITE_BYTES (256 << 10)
-/* A user's line with more frames than this below it starts a library's whole loop, not a save. */
+/*
+ * If the write is more frames deep than this below the user's line, that line starts a library's
+ * whole loop, not a save.
+ */
 #define MAX_FRAMES_TO_WRITE 4
 
 void write_patterns_deinit(struct write_patterns *patterns)
 {
-    id_set_deinit(&patterns->ordinary);
+    id_set_deinit(&patterns->non_saving_functions);
 }
 
 /* A write by a worker or a helper is part of preparing input, so it is not the loop's own. */
@@ -28,8 +31,8 @@ static uint64_t bytes_written(const struct thread_past *past, struct period peri
     return size_bytes;
 }
 
-static void add_ordinary_functions(const segment_list *segments, struct period step,
-                                   struct write_patterns *patterns)
+static void add_non_saving_functions(const segment_list *segments, struct period step,
+                                     struct write_patterns *patterns)
 {
     const struct stack *last = NULL;
 
@@ -43,7 +46,7 @@ static void add_ordinary_functions(const segment_list *segments, struct period s
         last = stack;
         for (const struct frame *frame = stack->frames; frame <= innermost(stack); frame++)
             if (frame->is_user_defined)
-                id_set_add(&patterns->ordinary, frame->id);
+                id_set_add(&patterns->non_saving_functions, frame->id);
     }
 }
 
@@ -55,8 +58,8 @@ static void find_saver(const struct stack *stack, struct write_patterns *pattern
     if (!frame || innermost(stack) - frame > MAX_FRAMES_TO_WRITE)
         return;
     writes->saving_line = patterns->saving_line = frame_line_id(frame);
-    if (patterns->ordinary.entries && !id_set_has(&patterns->ordinary, frame->id) &&
-        frame > stack->frames)
+    if (patterns->non_saving_functions.entries &&
+        !id_set_has(&patterns->non_saving_functions, frame->id) && frame > stack->frames)
         writes->saver = frame;
 }
 
@@ -84,7 +87,7 @@ struct step_writes examine_writes(const struct thread_window *window,
     }
     patterns->last_file = longest ? longest->resource : NULL;
     if (!longest || writing_ns < BRIEF_NS) {
-        add_ordinary_functions(segments, step, patterns);
+        add_non_saving_functions(segments, step, patterns);
         return writes;
     }
     /*
@@ -94,7 +97,7 @@ struct step_writes examine_writes(const struct thread_window *window,
     if (last_file && last_file == longest->resource &&
         bytes_written(thread_past_of(window, longest->thread), step) < LARGE_WRITE_BYTES) {
         writes.saving_line = patterns->saving_line = 0;
-        add_ordinary_functions(segments, step, patterns);
+        add_non_saving_functions(segments, step, patterns);
         return writes;
     }
     writes.activity = ACTIVITY_CHECKPOINT;
@@ -108,7 +111,8 @@ enum activity write_activity(const struct step_writes *writes, const struct segm
     const struct frame *frame = has_saved ? stack_user_frame(segment->python) : NULL;
 
     /*
-     * Only the saver's own code counts. The model, and other user functions that it calls, do not.
+     * Only the saving line or the saver's own code counts. The model does not, nor do other user
+     * functions that the saver calls.
      */
     if (frame && segment->marked == ACTIVITY_OTHER && !stack_activity(segment->python) &&
         (frame_line_id(frame) == writes->saving_line ||

@@ -11,18 +11,19 @@
 
 /* What has been learnt from a loop's steps so far. Starts zeroed. */
 struct write_patterns {
-    struct id_set ordinary; /* the user's functions that ran in steps that saved nothing */
-    const char *last_file;  /* the file that the previous step wrote */
-    uint64_t saving_line;   /* the frame_line_id of the last checkpoint's write, or 0 */
+    /* The user's functions that ran in steps that saved nothing. */
+    struct id_set non_saving_functions;
+    const char *last_file; /* the file that the previous step wrote */
+    uint64_t saving_line;  /* the frame_line_id of the last checkpoint's write, or 0 */
 };
 
 void write_patterns_deinit(struct write_patterns *patterns);
 
 /* The writes of one step. */
 struct step_writes {
-    enum activity activity;
-    uint32_t pid;
-    uint64_t saving_line;
+    enum activity activity;    /* logging or checkpoint */
+    uint32_t pid;              /* of the step thread */
+    uint64_t saving_line;      /* as in struct write_patterns */
     const struct frame *saver; /* a function that runs only to save; may be NULL */
 };
 

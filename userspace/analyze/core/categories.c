@@ -376,7 +376,10 @@ const struct category_info category_info[CATEGORY_COUNT] = {
 /* In gpu_labels: the host's cause stays as it is. */
 #define KEEP_HOST_CAUSE CATEGORY_COUNT
 
-/* The category of each state. If `overrides_activity` is set, it applies in every activity. */
+/*
+ * The category of each state. If `overrides_activity` is set, that category applies in every
+ * activity.
+ */
 static const struct {
     enum category category;
     bool overrides_activity;
@@ -420,7 +423,10 @@ static const struct {
     [ACTIVITY_BETWEEN_STEPS] = {CATEGORY_BETWEEN_STEPS},
 };
 
-/* For each GPU label, the category that replaces the host's compute, unknown time or cause. */
+/*
+ * For each GPU label, the final category when the host's own category is compute, unknown, or any
+ * other (`cause`).
+ */
 static const struct {
     enum category compute, unknown, cause;
 } gpu_labels[GPU_LABELS] = {

@@ -13,8 +13,8 @@ enum category {
     CATEGORY_COMPUTE,
     CATEGORY_GPU_BUSY, /* whatever the host did, the GPU had work */
     CATEGORY_UNKNOWN,
-    CATEGORY_HANDOFF,
-    CATEGORY_INPUT, /* a wait for input whose reason is not known */
+    CATEGORY_HANDOFF, /* passing batches between processes */
+    CATEGORY_INPUT,   /* a wait for input whose reason is not known */
     CATEGORY_INPUT_CPU,
     CATEGORY_STORAGE,
     CATEGORY_NETWORK,
@@ -40,7 +40,7 @@ enum category {
     CATEGORY_GPU_QUEUED,
     CATEGORY_COLLECTIVE, /* in an exchange between ranks that no compute overlapped */
     /*
-     * No segment has these categories. They are split off the totals of compute, gpu_busy or
+     * No segment has the categories below. They are split off the totals of compute, gpu_busy or
      * collective afterwards.
      */
     CATEGORY_GPU_THROTTLED,
@@ -67,7 +67,9 @@ struct category_info {
     const char *key; /* in JSON and in metrics */
     const char *label;
 
-    /* Only causes have these four. `evidence` is NULL if a cause has its own code to write that. */
+    /*
+     * Only causes have these four. `evidence` is NULL if separate code writes the cause's evidence.
+     */
     const char *phrase;      /* follows "73% of step time" */
     const char *evidence;    /* follows "the training thread: " */
     const char *evidence_on; /* replaces `evidence` before the name of a resource; may be NULL */
@@ -77,12 +79,12 @@ struct category_info {
         const char *colour;  /* light enough to carry dark text */
         const char *pattern; /* a name in the page's paints.js, or an SVG path in an 8 by 8 tile */
     } paint;
-    unsigned data_sources; /* a run with none of these could not have seen the category */
+    unsigned data_sources; /* data_source bits; at least one is needed to detect the category */
 
-    bool is_deliberate; /* the job chose to spend this time, so it is never a stall */
-    bool is_on_gpu;     /* only a GPU timeline can show it */
-    bool is_in_collective;
-    bool could_use_workers; /* if it delays input, advice on workers follows the remedy */
+    bool is_deliberate;     /* the job chose to spend this time, so it is never a stall */
+    bool is_on_gpu;         /* only a GPU timeline can show it */
+    bool is_in_collective;  /* a part of the time in collectives that no compute overlapped */
+    bool could_use_workers; /* if this delays input, the remedy also advises using loader workers */
 };
 extern const struct category_info category_info[CATEGORY_COUNT];
 
@@ -96,17 +98,17 @@ static inline bool is_cause(enum category category)
  * state: a thread that runs inside a file's read() is PATH_FILE_READ.
  */
 enum path_state {
-    PATH_UNSEEN,
+    PATH_UNSEEN,  /* nothing was recorded */
     PATH_WAITING, /* for something that could not be followed */
     PATH_RUNNING,
     PATH_FILE_READ,
     PATH_FILE_WRITE,
-    PATH_PEER,
+    PATH_PEER, /* waiting for the network or a local server */
     PATH_LOCK,
     PATH_GIL,
     PATH_SLEEP,
     PATH_PAGE_FAULTS,
-    PATH_THROTTLED,
+    PATH_THROTTLED, /* by a CPU quota */
     PATH_PREEMPTED,
     PATH_COLLECTIVE,
     PATH_STATES,
@@ -126,7 +128,7 @@ enum gpu_label {
     GPU_LABEL_ALLOCATING,
     GPU_LABEL_LOADING,
     GPU_LABEL_IDLE, /* idle, and no CUDA call is the reason */
-    /* Idle because such a call had earlier kept the host from queueing work. */
+    /* Idle because an earlier blocking call of this kind kept the host from queueing work. */
     GPU_LABEL_IDLE_AFTER_SYNC,
     GPU_LABEL_IDLE_AFTER_COPY,
     GPU_LABEL_IDLE_AFTER_ALLOCATING,

@@ -27,24 +27,24 @@ struct segment {
     enum activity marked;   /* what a mark says that the step thread was doing */
     bool is_input;          /* the step thread was getting a batch */
     bool is_guess;          /* the activity was guessed from a function's name */
-    bool is_running;        /* `thread` was on a CPU, or sharing one with its own pool */
+    bool is_running;        /* `thread` ran, or shared a CPU with threads on the same task */
     bool is_collecting;     /* in Python's garbage collector */
-    bool is_displacing;     /* `thread` is a loader that had taken the model's CPU */
+    bool is_displacing;     /* `thread` is a loader that took a CPU from the model */
     bool is_in_first_batch; /* a new worker was making its first batch */
     bool is_from_stream;    /* the wait was for a peer that streams without requests */
     bool is_writing_output; /* the step thread was blocked writing to a terminal or a pipe */
 
-    const struct thread *thread;
+    const struct thread *thread; /* the thread that the time is attributed to */
     const struct stack *python;
     const struct stack *native;
     const struct stack *step_python; /* where the step thread was meanwhile */
     uint64_t seen_ns;                /* when the stacks were taken, perhaps outside the period */
     const char *resource; /* a file, a peer, a lock, a cgroup, a preemptor's name or a CUDA call */
     uint32_t number;  /* a quota in thousandths of a CPU, a preemptor's pid, or gc's generations */
-    const char *pool; /* the variable that limits a thread pool that spun */
+    const char *pool; /* the environment variable that limits a spinning thread pool */
     const struct thread *holder; /* the thread that held the lock or the CPU */
     const struct stack *holder_python;
-    const struct stack *awaited_in; /* if `python` is NULL, the nearest waiting thread's stack */
+    const struct stack *awaited_in; /* if `python` is NULL, the stack of its nearest waiter */
 };
 
 typedef VECTOR(struct segment) segment_list;

@@ -23,7 +23,10 @@ enum site_grouping {
     BY_FUNCTION, /* a function is represented by its costliest line */
 };
 
-/* Groups finished totals, keyed by stack, into sites. The site with the most time is first. */
+/*
+ * Groups `stacks` into sites. `stacks` must be finished, and its subjects must be stacks. The site
+ * with the most time is first.
+ */
 site_list find_sites(const struct time_totals *stacks, frame_chooser *choose,
                      enum site_grouping grouping);
 
@@ -34,7 +37,7 @@ static inline void site_list_deinit(site_list *sites)
 #define AUTO_SITES CLEANUP(site_list_deinit)
 
 /*
- * Among the frames that the site's line calls, finds the innermost one that has at least half of
- * that line's time. May return NULL.
+ * Among the frames that the site's line calls, directly or not, finds the innermost one that has at
+ * least half of that line's time. May return NULL.
  */
 const struct frame *dominant_frame(const struct time_totals *stacks, const struct site *site);

@@ -30,10 +30,11 @@ struct step_method_info {
     const char *source; /* the name in JSON */
     const char *label;
     const char *description;
-    bool means_training; /* unless the loop is known to be evaluation */
+    bool means_training; /* its loops count as training, unless known to be evaluation */
 };
 extern const struct step_method_info step_method_info[STEP_METHODS];
 
+/* Whether the steps were inferred from samples, not marked. */
 static inline bool is_inferred(enum step_method method)
 {
     return method >= METHOD_JITTED_LOOP;
@@ -52,7 +53,7 @@ struct loop {
     bool is_evaluation;
     bool is_weak;             /* its marks may be unrelated calls, not steps of one loop */
     bool runs_model;          /* seen in a forward or backward pass, or in compiled code */
-    bool is_of_step_function; /* inferred from the step function's own frame */
+    bool is_of_step_function; /* inferred from jumps back inside the --step-function */
     bool is_undersampled;     /* too few stacks were taken to be sure of every step */
 };
 
@@ -65,8 +66,8 @@ struct step_gpu {
     uint64_t pinned_bytes;
     uint64_t pinned_ns;       /* the duration of the pinned copies */
     uint64_t messages;        /* kernels that send or receive */
-    uint64_t named_messages;  /* messages that are known not to be an all-to-all */
-    uint64_t message_wait_ns; /* the messages' time in excess of the quickest one's */
+    uint64_t named_messages;  /* messages that NCCL identified as sends or receives */
+    uint64_t message_wait_ns; /* sum of how much longer each took than the quickest */
     uint64_t allocations;     /* calls that allocate or free memory */
     uint64_t failed_allocations;
     uint64_t imbalance_ns;        /* the mean time that each GPU was idle while another worked */
@@ -77,8 +78,8 @@ struct step_gpu {
     uint64_t starved_ns;   /* GPU idle time while the host waited for input */
     uint64_t queued_ns;    /* GPU idle time while work had been launched */
     uint64_t syncs;        /* calls that waited for work */
-    uint64_t long_gaps_ns; /* the part of launch_bound that lay in long gaps */
-    bool has_holes;        /* so many GPU records were lost that a gap may not be idle time */
+    uint64_t long_gaps_ns; /* the part of launch_bound in GPU idle periods of BRIEF_NS or more */
+    bool has_holes;        /* so many records were lost that the GPU may only seem idle */
     bool has_memory;
     struct gpu_memory_use memory; /* the highest of each figure */
 };
@@ -91,7 +92,7 @@ struct step_memory {
     uint64_t workers_bytes; /* the descendants' memory; a shared page counts once per process */
 };
 
-/* The time from the end of the loop's last step to the start of this one. */
+/* The time from the end of the loop's previous step to the start of this one. */
 struct step_gap {
     uint64_t length_ns; /* excluding time in another loop's steps */
     uint64_t input_ns;
@@ -107,7 +108,7 @@ struct step {
     bool has_gpu;
     bool has_gpu_waits;
     bool ends_with_gpu_wait; /* if so, the next step begins with nothing queued */
-    bool steps_optimizer;
+    bool steps_optimizer;    /* an optimiser ran during the step */
     uint64_t input_ns;
     /* The step thread's time by state, during input and outside it. Any remainder was not seen. */
     uint64_t input_state_ns[THREAD_STATES];
@@ -135,7 +136,9 @@ static inline uint64_t step_category_ns(const struct step *step, enum category c
     return step->gap.categories_ns[category] + step->categories_ns[category];
 }
 
-/* The time in collectives that no compute overlapped, summed over all such categories. */
+/*
+ * The time in collectives that no compute overlapped, summed over the is_in_collective categories.
+ */
 static inline uint64_t collective_time_ns(const uint64_t categories_ns[CATEGORY_COUNT])
 {
     uint64_t time_ns = 0;
@@ -166,13 +169,13 @@ typedef VECTOR(struct device_time) device_time_list;
 
 /* Data about a step that is too large for struct step. */
 struct step_detail {
-    struct period_set inputs;
+    struct period_set inputs; /* the step's waits for input */
     VECTOR(struct step_wait) waits;
     segment_list segments; /* in order */
     size_t gap_segments;   /* the number of leading segments that are in the gap */
     size_t jitted_calls;   /* calls of JAX's compiled functions */
     device_time_list device_times;
-    segment_list scratch;
+    segment_list scratch; /* working space for the accounting */
 };
 
 void step_detail_deinit(struct step_detail *detail);

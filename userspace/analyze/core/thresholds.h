@@ -6,11 +6,14 @@
 
 #include "base/clock.h"
 
-/* A loop is slow if its causes together take this share. Removing them would gain 1.25x. */
+/*
+ * A loop is slow if its causes together take this share of its time. Removing them would gain
+ * 1.25x.
+ */
 #define SLOW_PERCENT 20
 /* A cause is listed if it takes at least this share. */
 #define LISTED_PERCENT 2
-/* A share under one tenth is too small to report, or to make a verdict unsure. */
+/* A share under 1 / MINOR_DIVISOR is too small to report, or to make a verdict unsure. */
 #define MINOR_DIVISOR 10
 /* A rare stall is still reported if it is this long. */
 #define STALL_NS (500 * MILLISECOND)

@@ -22,14 +22,18 @@ struct time_totals {
 /* An item's key is its subject and number together. Ignores a NULL subject whose number is 0. */
 void time_totals_add(struct time_totals *totals, const void *subject, uint32_t number,
                      uint64_t time_ns);
-/* Call this before time_totals_finish. An item's time never goes below 0. */
+/*
+ * Call this before time_totals_finish. Applies to the subject's item with number 0. An item's time
+ * never goes below 0.
+ */
 void time_totals_subtract(struct time_totals *totals, const void *subject, uint64_t time_ns);
 /* `from` may be finished or not. */
 void time_totals_merge(struct time_totals *totals, const struct time_totals *from);
+/* Moves the totals into `items`. */
 void time_totals_finish(struct time_totals *totals);
 void time_totals_deinit(struct time_totals *totals);
 
-/* A zeroed item for an empty table. */
+/* The item with the most time in a finished table, or a zeroed item if the table is empty. */
 static inline struct time_total time_totals_top(const struct time_totals *totals)
 {
     return totals->items.count ? totals->items.items[0] : (struct time_total){0};

@@ -181,7 +181,7 @@ void activity_rules_set_lookup(real_path_lookup *lookup, void *context)
     real_paths.context = context;
 }
 
-/* A user's rule may give any number of the path's trailing components. */
+/* A user's rule may match the whole path, or any number of its trailing components. */
 static bool matches_file(const struct activity_rule *rule, const char *path, const char *module)
 {
     if (!rule->is_user_defined)

@@ -14,17 +14,17 @@ enum activity {
     ACTIVITY_OPTIMIZER,
     ACTIVITY_FORWARD,
     ACTIVITY_BACKWARD,
-    ACTIVITY_ENVIRONMENT,
+    ACTIVITY_ENVIRONMENT, /* a reinforcement-learning environment */
     ACTIVITY_INPUT,
-    ACTIVITY_HANDOFF,
+    ACTIVITY_HANDOFF, /* passing batches between processes */
     ACTIVITY_COMMUNICATION,
     ACTIVITY_DEBUG,
     ACTIVITY_LOGGING,
     ACTIVITY_COMPILE,
-    ACTIVITY_CALL_OVERHEAD,
+    ACTIVITY_CALL_OVERHEAD, /* set-up that is repeated in each step */
     ACTIVITY_EVALUATION,
     ACTIVITY_CHECKPOINT,
-    /* These are never set by a rule. */
+    /* The activities below are never set by a rule. */
     ACTIVITY_WORKER_STARTUP,
     ACTIVITY_GC,
     ACTIVITY_BETWEEN_STEPS,
@@ -43,17 +43,18 @@ static inline enum activity main_activity(unsigned activities)
     return activities ? (enum activity)(31 - __builtin_clz(activities)) : ACTIVITY_OTHER;
 }
 
-/* A rule can give a frame a role instead of an activity. activities.txt explains each role. */
+/* A rule can give a frame a role instead of an activity. */
 enum frame_role {
     FRAME_UNMATCHED,
-    FRAME_PLAIN, /* matched a rule that gives an activity */
-    FRAME_WAIT,
-    FRAME_GPU_WAIT,
+    FRAME_PLAIN,    /* matched a rule that gives an activity */
+    FRAME_WAIT,     /* waits for other threads, or hands work to them */
+    FRAME_GPU_WAIT, /* waits for a GPU result without a CUDA call */
     FRAME_LOADER_WORKER,
-    FRAME_PACKAGE,
-    FRAME_FRAMEWORK,
-    FRAME_LAUNCHER,
-    FRAME_PREDICTION,
+    FRAME_PACKAGE,    /* the rule names a package that is library code wherever it is */
+    FRAME_FRAMEWORK,  /* in a native library that does the model's arithmetic */
+    FRAME_LAUNCHER,   /* only parses a command line and calls the program */
+    FRAME_PREDICTION, /* runs the model on data that is not training data */
+    /* Guessed from the function's name. */
     FRAME_GUESSED_INPUT,
     FRAME_GUESSED_STEP,
     FRAME_GUESSED_EPOCH,
@@ -83,8 +84,8 @@ void activity_rules_deinit(struct activity_rules *rules);
 MUST_CHECK struct error *activity_rules_check(void);
 
 /*
- * The first rule that matches, or NULL. `module` is the file's path within its library, or a native
- * library's name; NULL for the user's own code.
+ * Returns the first rule that matches, or NULL. `module` is the file's path within its library, or
+ * a native library's name. It is NULL for the user's own code.
  */
 const struct activity_rule *activity_rules_match(const struct activity_rules *rules,
                                                  const char *path, const char *module,

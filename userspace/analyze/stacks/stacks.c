@@ -43,14 +43,19 @@ void stack_table_deinit(struct stack_table *table)
 
 /*
  * Whether a file that looks like part of a known package is really the user's own: it is under the
- * script's directory, or the script is inside that package.
+ * script's directory, or the script is inside that package. `package` points into `file`.
  */
 static bool is_in_project(const char *script, const char *file, const char *package)
 {
     const char *last_slash = script ? strrchr(script, '/') : NULL;
 
-    return last_slash && (strncmp(script, file, (size_t)(last_slash - script) + 1) == 0 ||
-                          strncmp(script, file, (size_t)(strchr(package, '/') - file) + 1) == 0);
+    if (!last_slash)
+        return false;
+    size_t script_directory_length = (size_t)(last_slash - script) + 1;
+    size_t package_directory_length = (size_t)(strchr(package, '/') - file) + 1;
+
+    return strncmp(script, file, script_directory_length) == 0 ||
+           strncmp(script, file, package_directory_length) == 0;
 }
 
 /* Decides whose code a function is, and applies the activity rules to it. */
@@ -143,13 +148,14 @@ static void find_activities(struct stack *stack)
         unsigned named = frame->activity ? ACTIVITY_BIT(frame->activity) : 0;
 
         stack->roles |= 1U << frame->role;
-        /* A forked worker still has the frames that started it. */
+        /* A forked worker still has its parent's frames, so ignore their activities. */
         if (frame->role == FRAME_LOADER_WORKER) {
             stack->is_in_worker = true;
             stack->activities = 0;
         }
         /*
-         * multiprocessing calls the user's code to run a worker or to pickle. That is no hand-off.
+         * multiprocessing calls the user's code to run a worker or to pickle. Time in that code is
+         * not a hand-off.
          */
         if (frame->is_user_defined)
             stack->activities &= ~ACTIVITY_BIT(ACTIVITY_HANDOFF);
@@ -191,8 +197,8 @@ static bool is_in_same_package(const struct frame *a, const struct frame *b)
 }
 
 /*
- * Finds the first other package that `entry` calls, usually a dataset's, and returns that package's
- * innermost frame. May return NULL.
+ * Finds the first package, other than its own, that `entry` calls, usually a dataset's, and returns
+ * that package's innermost frame. May return NULL.
  */
 static const struct frame *called_package_site(const struct stack *stack, const struct frame *entry)
 {
@@ -229,10 +235,12 @@ static const struct frame *module_site(const struct stack *stack)
  */
 static const struct frame *first_frame_of_installed_program(const struct stack *stack)
 {
-    const struct frame *users_frame = stack_user_frame(stack);
+    const struct frame *user_frame = stack_user_frame(stack);
+    bool is_launcher_script = user_frame == stack->frames && user_frame->line &&
+                              !ends_with(user_frame->file, ".py") &&
+                              strstr(user_frame->file, "/bin/");
 
-    if (users_frame && (users_frame > stack->frames || !users_frame->line ||
-                        ends_with(users_frame->file, ".py") || !strstr(users_frame->file, "/bin/")))
+    if (user_frame && !is_launcher_script)
         return NULL;
     for (const struct frame *frame = stack->frames; frame <= innermost(stack); frame++)
         if (frame->file && !frame->is_user_defined && !is_waiting_frame(frame) &&
@@ -266,10 +274,10 @@ static const struct frame *program_frame(const struct stack *stack, const struct
 static void find_sites(struct stack *stack)
 {
     enum activity activity = stack_activity(stack);
-    const struct frame *users_frame = stack_user_frame(stack), *site = NULL;
+    const struct frame *user_frame = stack_user_frame(stack), *site = NULL;
     const struct frame *entry = activity ? stack_find_activity(stack, activity) : NULL;
 
-    if (entry && (!users_frame || users_frame < entry)) {
+    if (entry && (!user_frame || user_frame < entry)) {
         if (activity == ACTIVITY_INPUT)
             site = called_package_site(stack, entry);
         else if (activity == ACTIVITY_FORWARD)
@@ -293,13 +301,14 @@ static struct stack *parse(struct stack_table *table, const char *text)
     if (ends_with_cut)
         depth--;
     struct stack *stack = allocate(1, sizeof(*stack) + depth * sizeof(struct frame));
-    bool has_users = false;
+    bool has_user_frame = false;
 
     stack->is_cut = stack->is_partial = ends_with_cut || rest;
     stack->depth = depth;
     for (size_t i = 0; i < depth; i++) {
-        stack->frames[i] = parse_frame(table, frames[depth - 1 - i], !has_users && !stack->is_cut);
-        has_users |= stack->frames[i].is_user_defined;
+        stack->frames[i] =
+            parse_frame(table, frames[depth - 1 - i], !has_user_frame && !stack->is_cut);
+        has_user_frame |= stack->frames[i].is_user_defined;
         stack->is_partial |= strcmp(stack->frames[i].function, STACK_CUT) == 0;
     }
     find_activities(stack);
@@ -411,7 +420,10 @@ enum fetch_evidence fetch_evidence_for(const struct stack *stack, const struct s
 {
     if (!stack || !anchor)
         return NOT_FETCHING;
-    /* Deep stacks lack some frames, so match from the anchor's innermost frame outwards. */
+    /*
+     * The loop's frame is in both stacks, at different lines. Deep stacks lack some frames, so
+     * search from the anchor's innermost frame outwards.
+     */
     for (const struct frame *outer = innermost(anchor); outer >= anchor->frames; outer--) {
         const struct frame *frame = outer->activity ? NULL : stack_find(stack, outer);
 

@@ -29,7 +29,7 @@ struct stack {
     unsigned activities; /* an ACTIVITY_BIT for each activity among its frames */
     unsigned roles;      /* a bit for each enum frame_role among its frames */
     uint16_t site;       /* the index of the frame that is most useful to show */
-    uint16_t caller;     /* the index of the program's frame that began the activity */
+    uint16_t caller;     /* the index of the program's frame that began the activity, or `site` */
     size_t depth;
     struct frame frames[]; /* the outermost first */
 };
@@ -95,7 +95,7 @@ const char *frame_method(const struct frame *frame);
 /* The outermost frame that is in the same function as `function`, or NULL. Accepts a NULL stack. */
 const struct frame *stack_find(const struct stack *stack, const struct frame *function);
 
-/* The outermost frame that names the activity, or NULL. */
+/* The outermost frame that has this activity, or NULL. */
 const struct frame *stack_find_activity(const struct stack *stack, enum activity activity);
 
 /* The innermost frame of the user's own code, or NULL. */
@@ -117,8 +117,8 @@ enum fetch_evidence {
 enum fetch_evidence fetch_evidence_at(const struct stack *stack, size_t index);
 
 /*
- * Whether `stack` is getting the next batch of a loop. `anchor` is a stack from that loop's
- * compute. Either may be NULL.
+ * Whether `stack` is getting the next batch of a loop. `anchor` is a stack taken while that loop
+ * was computing, and shows which frames may run the loop. Either may be NULL.
  */
 enum fetch_evidence fetch_evidence_for(const struct stack *stack, const struct stack *anchor);
 

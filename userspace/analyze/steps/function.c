@@ -16,12 +16,12 @@ struct function_steps {
      * A fallback for loops like `while True: step()`, whose calling frame never appears to change.
      * There, a new call shows only as a jump back in the function's own frame.
      */
-    struct loop_state *restarts;
-    bool is_inside;       /* the previous sample was in the function */
-    uint64_t caller_line; /* the frame_line_id of the latest call site */
-    uint64_t seen_ns;     /* the end of the previous sample */
-    uint64_t inside_ns;   /* when the thread was last seen in the function */
-    size_t samples;
+    struct loop_state *fallback;
+    bool is_inside;          /* the previous sample was in the function */
+    uint64_t caller_line;    /* the frame_line_id of the latest call site */
+    uint64_t seen_ns;        /* the end of the previous sample */
+    uint64_t last_inside_ns; /* when the thread was last seen in the function */
+    size_t samples;          /* the number since the first call */
 };
 
 static void function_steps_init(void *self, const struct finder_context *context)
@@ -85,10 +85,10 @@ static void function_steps_sample(void *self, const struct loop_sample *sample)
     if (is_inside && !finder->state) {
         finder->state =
             loop_create(finder->loops, finder->thread, METHOD_PYTHON_FUNCTION, finder->inputs);
-        finder->restarts =
+        finder->fallback =
             loop_create(finder->loops, finder->thread, METHOD_PYTHON_LOOP, finder->inputs);
-        finder->restarts->loop.is_of_step_function = true;
-        finder->state->activities.anchor = finder->restarts->activities.anchor = stack;
+        finder->fallback->loop.is_of_step_function = true;
+        finder->state->activities.anchor = finder->fallback->activities.anchor = stack;
     }
     if (finder->state)
         finder->samples++;
@@ -100,13 +100,13 @@ static void function_steps_sample(void *self, const struct loop_sample *sample)
         if (is_new)
             begin_step(finder, finder->state, sample);
         if (finder->state->steps_found) {
-            finder->restarts->has_ended = true;
-            finder->restarts->open_ns = NEVER;
+            finder->fallback->has_ended = true;
+            finder->fallback->open_ns = NEVER;
         } else if (is_new || sample->loop_frame == index + 1) {
-            begin_step(finder, finder->restarts, sample);
+            begin_step(finder, finder->fallback, sample);
         }
         finder->caller_line = caller_line;
-        finder->inside_ns = sample->period.end_ns;
+        finder->last_inside_ns = sample->period.end_ns;
     }
     finder->is_inside = is_inside;
     finder->seen_ns = max_u64(finder->seen_ns, sample->period.end_ns);
@@ -120,11 +120,11 @@ static void function_steps_finish(void *self, bool has_ended, uint64_t latest_ns
         return;
     struct loop_state *state = finder->state;
 
-    if (!state->steps_found && finder->restarts->steps_found >= MIN_ITERATIONS)
-        state = finder->restarts;
+    if (!state->steps_found && finder->fallback->steps_found >= MIN_ITERATIONS)
+        state = finder->fallback;
     if (has_ended || !finder->is_inside)
-        end_step(finder, state, finder->inside_ns);
-    finder->state->open_ns = finder->restarts->open_ns = NEVER;
+        end_step(finder, state, finder->last_inside_ns);
+    finder->state->open_ns = finder->fallback->open_ns = NEVER;
 }
 
 static bool function_steps_wants_sample(const void *self, const struct start_record *settings,

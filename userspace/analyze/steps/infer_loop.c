@@ -27,12 +27,12 @@ struct candidate {
     size_t depth;
     VECTOR(struct jump) jumps;
     size_t samples, cpu_samples, jitted_calls, model_samples, training_samples;
-    size_t step_samples; /* samples in a call that may be the step's work */
-    size_t fetches;      /* samples in which the frame was fetching a batch */
+    size_t step_samples;  /* samples in a call that may be the step's work */
+    size_t fetch_samples; /* samples in which the frame was fetching a batch */
     /* Samples inside an outer loop's fetch, or inside a model, loader or compiler. */
-    size_t excluded;
+    size_t excluded_samples;
     const struct stack *fetch;         /* the latest stack that was fetching */
-    const struct stack *step_in_fetch; /* the latest whose fetch called a likely step function */
+    const struct stack *step_in_fetch; /* the latest fetch that called a likely step function */
     bool calls_epoch;                  /* the frame calls a function with a name like an epoch's */
     uint64_t early_jumps_end_ns;       /* the time of the last of the loop's first few jumps */
     uint32_t lowest_line; /* the lowest line that fetched, or was seen after those jumps */
@@ -74,8 +74,8 @@ static bool is_in_loop(struct iteration_cutter *cutter, const struct inferred_lo
 
     /* A jump to a line above the known loop reveals a fetch that was too quick to be sampled. */
     if (cutter->is_inside && sample->loop_frame == index + 1 && line < loop->first_line)
-        cutter->earlier_line = line;
-    return line >= (cutter->earlier_line ?: loop->first_line) && line <= loop->last_line;
+        cutter->extended_first_line = line;
+    return line >= (cutter->extended_first_line ?: loop->first_line) && line <= loop->last_line;
 }
 
 uint64_t time_of_change(const struct loop_sample *sample, uint64_t seen_ns)
@@ -106,28 +106,28 @@ struct period cut_iteration(struct iteration_cutter *cutter, const struct inferr
     /* Deep stacks are rarely sampled, so an iteration's work may all fall between two samples. */
     if (!by_reads && has_new_iteration && cutter->is_inside && !loop->work_line &&
         sub_sat(sample->period.start_ns, cutter->seen_ns) > 3 * BRIEF_NS)
-        cutter->has_worked = true;
+        cutter->has_reached_work = true;
     bool begins_next = has_new_iteration && now_ns - cutter->start_ns >= loop->shortest_ns;
 
-    if (cutter->has_worked && (!is_inside || begins_next)) {
+    if (cutter->has_reached_work && (!is_inside || begins_next)) {
         iteration.start_ns = cutter->start_ns;
         iteration.end_ns = is_inside ? now_ns : cutter->seen_ns;
-        cutter->is_inside = cutter->has_worked = false;
+        cutter->is_inside = cutter->has_reached_work = false;
     }
     if (!cutter->is_inside)
         cutter->start_ns = now_ns;
     cutter->is_inside = is_inside;
     cutter->seen_ns = max_u64(cutter->seen_ns, sample->period.end_ns);
     if (by_reads)
-        cutter->has_worked |= sample->kind == SAMPLE_ON_CPU;
+        cutter->has_reached_work |= sample->kind == SAMPLE_ON_CPU;
     else if (is_inside && (loop->works_in_iterator || !fetch_evidence_at(stack, index)))
-        cutter->has_worked |= stack->frames[index].line >= loop->work_line;
+        cutter->has_reached_work |= stack->frames[index].line >= loop->work_line;
     return iteration;
 }
 
 /*
- * Rules out loops over layers, loops inside a loader or a compiler, and a dispatcher's loop over
- * its tasks.
+ * Whether a loop in the frame at `index` could be the step loop. Rules out loops over layers, loops
+ * inside a loader or a compiler, and a dispatcher's loop over its tasks.
  */
 static bool may_hold_steps(const struct stack *stack, size_t index)
 {
@@ -181,20 +181,21 @@ static void choose_lines(struct candidate *candidate)
     const struct jump *jumps = candidate->jumps.items;
     size_t count = candidate->jumps.count, first = 0, jumps_in_longest = 0;
     AUTO_FREE uint32_t *lowest_from = allocate(count + 1, sizeof(*lowest_from));
-    uint32_t highest = 0;
+    uint32_t highest_line = 0;
     uint64_t longest_ns = 0;
 
+    /* lowest_from[i] is the lowest line that jump i or any later jump goes to. */
     lowest_from[count] = UINT32_MAX;
     for (size_t i = count; i--;)
         lowest_from[i] = (uint32_t)min_u64(lowest_from[i + 1], jumps[i].to_line);
     for (size_t i = 0; i < count; i++) {
-        highest = (uint32_t)max_u64(highest, jumps[i].from_line);
+        highest_line = (uint32_t)max_u64(highest_line, jumps[i].from_line);
         /*
          * Extend the group while later jumps overlap its lines. A few jumps are not a separate
          * loop, only the edge of this one.
          */
-        if (i + 1 < count && (highest >= lowest_from[i + 1] || i + 1 - first < MIN_ITERATIONS ||
-                              count - i <= MIN_ITERATIONS))
+        if (i + 1 < count && (highest_line >= lowest_from[i + 1] ||
+                              i + 1 - first < MIN_ITERATIONS || count - i <= MIN_ITERATIONS))
             continue;
         if (jumps[i].time_ns - jumps[first].time_ns >= longest_ns) {
             longest_ns = jumps[i].time_ns - jumps[first].time_ns;
@@ -203,7 +204,7 @@ static void choose_lines(struct candidate *candidate)
             candidate->loop = (struct inferred_loop){.method = METHOD_PYTHON_LOOP,
                                                      .frame_key = candidate->key,
                                                      .first_line = lowest_from[first],
-                                                     .last_line = highest};
+                                                     .last_line = highest_line};
         }
         first = i + 1;
     }
@@ -231,7 +232,7 @@ static void count_sample(struct candidate *candidate, const struct loop_sample *
         candidate->lowest_line =
             (uint32_t)min_u64(candidate->lowest_line ?: UINT32_MAX, frame->line);
     if (fetch_evidence_at(stack, index)) {
-        candidate->fetches++;
+        candidate->fetch_samples++;
         candidate->fetch = stack;
         if (stack->depth > index + 2 && stack->frames[index + 2].role == FRAME_GUESSED_STEP)
             candidate->step_in_fetch = stack;
@@ -259,7 +260,7 @@ static void count_sample_for_candidates(struct candidate *candidates,
             continue;
         count_sample(candidate, sample, i);
         if (is_in_outer_fetch || !may_hold_steps(sample->stack, i))
-            candidate->excluded++;
+            candidate->excluded_samples++;
         /* An iterator that runs the model, as an inference pipeline's does, is not a fetch. */
         is_in_outer_fetch |= candidate->jumps.count >= MIN_ITERATIONS &&
                              fetch_evidence_at(sample->stack, i) &&
@@ -277,11 +278,11 @@ static void measure_iterations(struct candidate *candidate, const struct loop_sa
     if (candidate->jumps.count >= MANY_ITERATIONS)
         candidate->loop.first_line = candidate->lowest_line;
     /* A loop that spends nearly all its time fetching drives a generator that does the work. */
-    if (candidate->samples - candidate->fetches < candidate->jumps.count / 4 &&
-        candidate->fetches) {
+    if (candidate->samples - candidate->fetch_samples < candidate->jumps.count / 4 &&
+        candidate->fetch_samples) {
         candidate->loop.works_in_iterator = true;
         candidate->loop.anchor = candidate->step_in_fetch ?: candidate->fetch;
-        candidate->step_samples = candidate->fetches = 0;
+        candidate->step_samples = candidate->fetch_samples = 0;
     }
     /* A call that is seldom seen, such as a progress bar's update, is not the step's work. */
     if (candidate->step_samples < candidate->jumps.count / MINOR_DIVISOR)
@@ -316,7 +317,7 @@ static bool runs_model(const struct candidate *candidate)
 
 /*
  * Scores a candidate among nested loops. The step loop calls the work directly and fetches its own
- * batches. A loop that calls an epoch function is too far out.
+ * batches. A loop that calls an epoch function is outside the step loop.
  */
 static int score(const struct candidate *candidate)
 {
@@ -324,7 +325,7 @@ static int score(const struct candidate *candidate)
 
     if (candidate->loop.work_line)
         points += 2;
-    if (candidate->fetches)
+    if (candidate->fetch_samples)
         points += 1;
     if (candidate->calls_epoch)
         points -= 2;
@@ -333,7 +334,7 @@ static int score(const struct candidate *candidate)
 
 /*
  * If a loop is faster than the sampling, nearly every sample begins a new iteration. So require
- * some iterations to have more than one sample. Fewer are required if there are few CPU samples.
+ * more samples than iterations. Fewer extra samples are required if there are few CPU samples.
  */
 static bool is_undersampled(const struct candidate *candidate)
 {
@@ -358,20 +359,20 @@ static bool is_convincing(const struct candidate *candidate, uint64_t span_ns)
 }
 
 /*
- * Whether `inner` is a better step loop than `outer`, which sorts before it. A job that only runs
- * forward passes has no epochs, so its outermost loop is the one over batches.
+ * Whether `inner` is a better step loop than `outer`, which is no deeper in the stack. A job that
+ * only runs forward passes has no epochs, so its outermost loop is the one over batches.
  */
 static bool is_better(const struct candidate *inner, const struct candidate *outer)
 {
     bool is_forward_only = outer->model_samples > outer->samples / 2 && !outer->training_samples;
 
-    if (is_forward_only && !inner->fetches)
+    if (is_forward_only && !inner->fetch_samples)
         return false;
     if (score(inner) != score(outer))
         return score(inner) > score(outer);
     if (inner->depth == outer->depth)
         return inner->covered_ns > outer->covered_ns;
-    return !is_forward_only && !outer->fetches && outer->iterations < MANY_ITERATIONS &&
+    return !is_forward_only && !outer->fetch_samples && outer->iterations < MANY_ITERATIONS &&
            inner->iterations >= MANY_ITERATIONS && 2 * inner->covered_ns > outer->covered_ns;
 }
 
@@ -437,7 +438,7 @@ static bool infer_python_loop(const struct loop_sample *samples, size_t count,
     HASH_SORT(candidates, compare_outermost_first); /* NOLINT(clang-analyzer-*): uthash's list */
     hash_for_each (candidate, candidates)
         if (candidate->jumps.count >= MIN_ITERATIONS &&
-            2 * candidate->excluded < candidate->samples && measured++ < MAX_CANDIDATES)
+            2 * candidate->excluded_samples < candidate->samples && measured++ < MAX_CANDIDATES)
             measure_iterations(candidate, samples, count);
     const struct candidate *best = choose_candidate(candidates, python_span_ns(samples, count));
 

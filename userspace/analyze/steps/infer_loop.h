@@ -12,7 +12,7 @@
 
 enum loop_sample_kind {
     SAMPLE_ON_CPU,
-    SAMPLE_IN_CALL,
+    SAMPLE_IN_CALL, /* at a syscall, a page fault or a mark */
     SAMPLE_JITTED,  /* at a call of a function that JAX compiled */
     SAMPLE_OF_READ, /* a read from a pipe or socket, by a thread with no Python stacks */
 };
@@ -40,7 +40,7 @@ struct inferred_loop {
      */
     uint32_t work_line;
     const struct stack *anchor; /* a stack from the body of the loop; may be NULL */
-    uint64_t shortest_ns;       /* a shorter iteration is the previous one, seen twice */
+    uint64_t shortest_ns;       /* a new iteration that begins sooner than this is ignored */
     bool works_in_iterator;     /* the loop only drives a generator, which does each step's work */
 };
 
@@ -49,11 +49,12 @@ bool infer_loop(const struct loop_sample *samples, size_t count, struct inferred
 
 /* Splits a thread's samples into the iterations of one loop. Starts zeroed, outside the loop. */
 struct iteration_cutter {
-    bool is_inside;
-    bool has_worked;       /* the current iteration has reached the step's work */
-    uint32_t earlier_line; /* a line of the loop above its first_line; 0 if none has been seen */
-    uint64_t start_ns;     /* of the current iteration */
-    uint64_t seen_ns;      /* the end of the previous sample */
+    bool is_inside;        /* the previous sample was in the loop */
+    bool has_reached_work; /* the current iteration has reached the step's work */
+    /* A line of the loop above its first_line; 0 if none has been seen. */
+    uint32_t extended_first_line;
+    uint64_t start_ns; /* of the current iteration */
+    uint64_t seen_ns;  /* the end of the previous sample */
 };
 
 /* Returns the iteration that this sample ends, or an empty period. */

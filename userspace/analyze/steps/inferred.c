@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Finds one thread's steps when there are no marks. The finder collects samples until it can infer
- * the loop, and splits them into steps. It then splits new samples as they arrive, until the thread
- * has left that loop.
+ * the loop, and then splits those samples into steps. After that it splits new samples as they
+ * arrive, until the thread has left that loop.
  */
 #include "analyze/steps/step_source.h"
 
@@ -14,7 +14,8 @@ struct inferred_steps {
     const struct thread *thread;
     const struct period_set *inputs;    /* marked fetches, as when a DataLoader feeds JAX */
     VECTOR(struct loop_sample) pending; /* the samples since the last step */
-    uint64_t attempted_ns;              /* the next inference is due a period after this */
+    /* The next inference is due INFERENCE_PERIOD_NS after this. */
+    uint64_t attempted_ns;
     bool calls_jax;
     struct inferred_loop inferred;
     struct iteration_cutter cutter;
@@ -134,7 +135,7 @@ static void inferred_steps_finish(void *self, bool has_ended, uint64_t latest_ns
     const struct iteration_cutter *cutter = &finder->cutter;
 
     try_inference(finder);
-    if (finder->state && has_ended && cutter->has_worked) {
+    if (finder->state && has_ended && cutter->has_reached_work) {
         uint64_t end_ns = loop_typical_end(finder->state, cutter->start_ns, cutter->seen_ns);
 
         add_step(finder, (struct period){.start_ns = cutter->start_ns, .end_ns = end_ns});

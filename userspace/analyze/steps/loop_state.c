@@ -44,7 +44,7 @@ void loop_table_deinit(struct loop_table *table)
         free(*state);
     }
     vector_deinit(&table->loops);
-    vector_deinit(&table->busy);
+    vector_deinit(&table->with_waiting_steps);
 }
 
 void loop_add_step(struct loop_table *table, struct loop_state *state, struct found_step step,
@@ -53,16 +53,16 @@ void loop_add_step(struct loop_table *table, struct loop_state *state, struct fo
     if (!period_length(step.period))
         return;
     if (!state->waiting.count)
-        vector_push(&table->busy, state);
-    step.is_counted = step.number == loop_next_number(state);
+        vector_push(&table->with_waiting_steps, state);
+    step.is_numbered_by_position = step.number == loop_next_number(state);
     vector_push(&state->waiting, step);
     state->steps_found++;
-    recent_add(&state->tails, sub_sat(step.period.end_ns, last_mark_ns));
+    recent_add(&state->tails_ns, sub_sat(step.period.end_ns, last_mark_ns));
 }
 
 uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns, uint64_t latest_ns)
 {
-    return min_u64(last_mark_ns + recent_median(&state->tails), latest_ns);
+    return min_u64(last_mark_ns + recent_median(&state->tails_ns), latest_ns);
 }
 
 uint64_t loop_look_back_ns(const struct loop_state *state)

@@ -12,8 +12,8 @@
 #define NEVER UINT64_MAX
 #define RECENT_VALUES 9
 /*
- * Has two uses. The analysis keeps up to this much data from before the earliest time that a loop
- * needs. And loop_look_back_ns uses it as the step time, if the real one is longer or unknown.
+ * This has two uses. The analysis keeps up to this much data from before the earliest time that a
+ * loop needs. And loop_look_back_ns uses it as the step time, if the real one is longer or unknown.
  */
 #define LOOK_BACK_NS (5 * SECOND)
 /*
@@ -45,7 +45,7 @@ struct found_step {
     struct period period;
     bool may_have_input; /* false if the finder cannot see this step's fetch */
     /* `number` equals the step's position in the loop. The job's own numbering may differ. */
-    bool is_counted;
+    bool is_numbered_by_position;
     /* When another loop's last step ended, or 0. The gap before this step excludes earlier time. */
     uint64_t free_from_ns;
 };
@@ -59,20 +59,21 @@ struct loop_state {
     bool is_unconfirmed; /* there is no sign yet that a first step will come */
     int64_t steps_found;
     VECTOR(struct found_step) waiting; /* the queue of steps that are not yet accounted for */
-    size_t yielded;      /* how many steps in `waiting` are accounted for, but not yet removed */
-    struct recent tails; /* the times from a step's last mark to its end */
+    size_t accounted;       /* how many steps in `waiting` are accounted for, but not yet removed */
+    struct recent tails_ns; /* the times from a step's last mark to its end */
 
     /* Filled in as the steps are accounted for. */
     struct period last_step;
     int64_t skipped_steps; /* steps that the capture has no detail for */
-    struct recent lengths;
+    struct recent lengths; /* of the steps, with their gaps, in nanoseconds */
     struct activity_state activities;
     struct sync_debts sync_debts; /* blocking GPU calls that may explain later GPU idle time */
 };
 
 struct loop_table {
     VECTOR(struct loop_state *) loops;
-    VECTOR(struct loop_state *) busy; /* the loops whose `waiting` queue is not empty */
+    /* The loops whose `waiting` queue is not empty. */
+    VECTOR(struct loop_state *) with_waiting_steps;
 };
 
 /* The table owns the new loop. `inputs` must last as long as the loop. */

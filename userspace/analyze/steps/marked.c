@@ -133,6 +133,9 @@ static struct numbered_name split_number(const char *name)
     return (struct numbered_name){.stem_length = length, .digits = digits};
 }
 
+/*
+ * Whether the two names are equal, ignoring case and trailing numbers. `split` is that of `name`.
+ */
 static bool has_stem(const char *name, struct numbered_name split, const char *wanted)
 {
     return split.stem_length == split_number(wanted).stem_length &&

@@ -44,13 +44,16 @@ struct step_source {
     /* Called when the thread launches a CUDA graph, but only if it already has finders. */
     void (*graph_launch)(void *self, uint64_t time_ns);
 
-    /* Reports that marks define the job's steps up to `until_ns`, which may be NEVER. */
+    /* Tells the finder that marks define the job's steps up to `until_ns`, which may be NEVER. */
     void (*marked_until)(void *self, uint64_t until_ns);
 
     /* Called after the last event. Unless the thread has ended, its open step is unfinished. */
     void (*finish)(void *self, bool has_ended, uint64_t latest_ns);
 
-    /* Returns the earliest time needed for a loop that the finder has yet to create, or NEVER. */
+    /*
+     * Returns the earliest time whose data is needed for a loop that the finder has yet to create,
+     * or NEVER.
+     */
     uint64_t (*needs_from_ns)(const void *self);
 
     /* Returns the start of the fetch that is in progress, or NEVER. */

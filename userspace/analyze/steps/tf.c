@@ -12,25 +12,25 @@
  * A dataset's step ends once the main thread has fetched this many times from other datasets. Fewer
  * such fetches count as the step's own input, as with zipped datasets.
  */
-#define FOREIGN_FETCH_LIMIT 3
+#define OTHER_DATASET_FETCH_LIMIT 3
 
 struct tf_dataset {
-    uint64_t key;
+    uint64_t key; /* its address */
     struct loop_state *state;
     struct period_set inputs;
-    bool is_active;
-    uint64_t start_ns;    /* of the open step; NEVER if there is none */
-    uint64_t ready_ns;    /* when the open step got its batch; 0 until then */
-    uint64_t iterator_ns; /* when an iterator with no fetch yet was created; or NEVER */
-    int64_t iterators;
-    unsigned foreign_fetches;
-    uint64_t first_foreign_ns;
+    bool is_active;         /* listed in the finder's `active` */
+    uint64_t start_ns;      /* of the open step; NEVER if there is none */
+    uint64_t ready_ns;      /* when the open step got its batch; 0 until then */
+    uint64_t iterator_ns;   /* when an iterator with no fetch yet was created; or NEVER */
+    int64_t iterators;      /* how many the main thread has created */
+    unsigned other_fetches; /* from other datasets, during the open step */
+    uint64_t first_other_fetch_ns;
     UT_hash_handle hh;
 };
 
 struct tf_iterator {
     uint64_t key;
-    uint64_t dataset;
+    uint64_t dataset; /* the dataset's key */
     UT_hash_handle hh;
 };
 
@@ -110,7 +110,7 @@ static void close_step(struct tf_steps *finder, struct tf_dataset *dataset, uint
     /* An iterator for every step suggests separate calls, such as predict() on each row. */
     state->loop.is_weak = state->steps_found <= dataset->iterators;
     dataset->ready_ns = 0;
-    dataset->foreign_fetches = 0;
+    dataset->other_fetches = 0;
     dataset->start_ns = state->open_ns = NEVER;
 }
 
@@ -155,18 +155,18 @@ static void handle_new_iterator(struct tf_steps *finder, const struct record *re
     dataset->iterator_ns = min_u64(dataset->iterator_ns, record->time_ns);
 }
 
-static void count_foreign_fetch(struct tf_steps *finder, const struct tf_dataset *fetched,
-                                uint64_t time_ns)
+static void count_fetch_for_other_datasets(struct tf_steps *finder,
+                                           const struct tf_dataset *fetched, uint64_t time_ns)
 {
     for (size_t i = finder->active.count; i--;) {
         struct tf_dataset *other = finder->active.items[i];
 
         if (other == fetched)
             continue;
-        if (!other->foreign_fetches++)
-            other->first_foreign_ns = time_ns;
-        if (other->foreign_fetches == FOREIGN_FETCH_LIMIT)
-            deactivate(finder, i, other->first_foreign_ns);
+        if (!other->other_fetches++)
+            other->first_other_fetch_ns = time_ns;
+        if (other->other_fetches == OTHER_DATASET_FETCH_LIMIT)
+            deactivate(finder, i, other->first_other_fetch_ns);
     }
 }
 
@@ -177,7 +177,7 @@ static void begin_fetch(struct tf_steps *finder, struct tf_fetch *fetch,
     struct tf_dataset *dataset = activate(finder, iterator ? iterator->dataset : record->mark.key);
 
     if (is_on_main)
-        count_foreign_fetch(finder, dataset, record->time_ns);
+        count_fetch_for_other_datasets(finder, dataset, record->time_ns);
     dataset->state->loop.method = is_on_main ? METHOD_TF_MAIN_THREAD : METHOD_TF_OTHER_THREAD;
     request_batch(finder, dataset, record->time_ns);
     fetch->iterator = record->mark.key;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Finds one thread's PyTorch steps. A step begins at the first of a run of DataLoader fetches that
- * is followed by a backward pass. Counting fetches or optimiser steps instead would go wrong with
- * gradient accumulation, zipped loaders, GANs and the fetch that ends an epoch.
- * docs/reference/steps.md has the other rules.
+ * Finds one thread's PyTorch steps. A run is a series of DataLoader fetches with no backward pass
+ * between them. A step begins at the first training fetch of a run that a backward pass follows.
+ * Counting fetches or optimiser steps instead would go wrong with gradient accumulation, zipped
+ * loaders, GANs and the fetch that ends an epoch. docs/reference/steps.md has the other rules.
  */
 #include "analyze/steps/step_source.h"
 #include "analyze/steps/torch_fetches.h"
@@ -25,7 +25,7 @@ struct torch_steps {
     struct loop_state *state;
     struct loop_state *evaluation; /* NULL until the first evaluation step */
 
-    uint64_t iterator_ns;      /* when an iterator with no fetch yet was created; or NEVER */
+    uint64_t new_iterator_ns;  /* when an iterator with no fetch yet was created; or NEVER */
     uint64_t fetch_serial;     /* the span of the outermost open fetch, or 0 */
     uint64_t optimizer_serial; /* the span of the outermost open optimiser step, or 0 */
     struct fetch_run run;
@@ -38,12 +38,12 @@ struct torch_steps {
     VECTOR(uint64_t) optimizer_ends_ns;
     VECTOR(uint64_t) backwards_ns;
     bool is_fetchless;              /* steps are being split at optimiser steps */
-    int64_t first_optimizer;        /* if optimisers take turns, the one whose steps are counted */
-    unsigned other_optimizer_steps; /* since first_optimizer last stepped */
+    int64_t primary_optimizer;      /* if optimisers take turns, the one whose steps are counted */
+    unsigned other_optimizer_steps; /* since primary_optimizer last stepped */
     bool has_trained;               /* the thread has stored gradients, or stepped an optimiser */
     /* Events that may yet count as a backward pass. Each is 0 if none is pending. */
-    uint64_t gradient_ns; /* a pass that only returned gradients */
-    uint64_t graph_ns;    /* a launch of a CUDA graph */
+    uint64_t pending_gradient_ns; /* a pass that only returned gradients */
+    uint64_t pending_graph_ns;    /* a launch of a CUDA graph */
     /* A backward pass has followed a graph launch, so the graphs are not whole steps. */
     bool has_partial_graphs;
 };
@@ -54,7 +54,7 @@ static void torch_steps_init(void *self, const struct finder_context *context)
         .loops = context->loops,
         .thread = context->thread,
         .marks = context->marks,
-        .iterator_ns = NEVER,
+        .new_iterator_ns = NEVER,
         .start_ns = NEVER,
     };
 }
@@ -85,7 +85,7 @@ static void update_loop_state(struct torch_steps *finder)
     /* A loader's workers emit marks too, but never run a step. */
     finder->state->is_unconfirmed = !finder->last_backward_ns;
     finder->state->open_ns =
-        min_u64(min_u64(finder->start_ns, finder->iterator_ns), run_start_ns(finder));
+        min_u64(min_u64(finder->start_ns, finder->new_iterator_ns), run_start_ns(finder));
 }
 
 static void open_step(struct torch_steps *finder, uint64_t start_ns, bool has_fetch)
@@ -155,7 +155,7 @@ static void add_evaluation_step(struct torch_steps *finder, const struct fetch *
 }
 
 /*
- * Marks the run's evaluation periods, and adds a step for each evaluation batch. Without Python
+ * Records the run's evaluation periods, and adds a step for each evaluation batch. Without Python
  * frames no steps are added, because a batch looks the same as the fetch that raises StopIteration.
  */
 static void add_evaluation_steps(struct torch_steps *finder, uint64_t latest_ns)
@@ -206,27 +206,27 @@ static void add_backward(struct torch_steps *finder, uint64_t time_ns);
 /* A step that is replayed as one CUDA graph has no backward call, so count the launch as one. */
 static void count_graph_launch(struct torch_steps *finder)
 {
-    if (finder->graph_ns && !finder->has_partial_graphs)
-        add_backward(finder, finder->graph_ns);
-    finder->graph_ns = 0;
+    if (finder->pending_graph_ns && !finder->has_partial_graphs)
+        add_backward(finder, finder->pending_graph_ns);
+    finder->pending_graph_ns = 0;
 }
 
 static void begin_fetch(struct torch_steps *finder, const struct span *span)
 {
-    uint64_t start_ns = min_u64(finder->iterator_ns, span->period.start_ns);
+    uint64_t start_ns = min_u64(finder->new_iterator_ns, span->period.start_ns);
 
-    finder->gradient_ns = 0;
+    finder->pending_gradient_ns = 0;
     count_graph_launch(finder);
     if (finder->run.fetches.count == MAX_RUN_FETCHES)
         end_fetch_run(finder, NEVER, start_ns);
     struct fetch fetch = {
         .period = {.start_ns = start_ns, .end_ns = span->period.start_ns},
         .iterator = span->begin_value,
-        .has_new_iterator = finder->iterator_ns != NEVER,
+        .has_new_iterator = finder->new_iterator_ns != NEVER,
     };
 
     vector_push(&finder->run.fetches, fetch);
-    finder->iterator_ns = NEVER;
+    finder->new_iterator_ns = NEVER;
 }
 
 static void end_fetch(struct torch_steps *finder, const struct span *span)
@@ -252,7 +252,7 @@ static void add_backward(struct torch_steps *finder, uint64_t time_ns)
      * A new iterator is detected by the random seed that it draws. No fetch followed, so any such
      * draw was for something else.
      */
-    finder->iterator_ns = NEVER;
+    finder->new_iterator_ns = NEVER;
     vector_push(&finder->backwards_ns, time_ns);
     if (finder->backwards_ns.count == FETCHLESS_BACKWARDS) {
         finder->optimizer_ends_ns.count = 0;
@@ -261,8 +261,8 @@ static void add_backward(struct torch_steps *finder, uint64_t time_ns)
 }
 
 /*
- * Called when gradients are stored. Any steps before the first such pass only returned gradients,
- * so they become an evaluation loop.
+ * Called when a backward pass stores gradients. Any steps before the first such backward pass only
+ * returned gradients, so they become an evaluation loop.
  */
 static void begin_training(struct torch_steps *finder)
 {
@@ -284,10 +284,10 @@ static void begin_training(struct torch_steps *finder)
 static void handle_backward_mark(struct torch_steps *finder, uint64_t time_ns,
                                  bool only_returns_gradients)
 {
-    finder->has_partial_graphs |= finder->graph_ns != 0;
-    finder->graph_ns = 0;
-    finder->gradient_ns = only_returns_gradients && finder->has_trained ? time_ns : 0;
-    if (!finder->gradient_ns)
+    finder->has_partial_graphs |= finder->pending_graph_ns != 0;
+    finder->pending_graph_ns = 0;
+    finder->pending_gradient_ns = only_returns_gradients && finder->has_trained ? time_ns : 0;
+    if (!finder->pending_gradient_ns)
         add_backward(finder, time_ns);
     if (!only_returns_gradients)
         begin_training(finder);
@@ -304,7 +304,7 @@ static void torch_steps_mark(void *self, const struct record *record)
     if (record->mark.kind == MARK_BACKWARD)
         handle_backward_mark(finder, record->time_ns, record->mark.value == 1);
     else if (record->mark.kind == MARK_NEW_ITERATOR)
-        finder->iterator_ns = min_u64(finder->iterator_ns, record->time_ns);
+        finder->new_iterator_ns = min_u64(finder->new_iterator_ns, record->time_ns);
     update_loop_state(finder);
 }
 
@@ -317,8 +317,8 @@ static void torch_steps_graph_launch(void *self, uint64_t time_ns)
     /* After a fetch, keep the launch pending: several graphs may make up one forward pass. */
     if (!finder->run.fetches.count)
         count_graph_launch(finder);
-    if (!finder->graph_ns)
-        finder->graph_ns = time_ns;
+    if (!finder->pending_graph_ns)
+        finder->pending_graph_ns = time_ns;
     update_loop_state(finder);
 }
 
@@ -342,14 +342,15 @@ static void torch_steps_span_begin(void *self, const struct span *span)
 
 /*
  * Whether this is a secondary optimiser, such as a GAN's generator after its discriminator, or an
- * actor after its critic. An optimiser becomes the first one if the previous first has stopped.
+ * actor after its critic. If the primary optimiser has stopped stepping, makes this one the
+ * primary.
  */
-static bool follows_first_optimizer(struct torch_steps *finder, int64_t optimizer)
+static bool is_secondary_optimizer(struct torch_steps *finder, int64_t optimizer)
 {
-    if (finder->first_optimizer && optimizer != finder->first_optimizer &&
+    if (finder->primary_optimizer && optimizer != finder->primary_optimizer &&
         ++finder->other_optimizer_steps < FETCHLESS_OPTIMIZER_STEPS)
         return true;
-    finder->first_optimizer = optimizer;
+    finder->primary_optimizer = optimizer;
     finder->other_optimizer_steps = 0;
     return false;
 }
@@ -357,12 +358,12 @@ static bool follows_first_optimizer(struct torch_steps *finder, int64_t optimize
 static void end_optimizer_step(struct torch_steps *finder, int64_t optimizer, uint64_t time_ns)
 {
     count_graph_launch(finder);
-    if (finder->gradient_ns)
-        add_backward(finder, finder->gradient_ns);
-    finder->gradient_ns = 0;
+    if (finder->pending_gradient_ns)
+        add_backward(finder, finder->pending_gradient_ns);
+    finder->pending_gradient_ns = 0;
     finder->has_trained = true;
-    finder->iterator_ns = NEVER;
-    if (finder->backwards_ns.count && (!follows_first_optimizer(finder, optimizer) ||
+    finder->new_iterator_ns = NEVER;
+    if (finder->backwards_ns.count && (!is_secondary_optimizer(finder, optimizer) ||
                                        (finder->has_fetch && !finder->optimizer_ends_ns.count)))
         vector_push(&finder->optimizer_ends_ns, time_ns);
     else if (finder->optimizer_ends_ns.count) /* a second optimiser, in the same step */
@@ -378,7 +379,8 @@ static void torch_steps_span_end(void *self, const struct span *span)
     struct torch_steps *finder = self;
 
     /*
-     * Skip a span that contains a backward pass: with a closure, the optimiser runs the whole step.
+     * Do not count a span that contains a backward pass as optimiser time: with a closure, the
+     * optimiser runs the whole step.
      */
     if (starts_with(span->name, "Optimizer.") && !span->is_cut &&
         finder->last_backward_ns <= span->period.start_ns)

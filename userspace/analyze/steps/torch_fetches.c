@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Splits a run of fetches into passes, one for each iterator, and classifies each pass. */
+/* Splits a run of fetches into groups, one for each iterator, and classifies each group. */
 #include "analyze/steps/torch_fetches.h"
 
 #include "base/text.h"
@@ -8,10 +8,10 @@
  * An evaluation batch is assumed to be at most this many times faster than a training forward pass.
  */
 #define MAX_EVALUATION_SPEEDUP 20
-#define BETWEEN_ZIPPED_FETCHES_NS (200 * MICROSECOND)
+#define BETWEEN_ZIPPED_FETCHES_NS (200 * MICROSECOND) /* a shorter pause never counts as work */
 
 /* Consecutive fetches from one iterator. */
-struct pass {
+struct group {
     struct fetch *first;
     size_t count;
     uint64_t work_ns; /* the time between the fetches */
@@ -31,18 +31,18 @@ bool fetch_run_knows_iterators(const struct fetch_run *run)
     return true;
 }
 
-/* The pass whose last fetch is the one before `end`. */
-static struct pass pass_before(const struct fetch_run *run, struct fetch *end, bool by_iterator)
+/* The group whose last fetch is the one before `end`. */
+static struct group group_before(const struct fetch_run *run, struct fetch *end, bool by_iterator)
 {
-    struct pass pass = {.first = end - 1, .count = 1};
+    struct group group = {.first = end - 1, .count = 1};
 
-    while (pass.first > run->fetches.items && !pass.first->has_new_iterator &&
-           (!by_iterator || pass.first[-1].iterator == pass.first->iterator)) {
-        pass.work_ns += sub_sat(pass.first->period.start_ns, pass.first[-1].period.end_ns);
-        pass.first--;
-        pass.count++;
+    while (group.first > run->fetches.items && !group.first->has_new_iterator &&
+           (!by_iterator || group.first[-1].iterator == group.first->iterator)) {
+        group.work_ns += sub_sat(group.first->period.start_ns, group.first[-1].period.end_ns);
+        group.first--;
+        group.count++;
     }
-    return pass;
+    return group;
 }
 
 static void mark_as_evaluation(struct fetch *first, size_t count)
@@ -52,19 +52,20 @@ static void mark_as_evaluation(struct fetch *first, size_t count)
 }
 
 /*
- * Whether the pass is too long to be the end of a training epoch, which adds only the fetch that
+ * Whether the group is too long to be the end of a training epoch, which adds only the fetch that
  * raises and at most one prefetch.
  */
-static bool looks_like_evaluation(struct pass pass)
+static bool looks_like_evaluation(struct group group)
 {
-    return pass.count >= (pass.first->has_new_iterator ? 2 : 3);
+    return group.count >= (group.first->has_new_iterator ? 2 : 3);
 }
 
 /*
  * When iterators are unknown, evaluation in mid-epoch and the next step's fetches look like one
- * pass. Leaves the usual number of fetches to the step, and marks the earlier ones as evaluation.
+ * group. Keeps the usual number of fetches for the step, and marks the earlier ones as evaluation.
  */
-static void split_off_evaluation(const struct fetch_run *run, struct pass last, uint64_t forward_ns)
+static void split_off_evaluation(const struct fetch_run *run, struct group last,
+                                 uint64_t forward_ns)
 {
     size_t usual = recent_median(&run->fetches_per_step);
 
@@ -74,25 +75,25 @@ static void split_off_evaluation(const struct fetch_run *run, struct pass last, 
         mark_as_evaluation(last.first, last.count - usual);
 }
 
-static bool fed_last_step(const struct fetch_run *run, struct pass pass)
+static bool fed_last_step(const struct fetch_run *run, struct group group)
 {
     vector_for_each (iterator, &run->training_iterators)
-        if (*iterator == pass.first->iterator)
-            return !pass.first->has_new_iterator; /* a new iterator may have reused the address */
+        if (*iterator == group.first->iterator)
+            return !group.first->has_new_iterator; /* a new iterator may have reused the address */
     return false;
 }
 
 /*
- * Whether the pass is from one of several loaders that feed a step together. If so, almost no work
+ * Whether the group is from one of several loaders that feed a step together. If so, almost no work
  * is done between its fetches and the next loader's.
  */
-static bool is_zipped(struct pass pass, struct pass last, uint64_t forward_ns)
+static bool is_zipped(struct group group, struct group last, uint64_t forward_ns)
 {
-    const struct fetch *final = &pass.first[pass.count - 1];
-    uint64_t work_ns = pass.work_ns + sub_sat(final[1].period.start_ns, final->period.end_ns);
+    const struct fetch *final = &group.first[group.count - 1];
+    uint64_t work_ns = group.work_ns + sub_sat(final[1].period.start_ns, final->period.end_ns);
 
-    return pass.count <= last.count && !final->has_raised &&
-           work_ns / pass.count <
+    return group.count <= last.count && !final->has_raised &&
+           work_ns / group.count <
                max_u64(forward_ns / MAX_EVALUATION_SPEEDUP, BETWEEN_ZIPPED_FETCHES_NS);
 }
 
@@ -111,7 +112,7 @@ size_t fetch_run_classify(struct fetch_run *run, uint64_t backward_ns, bool is_f
     bool by_iterator = fetch_run_knows_iterators(run), has_backward = backward_ns != NEVER;
     struct fetch *fetches = run->fetches.items;
     size_t first = run->fetches.count;
-    struct pass last = pass_before(run, fetches + first, by_iterator);
+    struct group last = group_before(run, fetches + first, by_iterator);
     uint64_t forward_ns = sub_sat(backward_ns, fetches[first - 1].period.end_ns);
     bool is_last_evaluation =
         has_backward ? is_fetchless && looks_like_evaluation(last) : !fed_last_step(run, last);
@@ -120,17 +121,17 @@ size_t fetch_run_classify(struct fetch_run *run, uint64_t backward_ns, bool is_f
         mark_as_evaluation(last.first, last.count);
     else if (!by_iterator)
         split_off_evaluation(run, last, forward_ns);
-    for (struct pass pass = last; pass.first > fetches;) {
-        pass = pass_before(run, pass.first, by_iterator);
+    for (struct group group = last; group.first > fetches;) {
+        group = group_before(run, group.first, by_iterator);
         bool is_training;
 
         if (by_iterator)
             is_training =
-                fed_last_step(run, pass) || (has_backward && is_zipped(pass, last, forward_ns));
+                fed_last_step(run, group) || (has_backward && is_zipped(group, last, forward_ns));
         else
-            is_training = !looks_like_evaluation(pass);
+            is_training = !looks_like_evaluation(group);
         if (!is_training)
-            mark_as_evaluation(pass.first, pass.count);
+            mark_as_evaluation(group.first, group.count);
     }
     while (first && !fetches[first - 1].is_evaluation)
         first--;

@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Classifies a run of DataLoader fetches, those between two backward passes, as training or
- * evaluation.
+ * A run is the DataLoader fetches between two backward passes. This classifies each of them as
+ * training or evaluation.
  */
 #pragma once
 
 #include "analyze/steps/loop_state.h"
 
 struct fetch {
-    struct period period; /* an iterator's first fetch starts when the iterator is created */
-    int64_t iterator;     /* the iterator's address; 0 without Python frames */
-    bool has_new_iterator;
-    bool has_raised; /* an exception, usually StopIteration */
+    struct period period;  /* an iterator's first fetch starts when the iterator is created */
+    int64_t iterator;      /* the iterator's address; 0 without Python frames */
+    bool has_new_iterator; /* this is its iterator's first fetch */
+    bool has_raised;       /* an exception, usually StopIteration */
     bool is_evaluation;
 };
 

@@ -5,7 +5,7 @@
 #define MAX_CHANNELS 4096 /* per process; an all-to-all uses two for each peer */
 #define MAX_EXCHANGES 256 /* per channel */
 
-/* Finds or creates the call's channel. Returns NULL if the process has too many. */
+/* Finds or creates the call's channel. Returns NULL if the process has too many channels. */
 static struct channel *channel_of(struct collective_log **logs,
                                   const struct collective_record *call)
 {

@@ -31,8 +31,8 @@ struct channel {
     struct channel_key key;
     uint32_t ranks; /* `ranks` and `rank` are as in struct collective_record */
     uint32_t rank;
-    uint64_t last_called; /* the sequence number of the latest call */
-    uint64_t kernels;
+    uint64_t last_called;   /* the sequence number of the latest call */
+    uint64_t kernels;       /* the number of its calls whose kernels have run */
     unsigned sampling_bits; /* one exchange in 2^sampling_bits is kept */
     VECTOR(struct exchange) exchanges;
 };

@@ -75,7 +75,10 @@ static bool is_blocking_copy(const struct gpu_op *op)
     return is_host_copy(op) && strstr(call, "Memcpy") && !strstr(call, "Async");
 }
 
-/* NCCL uses its SendRecv kernel for an all-to-all too. Only its payloads tell the two apart. */
+/*
+ * NCCL uses its SendRecv kernel for an all-to-all too. Only NCCL's payloads tell that from a
+ * message.
+ */
 static bool is_message(const struct gpu_op *op)
 {
     if (op->collectives)
@@ -122,9 +125,9 @@ void gpu_window_add(struct gpu_window *window, const struct gpu_op *op)
         .kind = (uint8_t)min_u64(op->record->kind, UINT8_MAX),
         .work = op->work,
         .is_pageable = is_pageable,
-        .holds_host = is_pageable || is_blocking_copy(op),
+        .blocks_host = is_pageable || is_blocking_copy(op),
         .is_message = is_message(op),
-        .is_named = op->collectives != NULL,
+        .has_nccl_payload = op->collectives != NULL,
         .is_in_graph = op->record->graph != 0,
     };
 
@@ -144,7 +147,7 @@ void gpu_window_add(struct gpu_window *window, const struct gpu_op *op)
     period_set_add(&window->busy, op->period);
     period_set_add(&ensure_device(window, op->record->device)->busy, op->period);
     update_longest_lag(window, &past);
-    if (past.holds_host)
+    if (past.blocks_host)
         window->longest_copy_call_ns =
             max_u64(window->longest_copy_call_ns, period_length(op->launch.period));
 }
@@ -154,22 +157,25 @@ static bool is_plain_kernel(const struct past_op *op, struct period launched)
     return op->kind == GPU_KERNEL && op->work == WORK_COMPUTE && was_launched_in(op, launched);
 }
 
-/* Merges `op` into `run` if it fits. `end_ns` is when the run's last kernel really ended. */
-static bool try_to_pack(struct past_op *run, uint64_t end_ns, const struct past_op *op)
+/*
+ * Merges `op` into `packed` if it fits. `end_ns` is when the last kernel in `packed` really ended.
+ * Packing moves the gaps to after the op, so its period ends earlier.
+ */
+static bool try_to_pack(struct past_op *packed, uint64_t end_ns, const struct past_op *op)
 {
     bool was_queued = op->period.start_ns > op->launch.period.end_ns + LAUNCH_LATENCY_NS;
-    uint64_t gaps_ns = max_u64(op->period.start_ns, end_ns) - run->period.end_ns;
+    uint64_t gaps_ns = max_u64(op->period.start_ns, end_ns) - packed->period.end_ns;
     uint64_t added_ns = op->period.end_ns - max_u64(op->period.start_ns, end_ns);
 
-    if (op->launch.thread != run->launch.thread || op->device != run->device ||
-        op->is_in_graph != run->is_in_graph || op->period.start_ns < run->period.start_ns ||
-        op->period.end_ns - run->period.start_ns > PACKED_SPAN_NS ||
+    if (op->launch.thread != packed->launch.thread || op->device != packed->device ||
+        op->is_in_graph != packed->is_in_graph || op->period.start_ns < packed->period.start_ns ||
+        op->period.end_ns - packed->period.start_ns > PACKED_SPAN_NS ||
         gaps_ns > (was_queued ? PACKED_QUEUE_GAP_NS : PACKED_IDLE_GAP_NS) ||
-        run->overlap_ns > UINT32_MAX / 2)
+        packed->overlap_ns > UINT32_MAX / 2)
         return false;
-    run->period.end_ns += added_ns;
-    run->overlap_ns += (uint32_t)(period_length(op->period) - added_ns);
-    run->more_kernels++;
+    packed->period.end_ns += added_ns;
+    packed->overlap_ns += (uint32_t)(period_length(op->period) - added_ns);
+    packed->packed_kernels++;
     return true;
 }
 
@@ -227,7 +233,7 @@ void gpu_window_add_call(struct gpu_window *window, const struct gpu_call *call,
     make_room(window, &window->holds, call.period.end_ns);
     const struct past_hold *last = window->holds.count ? vector_last(&window->holds) : NULL;
 
-    /* A CUDA runtime call replaces the driver call that it made. */
+    /* A CUDA runtime call and the driver call inside it are both reported. Keep the outer one. */
     if (last && last->reason == reason && last->call.thread == call->thread &&
         last->call.period.start_ns >= call->period.start_ns)
         window->holds.count--;
@@ -302,13 +308,13 @@ static void account_ops(const struct gpu_window *window, struct period period, s
         }
         if (op->is_message) {
             gpu->messages++;
-            if (op->is_named)
+            if (op->has_nccl_payload)
                 gpu->named_messages++;
             message_ns += length_ns;
             quickest_ns = min_u64(quickest_ns, length_ns);
         }
         if (op->kind == GPU_KERNEL) {
-            gpu->kernels += 1 + op->more_kernels;
+            gpu->kernels += 1 + op->packed_kernels;
             gpu->kernel_ns += length_ns + op->overlap_ns;
             gpu->collective_ns += op->work == WORK_COLLECTIVE ? length_ns : 0;
             gpu->devices |= UINT64_C(1) << op->device % 64;

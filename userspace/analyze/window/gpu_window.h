@@ -13,29 +13,30 @@
  * launching, not as queueing.
  */
 #define LAUNCH_LATENCY_NS (15 * MICROSECOND)
-/* A copy up to this size, such as of a few scalars, takes too little time to be worth saving. */
+/* A copy up to this size, such as of a few scalars, is too quick to be worth optimising. */
 #define SMALL_COPY_BYTES 65536
 
+/* An op is a kernel, a copy or other work that a GPU ran. */
 struct past_op {
     struct period period;
     struct gpu_call launch;
-    uint64_t host_bytes;   /* copied to or from the host */
-    uint32_t more_kernels; /* the number of other kernels packed into this one */
-    uint32_t overlap_ns;   /* the packed kernels' summed time minus the period's length */
+    uint64_t host_bytes;     /* copied to or from the host */
+    uint32_t packed_kernels; /* the number of other kernels packed into this one */
+    uint32_t overlap_ns;     /* how much the packed kernels' total time exceeds `period` */
     uint8_t device;
     uint8_t kind; /* enum gpu_op_kind */
     uint8_t work; /* enum gpu_work */
     bool is_pageable;
-    bool holds_host; /* a copy whose call waits for the work ahead of it */
-    bool is_message; /* a send or a receive between two ranks */
-    bool is_named;   /* an NCCL payload identifies the collective */
+    bool blocks_host;      /* a copy whose call waits for the work ahead of it */
+    bool is_message;       /* a send or a receive between two ranks */
+    bool has_nccl_payload; /* an NCCL payload identifies the collective */
     bool is_in_graph;
 };
 
 /* A hold is a CUDA call that blocks its thread, so that the thread cannot launch more work. */
 enum hold_reason {
     HOLD_SYNC,
-    HOLD_UPLOAD,
+    HOLD_UPLOAD, /* a blocking copy to the GPU */
     HOLD_ALLOCATION,
     HOLD_LOADING, /* the driver compiles or loads a kernel */
     HOLD_REASONS,
@@ -43,8 +44,8 @@ enum hold_reason {
 
 struct past_hold {
     struct gpu_call call;
-    uint8_t reason; /* enum hold_reason */
-    bool has_failed;
+    uint8_t reason;  /* enum hold_reason */
+    bool has_failed; /* it ran out of memory */
 };
 
 struct device_window {

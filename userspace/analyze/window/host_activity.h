@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * When a process is known to have been computing, in a capture with no scheduling data. The
- * evidence is another profiler's operators and Python frames, or the process's CUDA calls.
+ * The periods in which a process is known to have been computing, in a capture with no scheduling
+ * data. The evidence is another profiler's operators and Python frames, or the process's CUDA
+ * calls.
  */
 #pragma once
 
@@ -30,8 +31,8 @@ void host_activity_deinit(struct host_activity *activity);
 /*
  * Sets the state of the PATH_UNSEEN segments from index `first` on, where there is evidence, and
  * splits them as needed. If `thread` is not NULL, time in its Python frames counts as running too.
- * Such a frame may really be waiting, so pass a thread only if there is a GPU timeline: while the
- * GPU idles, running and waiting are both lost time.
+ * The thread may really be waiting in such a frame, so pass a thread only if there is a GPU
+ * timeline: while the GPU idles, running and waiting are both lost time.
  */
 void host_activity_explain(const struct host_activity *activity, const struct thread *thread,
                            segment_list *segments, size_t first);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * A thread's past intervals, and a lossless packed form for them that is about a fifth of the size.
- * While a step waits for a batch, any thread may turn out to be its cause, so every thread's
- * intervals must be kept until the wait ends. Most of them are never read.
+ * While a step waits for a batch, any thread may turn out to be the cause of the wait, so every
+ * thread's intervals must be kept until the wait ends. Most of them are never read.
  */
 #pragma once
 
@@ -26,7 +26,7 @@ struct past_interval {
     uint8_t woken_by; /* enum woken_by, if blocked */
     bool is_throttled : 1;
     bool has_reason : 1;
-    uint32_t reason; /* counts from the thread's first reason ever; use wait_reason_of */
+    uint32_t reason; /* numbers a struct wait_reason of the thread; use wait_reason_of */
 };
 
 typedef VECTOR(struct past_interval) interval_list;

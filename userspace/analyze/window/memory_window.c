@@ -28,7 +28,8 @@ void memory_window_add(struct memory_window *window, const struct memory_process
     struct memory_past *past = hash_ensure(window->pasts, process->index);
 
     past->process = process;
-    if (reading->time_ns == process->period.start_ns) /* the process may have restarted */
+    /* A first reading: drop any from before a restart. */
+    if (reading->time_ns == process->period.start_ns)
         past->readings.count = 0;
     vector_push(&past->readings, *reading);
 }

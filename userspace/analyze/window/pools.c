@@ -7,7 +7,7 @@
 static const struct pool {
     const char *library;
     const char *variable;
-    const char *spin_functions; /* the functions that spin; NULL if the library does nothing else */
+    const char *spin_functions; /* NULL if every function of the library counts as spinning */
 } pools[] = {
     {"libgomp", "OMP_NUM_THREADS"},
     {"libiomp", "OMP_NUM_THREADS"},

@@ -14,8 +14,8 @@ struct profile_entry {
 struct thread_profile {
     VECTOR(struct profile_entry) entries;
     /*
-     * CPU samples that have no weight yet. A running interval is reported only when it ends, so its
-     * samples arrive before it.
+     * CPU samples that have not yet been given their share of CPU time. A running interval is
+     * reported only when it ends, so its samples arrive before it.
      */
     VECTOR(struct profile_entry) pending_samples;
     uint64_t unsampled_ns; /* CPU time since the last sample */
@@ -85,8 +85,10 @@ static void add_entry(struct run_profile *profile, struct thread_profile *timeli
     }
     vector_push(&timeline->entries, entry);
     profile->entries++;
-    if (timeline->entries.count >=
-        (profile->entries > MAX_ENTRIES ? SAMPLES_SEARCHED : MAX_THREAD_ENTRIES))
+    /* Once the whole profile is full, each thread may keep only a few entries. */
+    size_t max_entries = profile->entries > MAX_ENTRIES ? SAMPLES_SEARCHED : MAX_THREAD_ENTRIES;
+
+    if (timeline->entries.count >= max_entries)
         merge_entry_pairs(profile, timeline);
 }
 
@@ -118,14 +120,14 @@ void run_profile_add_interval(struct run_profile *profile, const struct thread *
 {
     struct thread_profile *timeline = find_thread_profile(profile, thread);
     uint64_t from_ns = interval->period.start_ns;
-    size_t done = 0;
+    size_t weighted = 0;
 
     if (!timeline || interval->state != STATE_RUNNING)
         return;
-    for (; done < timeline->pending_samples.count &&
-           timeline->pending_samples.items[done].end_ns <= interval->period.end_ns;
-         done++) {
-        const struct profile_entry *sample = &timeline->pending_samples.items[done];
+    for (; weighted < timeline->pending_samples.count &&
+           timeline->pending_samples.items[weighted].end_ns <= interval->period.end_ns;
+         weighted++) {
+        const struct profile_entry *sample = &timeline->pending_samples.items[weighted];
 
         time_totals_add(&profile->busy, sample->stack, 0,
                         timeline->unsampled_ns + sub_sat(sample->end_ns, from_ns));
@@ -133,7 +135,7 @@ void run_profile_add_interval(struct run_profile *profile, const struct thread *
         from_ns = max_u64(from_ns, sample->end_ns);
     }
     timeline->unsampled_ns += sub_sat(interval->period.end_ns, from_ns);
-    vector_remove(&timeline->pending_samples, 0, done);
+    vector_remove(&timeline->pending_samples, 0, weighted);
 }
 
 void run_profile_finish(struct run_profile *profile)

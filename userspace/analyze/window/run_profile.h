@@ -10,7 +10,7 @@
 
 struct run_profile {
     VECTOR(struct thread_profile *) by_index;
-    size_t entries;
+    size_t entries;          /* the total over all threads */
     struct time_totals busy; /* CPU time by Python stack, or by native stack if there is none */
 };
 

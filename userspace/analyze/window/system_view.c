@@ -5,8 +5,8 @@
 #include "base/text.h"
 
 #define SLOW_CALL_NS (100 * MICROSECOND) /* shorter calls are only sometimes recorded */
-#define MAX_SLOW_WORK 65536
-#define WAITS_SEARCHED 4
+#define MAX_SLOW_WORK 65536              /* entries in each table */
+#define CALL_INTERVALS_SEARCHED 4
 
 static void process_destroy(struct process_use *process)
 {
@@ -139,7 +139,7 @@ void system_view_add_syscall(struct system_view *view, struct thread_window *win
     const struct thread_past *past = thread_recent_past_of(window, thread);
     uint64_t start_ns = sub_sat(record->time_ns, call->duration_ns), delayed_ns = 0;
 
-    for (size_t i = past->intervals.count, left = WAITS_SEARCHED;
+    for (size_t i = past->intervals.count, left = CALL_INTERVALS_SEARCHED;
          i-- && left-- && past->intervals.items[i].period.end_ns > start_ns;) {
         const struct past_interval *inside = &past->intervals.items[i];
 

@@ -22,7 +22,7 @@ struct process_use {
     struct usage usage;
     size_t threads;
     struct time_totals preemptors; /* by name and pid; recorded only for long delays */
-    struct time_totals quotas;     /* by cgroup and thousandths of a CPU */
+    struct time_totals quotas;     /* throttled time, by cgroup and quota in millicpus */
     UT_hash_handle hh;
 };
 
@@ -40,11 +40,12 @@ struct slow_work {
         const char *program; /* NULL for a file */
     } key;
     const struct thread *leader; /* the main thread of the process with the longest call */
-    bool has_other_processes;
+    bool has_other_processes;    /* more than one process is in the totals */
     uint64_t count;
     uint64_t total_ns;
     uint64_t longest_ns;
-    const char *longest_on; /* the call's resource, or the wait's syscall; may be NULL */
+    /* The longest call's resource, or for a file its syscall; may be NULL. */
+    const char *longest_on;
     UT_hash_handle hh;
 };
 

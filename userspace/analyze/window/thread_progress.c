@@ -50,14 +50,14 @@ static void track_idle_time(struct thread_progress *progress, const struct inter
     bool is_blocked = interval->state == STATE_BLOCKED;
 
     if (is_blocked)
-        progress->busy_ns = sub_sat(progress->busy_ns, length_ns / 3);
+        progress->excess_cpu_ns = sub_sat(progress->excess_cpu_ns, length_ns / 3);
     else if (interval->state == STATE_RUNNING)
-        progress->busy_ns += length_ns;
-    if (progress->busy_ns > 2 * SAMPLE_PERIOD_NS || !idle->period.end_ns) {
+        progress->excess_cpu_ns += length_ns;
+    if (progress->excess_cpu_ns > 2 * SAMPLE_PERIOD_NS || !idle->period.end_ns) {
         if (period_length(idle->period) >= SECOND)
             progress->earlier_idle = *idle;
         idle->period.start_ns = is_blocked ? interval->period.start_ns : interval->period.end_ns;
-        progress->busy_ns = 0;
+        progress->excess_cpu_ns = 0;
     }
     idle->period.end_ns = interval->period.end_ns;
 }
@@ -108,8 +108,8 @@ void progress_add_syscall(struct progress_table *table, const struct thread *thr
 }
 
 /*
- * Returns false if the stack does not continue the spin: it is at another line, or is one distinct
- * stack too many.
+ * Returns false if the stack does not continue the spin: it is at another line, or the spin already
+ * has SPIN_STACKS other stacks.
  */
 static bool add_to_spin(struct spin *spin, const struct stack *python)
 {

@@ -13,10 +13,10 @@ struct long_wait {
     uint32_t flags; /* enum stack_flag */
     const char *syscall;
     const char *resource;
-    const char *kernel;
+    const char *kernel; /* the kernel stack, if it was taken during the wait */
     const struct stack *python;
     const struct stack *native;
-    uint32_t holder_tid;
+    uint32_t holder_tid; /* the holder of the lock or of the pipe's read end; 0 if unknown */
     const char *holder;
 };
 
@@ -27,11 +27,14 @@ struct spin {
     struct period period;
     const struct stack *python; /* the latest */
     const struct stack *native;
-    const struct stack *seen[SPIN_STACKS];
+    const struct stack *seen[SPIN_STACKS]; /* the distinct Python stacks so far */
     bool is_in_cuda;
 };
 
-/* A period in which a thread mostly waited, even if it often woke to poll. */
+/*
+ * A period in which a thread mostly waited, even if it often woke to poll. This is a looser test
+ * than `quiet` below: up to 25% CPU time, against 1%.
+ */
 struct idle_time {
     struct period period;
     struct long_wait wait;   /* the latest wait that had a stack */
@@ -50,7 +53,7 @@ struct thread_progress {
 
     /* The previous idle period is kept too, because a killed process runs again to exit. */
     struct idle_time idle, earlier_idle;
-    uint64_t busy_ns; /* its recent CPU time, minus an allowance for polling */
+    uint64_t excess_cpu_ns; /* its recent CPU time, minus an allowance for polling */
 };
 
 struct progress_table {

@@ -2,9 +2,9 @@
 /* Stores each thread's recent intervals and stacks, trims them, and searches them. */
 #include "analyze/window/thread_window.h"
 
-#define MAX_ITEMS (12 << 20) /* ten seconds of a busy 8-GPU host, or a minute if packed */
-#define FILLING_ITEMS (1 << 18)
-#define PACKING_ITEMS (1 << 20)
+#define MAX_ITEMS (12 << 20)        /* ten seconds of a busy 8-GPU host, or a minute if packed */
+#define FILLING_ITEMS (1 << 18)     /* above this, the window counts as filling */
+#define PACKING_ITEMS (1 << 20)     /* above this, intervals are packed */
 #define RECENT_INTERVALS 1024       /* a thread's last intervals, which are never packed */
 #define MAX_STRING_BYTES (32 << 20) /* a job may read any number of files */
 #define REASONS_SEARCHED 8
@@ -59,7 +59,7 @@ const struct thread_past *thread_past_of(const struct thread_window *window,
     return past;
 }
 
-static struct thread_past *add_to_list(struct thread_window *window, const struct thread *thread)
+static struct thread_past *list_with_past(struct thread_window *window, const struct thread *thread)
 {
     while (window->by_index.count <= thread->index)
         vector_push(&window->by_index, NULL);
@@ -67,7 +67,7 @@ static struct thread_past *add_to_list(struct thread_window *window, const struc
 
     *past = *past ?: allocate(1, sizeof(**past));
     (*past)->thread = thread;
-    (*past)->is_in_with_past = true;
+    (*past)->is_listed_with_past = true;
     vector_push(&window->with_past, *past);
     return *past;
 }
@@ -77,9 +77,9 @@ static inline struct thread_past *ensure_past(struct thread_window *window,
                                               const struct thread *thread)
 {
     window->items++;
-    return thread_recent_past_of(window, thread)->is_in_with_past
+    return thread_recent_past_of(window, thread)->is_listed_with_past
                ? window->by_index.items[thread->index]
-               : add_to_list(window, thread);
+               : list_with_past(window, thread);
 }
 
 const char *thread_window_intern(struct thread_window *window, const char *text)
@@ -217,8 +217,8 @@ static void describe_wait(struct thread_window *window, struct thread_past *past
                    .other = waker,
                });
     if (known->is_delivery && waker && waker->pid != past->thread->pid &&
-        !thread_recent_past_of(window, waker->leader)->delivered_ns)
-        ensure_past(window, waker->leader)->delivered_ns = wait->period.end_ns;
+        !thread_recent_past_of(window, waker->leader)->first_delivery_ns)
+        ensure_past(window, waker->leader)->first_delivery_ns = wait->period.end_ns;
 }
 
 static inline struct past_interval *append_interval(struct thread_past *past,
@@ -366,7 +366,8 @@ static void update_process_info(struct thread_window *window, const struct threa
         ensure_past(window, thread->leader)->is_loader_worker = true;
         vector_push(&window->loaders, thread->leader);
     }
-    if (sample->python && process->delivered_ns && process->delivered_ns < sample->period.start_ns)
+    if (sample->python && process->first_delivery_ns &&
+        process->first_delivery_ns < sample->period.start_ns)
         id_set_add(&window->worker_lines, frame_line_id(stack_site(sample->python)));
     if (!thread_recent_past_of(window, thread)->is_in_pool &&
         spinning_pool(sample->native, sample->syscall)) {
@@ -412,7 +413,7 @@ void thread_window_add_awaited_work(struct thread_window *window, const struct t
                                     bool is_input, uint64_t time_ns)
 {
     if (thread_recent_past_of(window, thread)->thread)
-        window->by_index.items[thread->index]->awaited_ns[is_input] += time_ns;
+        window->by_index.items[thread->index]->on_path_ns[is_input] += time_ns;
 }
 
 void thread_window_keep_from(struct thread_window *window, const struct thread *thread,
@@ -456,6 +457,10 @@ static bool is_python_related(const struct thread_window *window, const struct t
            (creator && thread_recent_past_of(window, creator->leader)->runs_python);
 }
 
+/*
+ * Forgets the past of Python-related threads before `python_ns`, and of the other threads before
+ * `others_ns`.
+ */
 static void forget_before(struct thread_window *window, uint64_t python_ns, uint64_t others_ns,
                           bool honours_keep_from)
 {
@@ -483,7 +488,7 @@ static void forget_before(struct thread_window *window, uint64_t python_ns, uint
         items += packed_bytes / sizeof(struct past_interval);
         forget_unused_reasons(past);
         window->items += items;
-        past->is_in_with_past = items > 0;
+        past->is_listed_with_past = items > 0;
         if (items)
             window->with_past.items[kept++] = past;
     }
@@ -512,6 +517,7 @@ bool thread_window_is_full(const struct thread_window *window)
     return window->items > MAX_ITEMS;
 }
 
+/* The time that is this many eighths of the way through the period, or UINT64_MAX past its end. */
 static uint64_t eighths_into(struct period period, uint64_t eighths)
 {
     return eighths > 8 ? UINT64_MAX : period.start_ns + period_length(period) / 8 * eighths;
@@ -537,8 +543,8 @@ void thread_window_forget_before(struct thread_window *window, uint64_t time_ns,
     }
     /*
      * Drop more until the window fits. First drop the past of programs unrelated to Python, an
-     * eighth at a time. Then drop everything before `walked_ns`, and finally the jobs' past, by
-     * eighths.
+     * eighth at a time. Then drop everything before `walked_ns`, and finally every thread's past,
+     * again an eighth at a time.
      */
     for (uint64_t eighths = 1; window->items > (size_t)MAX_ITEMS / 4 * 3; eighths++) {
         if (eighths < 8)

@@ -24,7 +24,7 @@
 #define INTERVALS_SEARCHED 16384
 
 /*
- * Why a thread was not running. Intervals share these to save memory, because a storm of context
+ * Why a thread was not running. Intervals share reasons to save memory, because a burst of context
  * switches makes millions of identical ones.
  */
 struct wait_reason {
@@ -56,7 +56,7 @@ struct wait_sum {
     uint64_t blocked_ns;
 };
 
-#define THREAD_WAITS 8
+#define THREAD_WAITS 8 /* how many waits longest_waits returns at most */
 
 /* Caches the classification of a thread's last wait, because the next is often the same. */
 struct cached_wait {
@@ -80,7 +80,7 @@ struct thread_past {
     uint32_t reasons_forgotten;             /* the number removed from the front of `reasons` */
     VECTOR(struct stack_sample) samples;    /* taken on a CPU */
     VECTOR(struct stack_sample) calls;      /* taken at the ends of syscalls and faults */
-    VECTOR(struct stack_sample) marks;      /* taken at backward passes and new iterators */
+    VECTOR(struct stack_sample) marks;      /* taken at marks: backward passes and new iterators */
     VECTOR(const struct thread *) children; /* processes that it started, oldest first */
     VECTOR(struct wait_sum) waits;          /* its longest waits in the whole recording */
     struct period_set gpu_waits;            /* when it was in CUDA synchronisation calls */
@@ -89,15 +89,15 @@ struct thread_past {
     VECTOR(struct file_write) writes; /* only writes slow enough to be recorded */
     struct cached_wait last_wait;
     uint64_t peer_waits;    /* the number of network waits in the whole recording */
-    uint64_t keep_from_ns;  /* if not 0, keep this thread's past from then on */
-    uint64_t awaited_ns[2]; /* its CPU time on the critical path, indexed by is_input */
+    uint64_t keep_from_ns;  /* if not 0, keep this thread's past from this time on */
+    uint64_t on_path_ns[2]; /* its CPU time on the critical path, indexed by is_input */
     bool runs_python;
-    bool was_read;        /* by thread_past_of, since thread_window_pack last ran */
-    bool is_in_with_past; /* listed in the window's `with_past` */
-    bool is_in_pool;      /* in its process's `pool` */
+    bool was_read;            /* by thread_past_of, since thread_window_pack last ran */
+    bool is_listed_with_past; /* listed in the window's `with_past` */
+    bool is_in_pool;          /* in its process's `pool` */
 
     /* These describe a process, and are set only on its main thread. */
-    uint64_t delivered_ns; /* when it first woke a reader in another process */
+    uint64_t first_delivery_ns; /* when it first woke a reader in another process */
     bool is_loader_worker;
     VECTOR(const struct thread *) pool; /* its threads that have been seen to spin */
 };
@@ -106,11 +106,11 @@ struct thread_window {
     const struct thread_table *threads;
     VECTOR(struct thread_past *) by_index;
     VECTOR(struct thread_past *) with_past; /* the threads that have data to trim */
-    size_t items;
+    size_t items; /* the number of intervals, stacks and so on; this is what the cap limits */
     struct string_pool strings;
     struct stack_table stacks;
     VECTOR(const struct thread *) loaders; /* the main threads of DataLoader workers */
-    struct id_set worker_lines; /* lines that workers ran after delivering a first batch */
+    struct id_set worker_lines; /* frame_line_ids that workers ran after their first batch */
     uint64_t dropped_items;     /* items that the cap dropped while steps still needed them */
     uint64_t dropped_names;
 };
@@ -144,25 +144,35 @@ struct stack_sample thread_window_add_stack(struct thread_window *window,
                                             const struct thread *thread,
                                             const struct record *record);
 
-/* Keeps this thread's past from `time_ns` on, even if other threads' is forgotten. 0 cancels. */
+/*
+ * Keeps this thread's past from `time_ns` on, even if other threads' past is forgotten. A time of 0
+ * cancels the request.
+ */
 void thread_window_keep_from(struct thread_window *window, const struct thread *thread,
                              uint64_t time_ns);
 
 /*
- * Forgets everything before `time_ns`. If the window is still near its cap, forgets more. Data
- * before `walked_ns` goes before later data, because its critical path has already been walked.
+ * Forgets everything before `time_ns`. If the window is still near its cap, forgets more. Data from
+ * before `walked_ns` is dropped in preference to later data, because the critical paths up to then
+ * have been walked.
  */
 void thread_window_forget_before(struct thread_window *window, uint64_t time_ns,
                                  uint64_t walked_ns);
 
-/* If the window is large, packs the intervals of threads that were not read since the last call. */
+/*
+ * If the window is large, packs the intervals of each thread whose past was not read since the last
+ * call.
+ */
 void thread_window_pack(struct thread_window *window);
 
-/* When the window is filling, use its older data now, so that it can be forgotten. */
+/*
+ * Once the window is filling, the caller should use the older data, so that the data can be
+ * forgotten. Full means over the cap.
+ */
 bool thread_window_is_filling(const struct thread_window *window);
 bool thread_window_is_full(const struct thread_window *window);
 
-/* True for a Python process or a fork of the job. False for a helper program. */
+/* True for a Python process, or a fork that has not called exec. False for any other program. */
 bool is_worker_process(const struct thread_window *window, const struct thread *leader);
 
 /* Copies the thread's longest waits in the whole recording, longest first. Returns how many. */

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+/* The order matters: the critical path may follow the waker of any kind up to WAIT_SEMAPHORE. */
 enum wait_kind {
     WAIT_OTHER_THREAD, /* a futex, a child, or several descriptors: follow the waker */
     WAIT_PIPE,
@@ -15,11 +16,14 @@ enum wait_kind {
     WAIT_FILE_READ,
     WAIT_FILE_WRITE,
     WAIT_FAULT,
-    WAIT_MEMORY,
+    WAIT_MEMORY, /* in a syscall that maps or unmaps memory */
     WAIT_SLEEP,
 };
 
-/* `is_stream` and `is_io` are the flags CYCLE_ON_STREAM and CYCLE_IOWAIT. */
+/*
+ * `is_stream` and `is_io` are the flags CYCLE_ON_STREAM and CYCLE_IOWAIT. `syscall` is NULL for a
+ * page fault.
+ */
 enum wait_kind wait_kind_of(const char *syscall, const char *resource, bool is_stream, bool is_io);
 
 /* Whether this is a read that servers block in while they have no work, so it is not slow I/O. */
