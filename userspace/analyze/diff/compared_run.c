@@ -141,12 +141,12 @@ struct error *choose_compared_loops(struct compared_run runs[SIDES])
     for (enum side side = 0; side < SIDES; side++)
         runs[side].joined = most_informative_loop(&runs[side]);
     if (runs[BEFORE].joined && runs[AFTER].joined) {
-        enum side leader =
+        enum side deciding_side =
             share_caused(runs[BEFORE].joined) > share_caused(runs[AFTER].joined) ? BEFORE : AFTER;
-        enum side other = leader == BEFORE ? AFTER : BEFORE;
+        enum side other = deciding_side == BEFORE ? AFTER : BEFORE;
 
         /* The run with the worse straggler decides which rank is compared. */
-        runs[other].joined = most_similar_loop(&runs[other], runs[leader].joined);
+        runs[other].joined = most_similar_loop(&runs[other], runs[deciding_side].joined);
     }
     error = load_chosen_loop(&runs[BEFORE]);
     if (error)

@@ -15,7 +15,7 @@ struct compared_run {
     struct capture_set set; /* analysed only if it has several captures */
     struct summary summary; /* of the capture that contains the compared loop */
     struct capture_reader *reader;
-    const struct rank_loop *joined;  /* NULL if the run has no steps */
+    const struct rank_loop *joined;  /* `loop` in the rank set; NULL if the run has no steps */
     const struct loop_summary *loop; /* NULL if the run has no steps */
     bool is_complete;
     char *hang;                      /* a description of the longest hang, or NULL */

@@ -13,9 +13,12 @@
 
 #define MIN_CHANGE 0.02 /* the smallest change that counts, as a share of the longer step */
 #define MAX_NAMES 32768 /* for each name_kind, in each run */
-/* A single long stall makes the interval very wide, so a change by this factor always counts. */
+/*
+ * A single long stall makes the confidence interval very wide, so a change by this factor always
+ * counts.
+ */
 #define OBVIOUS_CHANGE_FACTOR 3
-#define NOTABLE_SHARE 0.1
+#define NOTABLE_SHARE 0.1 /* of a step; unexplained or uncounted time this large gets a warning */
 
 struct name_entry {
     const char *key;
@@ -216,7 +219,7 @@ static void compare_categories(struct comparison *comparison,
         }
         *change = change_of(comparison, series[BEFORE], series[AFTER]);
         change->has_changed &= comparison->has_names;
-        /* A category that only one run measured may explain the change. Then no cause is named. */
+        /* If the category that changed most was measured in only one run, no cause is named. */
         double moved_ns = sign * (change->ns[AFTER].value - change->ns[BEFORE].value);
 
         if (comparison->has_names && moved_ns > max_ns) {

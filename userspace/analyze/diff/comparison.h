@@ -5,7 +5,7 @@
 #include "analyze/diff/compared_run.h"
 #include "analyze/diff/statistics.h"
 
-/* One share of a mean step's time, in both runs. */
+/* One part of a mean step's time, such as a category, in both runs. */
 struct change {
     bool is_measured[SIDES];
     struct estimate ns[SIDES];
@@ -37,9 +37,9 @@ enum change_verdict {
 
 /* Each run has only one start-up, so this change has no confidence interval. */
 struct startup_change {
-    bool has_changed; /* the change is large enough to report */
-    char *function;   /* the function that contributed most; NULL if none stands out */
-    double function_ns;
+    bool has_changed;   /* the change is large enough to report */
+    char *function;     /* the function that contributed most; NULL if none stands out */
+    double function_ns; /* how much that function's time grew; negative if it shrank */
 };
 
 struct comparison {
@@ -55,7 +55,7 @@ struct comparison {
     enum category cause;
     /* Both runs have the same kinds of data, so categories and names are comparable. */
     bool has_names;
-    /* Those that changed, the largest change first. */
+    /* The functions and the resources that changed, the largest change first. */
     VECTOR(struct named_change) names[NAME_KINDS];
     VECTOR(char *) warnings;
     struct string_pool strings;
@@ -84,8 +84,8 @@ static inline bool comparison_exceeds(const struct comparison *comparison, doubl
 }
 
 /*
- * If the limit was not exceeded but the data cannot show that it was met, returns what the check
- * needs. Otherwise returns NULL.
+ * If the limit was not exceeded but the data cannot show that it was met, returns a phrase that
+ * says what data the check needs. Otherwise returns NULL.
  */
 static inline const char *comparison_inconclusive_reason(const struct comparison *comparison,
                                                          double percent)

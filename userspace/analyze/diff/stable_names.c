@@ -16,7 +16,7 @@
 /*
  * Whether the word contains a digit, or looks like a random name from mkstemp or Python's tempfile.
  */
-static bool is_volatile(const char *word, size_t length)
+static bool varies_between_runs(const char *word, size_t length)
 {
     bool has_lower = false, has_inner_upper = false;
 
@@ -40,8 +40,8 @@ static const char *extension_of(const char *name)
 }
 
 /*
- * Replaces each volatile word with a star, and a whole UUID with one. `suffix` points into `name`,
- * and is copied unchanged.
+ * Replaces each word that varies between runs with a star, and a whole UUID with a single star.
+ * `suffix` points into `name`, and is copied unchanged.
  */
 static char *mask_words(const char *name, const char *suffix)
 {
@@ -52,7 +52,7 @@ static char *mask_words(const char *name, const char *suffix)
         bool follows_star = out - masked >= 2 && out[-2] == '*' && out[-1] == '-';
         bool is_hex = length && strspn(name, DIGITS "abcdef") >= length;
 
-        if (!is_volatile(name, length) && !(follows_star && is_hex))
+        if (!varies_between_runs(name, length) && !(follows_star && is_hex))
             out = mempcpy(out, name, length ?: 1);
         else if (follows_star)
             out--;

@@ -66,7 +66,10 @@ struct estimate estimate_difference(const struct series *before, const struct se
     return estimate_mean(&difference, count);
 }
 
-/* Works in logarithms, so that a few long stalls blur the size of a change more than its sign. */
+/*
+ * Works in logarithms, so that a few long stalls make the size of a change uncertain sooner than
+ * its sign.
+ */
 struct estimate estimate_growth(const struct series *before, const struct series *after,
                                 size_t count)
 {

@@ -40,8 +40,8 @@ struct estimate {
 struct estimate estimate_mean(const struct series *series, size_t count);
 
 /*
- * Estimates after - before. `count` is the length of the shorter series. What both series have at
- * the same position, such as a checkpoint, cancels out.
+ * Estimates after - before. `count` is the length of the shorter series. A cost that both series
+ * have at the same position, such as a checkpoint, cancels out.
  */
 struct estimate estimate_difference(const struct series *before, const struct series *after,
                                     size_t count);

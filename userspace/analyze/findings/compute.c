@@ -19,7 +19,7 @@ site_list compute_sites(const struct loop_summary *loop)
 
 static void add_activities(const struct loop_summary *loop, struct evidence *evidence)
 {
-    bool is_done[ACTIVITIES] = {false};
+    bool is_visited[ACTIVITIES] = {false};
     uint64_t total_ns = loop->totals.categories_ns[CATEGORY_COMPUTE];
     AUTO_FREE char *list = NULL;
 
@@ -29,10 +29,10 @@ static void add_activities(const struct loop_summary *loop, struct evidence *evi
         size_t largest = ACTIVITIES;
 
         for (size_t activity = 0; activity < ACTIVITIES; activity++)
-            if (!is_done[activity] &&
+            if (!is_visited[activity] &&
                 (largest == ACTIVITIES || loop->compute_ns[activity] > loop->compute_ns[largest]))
                 largest = activity;
-        is_done[largest] = true;
+        is_visited[largest] = true;
         AUTO_FREE char *item =
             format_string("%s %s", activity_names[largest],
                           format_duration(loop->compute_ns[largest] / loop->totals.steps).text);

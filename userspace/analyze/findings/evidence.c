@@ -16,7 +16,8 @@
 
 #define add_line(finding, ...) evidence_add(&(finding)->evidence, __VA_ARGS__)
 
-static void add_quota(struct finding *finding, const char *who)
+/* The resource is the cgroup, and its number is the quota in thousandths of a CPU. */
+static void add_cpu_quota(struct finding *finding, const char *who)
 {
     struct time_total cgroup = time_totals_top(&finding->totals->views[BY_RESOURCE]);
     struct short_text lost = format_duration(finding->lost_ns);
@@ -71,10 +72,10 @@ static void add_preemptors(struct finding *finding, const char *who)
 
 static void add_garbage_collection(struct finding *finding, const char *who)
 {
-    uint32_t generations = time_totals_top(&finding->totals->views[BY_RESOURCE]).number;
+    uint32_t generation_plus_one = time_totals_top(&finding->totals->views[BY_RESOURCE]).number;
 
-    if (generations)
-        add_line(finding, "%s: collecting generation %u", who, generations - 1);
+    if (generation_plus_one)
+        add_line(finding, "%s: collecting generation %u", who, generation_plus_one - 1);
     else
         add_line(finding, "%s: collecting garbage", who);
 }
@@ -108,12 +109,12 @@ static void add_first_lines(const struct model *model, struct finding *finding)
     AUTO_FREE char *what = name_resources(&totals->views[BY_RESOURCE]);
 
     if (finding->cause == CATEGORY_CPU_QUOTA)
-        add_quota(finding, who);
+        add_cpu_quota(finding, who);
     else if (finding->cause == CATEGORY_CPU_CONTENTION)
         add_preemptors(finding, who);
     else if (finding->cause == CATEGORY_GC)
         add_garbage_collection(finding, who);
-    else if (category_info[finding->cause].is_on_gpu || is_drivers_compiling(finding))
+    else if (category_info[finding->cause].is_on_gpu || is_compiling_in_driver(finding))
         add_gpu_cause_evidence(model, finding, who, what);
     else if (finding->cause == CATEGORY_GROWTH || finding->cause == CATEGORY_SLOW_STEPS)
         add_extra_code(finding);
@@ -131,7 +132,10 @@ static void add_first_lines(const struct model *model, struct finding *finding)
         add_line(finding, "%s: %s", who, info->evidence);
 }
 
-/* Shows the line's share of the time, and the whole function's if that is much larger. */
+/*
+ * Shows the line's share of the time if `shows_share` is set. If the whole function's share is much
+ * larger, always shows both.
+ */
 static void add_site(struct finding *finding, const char *prefix, const struct site *site,
                      const struct time_totals *stacks, bool shows_share)
 {
@@ -277,7 +281,8 @@ static bool is_helper(const struct finding *finding, const struct thread *thread
            thread->leader->born_ns > finding->loop->steps.items[0].period.start_ns;
 }
 
-size_t count_helpers(const struct model *model, const struct finding *finding, char **names)
+size_t count_helper_processes(const struct model *model, const struct finding *finding,
+                              char **names)
 {
     CLEANUP(string_pool_deinit) struct string_pool programs = {0};
     struct period period = loop_summary_period(finding->loop);
@@ -315,11 +320,14 @@ static bool is_largest_cause(const struct finding *finding)
     return true;
 }
 
-/* Returns whether the time is lost in helpers. Only the largest cause lists them. */
+/*
+ * Returns whether the time is lost in helper programs. Names them only if the finding is the loop's
+ * largest cause.
+ */
 static bool add_helpers(const struct model *model, struct finding *finding)
 {
     AUTO_FREE char *names = NULL;
-    size_t count = count_helpers(model, finding, &names);
+    size_t count = count_helper_processes(model, finding, &names);
 
     if (count && is_largest_cause(finding))
         add_line(finding, "starts %s processes in %s steps: %s", format_count(count).text,
@@ -330,33 +338,34 @@ static bool add_helpers(const struct model *model, struct finding *finding)
 static void add_affected_steps(struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
-    uint64_t between_ns = finding->totals->between_steps_ns, hit_ns = 0, worst_ns = 0;
+    uint64_t between_ns = finding->totals->between_steps_ns, affected_ns = 0, worst_ns = 0;
     char numbers[LISTED_STEPS * 24] = "";
-    size_t hits = 0;
+    size_t affected_steps = 0;
 
     vector_for_each (step, &loop->steps) {
         size_t used = strlen(numbers);
 
         if (!finding_hits(finding, step))
             continue;
-        hit_ns += step_category_ns(step, finding->cause);
+        affected_ns += step_category_ns(step, finding->cause);
         worst_ns = max_u64(worst_ns, step_category_ns(step, finding->cause));
-        if (hits++ < LISTED_STEPS)
+        if (affected_steps++ < LISTED_STEPS)
             snprintf(numbers + used, sizeof(numbers) - used, "%s%" PRId64, used ? ", " : "",
                      step->number);
     }
     const char *when = between_ns > finding->lost_ns / 2 ? "before" : "in";
 
     if (finding->is_first_batch)
-        add_line(finding, "%s before the first batch came", format_duration(hit_ns).text);
-    else if (hits == 1)
-        add_line(finding, "%s %s step %s", format_duration(hit_ns).text, when, numbers);
-    else if (hits == loop->totals.steps)
+        add_line(finding, "%s before the first batch came", format_duration(affected_ns).text);
+    else if (affected_steps == 1)
+        add_line(finding, "%s %s step %s", format_duration(affected_ns).text, when, numbers);
+    else if (affected_steps == loop->totals.steps)
         add_line(finding, "%s every step, for up to %s", when, format_duration(worst_ns).text);
-    else if (hits)
-        add_line(finding, "%s each %s %s of %s steps: %s%s", format_duration(hit_ns / hits).text,
-                 when, format_count(hits).text, format_count(loop->totals.steps).text, numbers,
-                 hits > LISTED_STEPS ? "..." : "");
+    else if (affected_steps)
+        add_line(finding, "%s each %s %s of %s steps: %s%s",
+                 format_duration(affected_ns / affected_steps).text, when,
+                 format_count(affected_steps).text, format_count(loop->totals.steps).text, numbers,
+                 affected_steps > LISTED_STEPS ? "..." : "");
 }
 
 static void find_threads_and_resource(struct finding *finding)

@@ -16,4 +16,5 @@ void gather_evidence(const struct model *model, struct finding *finding, bool na
  * were started. Otherwise returns 0. If there are any and `names` is not NULL, the programs' names
  * are appended to `*names`, which the caller frees.
  */
-size_t count_helpers(const struct model *model, const struct finding *finding, char **names);
+size_t count_helper_processes(const struct model *model, const struct finding *finding,
+                              char **names);

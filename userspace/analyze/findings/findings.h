@@ -8,7 +8,7 @@
 struct finding {
     enum category cause;
     const struct loop_summary *loop;
-    const struct cause_totals *totals;
+    const struct cause_totals *totals; /* the breakdown of lost_ns; owned by the loop */
     uint64_t lost_ns;
     uint64_t whole_ns;   /* the loop's steps, and the gaps between them */
     uint64_t spill_ns;   /* up to this much in a step may really be a neighbouring step's */
@@ -33,12 +33,15 @@ struct finding finding_copy(const struct finding *finding);
 void finding_add_remedy(struct finding *finding, char *remedy);
 
 /*
- * Whether the loop runs under PyTorch's detect_anomaly. Only the time for its tracebacks can be
- * measured. The full cost, with its checks, has been 1.5 to 4 times that.
+ * Whether the loop runs under PyTorch's detect_anomaly. Only the time for recording tracebacks can
+ * be measured. In tests, the full cost with the mode's checks was 1.5 to 4 times that time.
  */
 bool detects_anomalies(const struct loop_summary *loop);
 
-/* Whether the step lost a significant amount of time to the finding's cause. */
+/*
+ * Whether the step lost a significant amount of time to the finding's cause. For a finding with
+ * is_first_batch, whether it is a warm-up step.
+ */
 bool finding_hits(const struct finding *finding, const struct step *step);
 
 /* The speed-up from removing `lost_ns` from `whole_ns`; 0 if almost nothing would be left. */

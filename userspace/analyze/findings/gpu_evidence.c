@@ -15,12 +15,12 @@ static uint64_t mean_per_step(const struct finding *finding, uint64_t sum)
     return (sum + steps / 2) / max_u64(steps, 1);
 }
 
-static bool is_mostly(const struct finding *finding, enum gpu_label label)
+static bool mostly_has_label(const struct finding *finding, enum gpu_label label)
 {
     return finding->totals->gpu_labels_ns[label] > finding->totals->lost_ns / 2;
 }
 
-bool is_drivers_compiling(const struct finding *finding)
+bool is_compiling_in_driver(const struct finding *finding)
 {
     const uint64_t *times_ns = finding->totals->gpu_labels_ns;
 
@@ -38,7 +38,7 @@ static bool copies_pageable_memory(const struct finding *finding)
 {
     const struct step_gpu *gpu = &finding->loop->totals.gpu;
 
-    return !is_mostly(finding, GPU_LABEL_TRANSFERRING) &&
+    return !mostly_has_label(finding, GPU_LABEL_TRANSFERRING) &&
            gpu->pageable_bytes > gpu->pinned_bytes / MINOR_DIVISOR;
 }
 
@@ -49,7 +49,7 @@ static void add_copies(struct finding *finding, const char *who, const char *cal
     if (copies_pageable_memory(finding)) {
         add_line(finding, "%s: copies %s of pageable memory a step, in %s", who,
                  format_size(mean_per_step(finding, gpu->pageable_bytes)).text, call);
-    } else if (is_mostly(finding, GPU_LABEL_TRANSFERRING)) {
+    } else if (mostly_has_label(finding, GPU_LABEL_TRANSFERRING)) {
         add_line(finding, "%s: copies %s of pinned memory a step, with no kernel running beside it",
                  who, format_size(mean_per_step(finding, gpu->pinned_bytes)).text);
         if (gpu->pinned_bytes && gpu->pinned_ns)
@@ -139,7 +139,7 @@ void add_gpu_cause_evidence(const struct model *model, struct finding *finding, 
                             loop_summary_period(finding->loop), topics, &finding->evidence);
 }
 
-const char *particular_gpu_remedy(const struct model *model, const struct finding *finding)
+const char *specific_gpu_remedy(const struct model *model, const struct finding *finding)
 {
     const char *call = time_totals_top(&finding->totals->views[BY_RESOURCE]).subject ?: "";
     const struct gpu_health *health = health_of_loop(model, finding->loop);
@@ -147,13 +147,13 @@ const char *particular_gpu_remedy(const struct model *model, const struct findin
     if (finding->cause == CATEGORY_LAUNCH_BOUND && has_long_gaps(finding))
         return "Move that work to the GPU or to a worker, or do it just after a launch, while the "
                "GPU is busy.";
-    if (finding->cause == CATEGORY_COMPILE && is_drivers_compiling(finding)) {
+    if (finding->cause == CATEGORY_COMPILE && is_compiling_in_driver(finding)) {
         if (strcasestr(call, "loading"))
             return "Load every kernel at the start: CUDA_MODULE_LOADING=EAGER.";
         return "Build the kernels for this GPU's architecture, or let the driver keep what it "
                "compiles: raise CUDA_CACHE_MAXSIZE.";
     }
-    if (finding->cause == CATEGORY_GPU_COPY && is_mostly(finding, GPU_LABEL_TRANSFERRING))
+    if (finding->cause == CATEGORY_GPU_COPY && mostly_has_label(finding, GPU_LABEL_TRANSFERRING))
         return "Copy less: keep that data on the GPU, or send a smaller type. Or copy on another "
                "stream, ahead of the kernels that need it.";
     if (finding->cause == CATEGORY_GPU_COPY && !copies_pageable_memory(finding))

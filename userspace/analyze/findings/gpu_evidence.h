@@ -13,10 +13,10 @@ void add_gpu_cause_evidence(const struct model *model, struct finding *finding, 
                             const char *call);
 
 /* Returns a static string if the evidence suggests a more specific remedy, or else NULL. */
-const char *particular_gpu_remedy(const struct model *model, const struct finding *finding);
+const char *specific_gpu_remedy(const struct model *model, const struct finding *finding);
 
 /*
  * For the cause `compile`: whether the time is the CUDA driver's, in compiling or loading kernels,
  * and not the framework's.
  */
-bool is_drivers_compiling(const struct finding *finding);
+bool is_compiling_in_driver(const struct finding *finding);

@@ -5,7 +5,9 @@
 #include "base/stats.h"
 #include "base/text.h"
 
-/* A power cap is normal under full load and a clock setting is deliberate, so neither counts. */
+/*
+ * A power cap is normal under full load and a clock setting is deliberate, so neither is harmful.
+ */
 #define HARMFUL_THROTTLES (THROTTLE_HEAT | THROTTLE_POWER_BRAKE | THROTTLE_HARDWARE)
 
 static bool is_recorded(const struct model *model, uint32_t pid)
@@ -13,7 +15,7 @@ static bool is_recorded(const struct model *model, uint32_t pid)
     return thread_find(&model->threads, pid) != NULL;
 }
 
-/* Whether NVML's pids match the recording's. In a container it may report the host's pids. */
+/* Whether NVML's pids match the recording's. In a container, NVML may report the host's pids. */
 static bool lists_our_pids(const struct model *model)
 {
     vector_for_each (health, &model->gpu.health.all)
@@ -46,12 +48,12 @@ size_t count_other_processes(const struct model *model, const struct gpu_health 
     }
     /* Without pids, subtract each recorded process that used this GPU or whose GPU is unknown. */
     vector_for_each (process, &model->gpu.processes) {
-        bool is_here = process->pid && !process->devices;
+        bool may_use_this_gpu = process->pid && !process->devices;
 
         vector_for_each (device, &model->gpu.devices.all)
-            is_here |= device->properties.uuid == health->first.uuid &&
-                       (process->devices >> device->id % 64 & 1);
-        if (is_here)
+            may_use_this_gpu |= device->properties.uuid == health->first.uuid &&
+                                (process->devices >> device->id % 64 & 1);
+        if (may_use_this_gpu)
             ours++;
     }
     return sub_sat(health->max_processes, ours);
@@ -164,7 +166,7 @@ static void add_clock(const struct model *model, const struct gpu_health *health
         {THROTTLE_SETTING, "a clock setting"},
     };
     uint32_t baseline_mhz = baseline_clock_mhz(model, health), throttles = 0;
-    uint64_t slow_sum = 0, slow_samples = 0, samples = 0;
+    uint64_t slow_clock_sum_mhz = 0, slow_samples = 0, samples = 0;
 
     vector_for_each (sample, &health->samples) {
         if (sample->time_ns < period.start_ns || sample->time_ns > period.end_ns + SECOND)
@@ -174,16 +176,16 @@ static void add_clock(const struct model *model, const struct gpu_health *health
             sample->clock_mhz >= baseline_mhz - baseline_mhz / MINOR_DIVISOR)
             continue;
         throttles |= sample->throttles;
-        slow_sum += sample->clock_mhz;
+        slow_clock_sum_mhz += sample->clock_mhz;
         slow_samples++;
     }
     for (size_t i = 0; i < ARRAY_LENGTH(reasons) && slow_samples > samples / MINOR_DIVISOR; i++) {
         if (!(throttles & reasons[i].throttle))
             continue;
-        evidence_add(evidence, "GPU %u is throttled by %s for %s of the time: %s MHz, against %s",
-                     health->first.index, reasons[i].description,
-                     format_share(slow_samples, samples).text,
-                     format_count(slow_sum / slow_samples).text, format_count(baseline_mhz).text);
+        evidence_add(
+            evidence, "GPU %u is throttled by %s for %s of the time: %s MHz, against %s",
+            health->first.index, reasons[i].description, format_share(slow_samples, samples).text,
+            format_count(slow_clock_sum_mhz / slow_samples).text, format_count(baseline_mhz).text);
         if (reasons[i].throttle == THROTTLE_HEAT && health->max_temperature_c)
             evidence_add(evidence, "  it reaches %u C", health->max_temperature_c);
         else if (reasons[i].throttle == THROTTLE_POWER_CAP && health->last.power_limit_w)

@@ -10,8 +10,8 @@
 void split_gpu_time(const struct model *model, struct loop_summary *loop);
 
 /*
- * Returns the health of the loop's busiest GPU, or NULL. Without a GPU timeline, uses the GPU on
- * which NVML lists the loop's process.
+ * Returns the health of the loop's busiest GPU, or NULL. Without a GPU timeline, chooses among the
+ * GPUs on which NVML lists the loop's process, or among all if NVML's pids are unusable.
  */
 const struct gpu_health *health_of_loop(const struct model *model, const struct loop_summary *loop);
 

@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define NAMED_THREADS 3
-#define NAMED_RESOURCES 2
+#define MAX_NAMED_THREADS 3
+#define MAX_NAMED_RESOURCES 2
 
 char *name_thread(const struct thread *thread)
 {
@@ -44,12 +44,12 @@ static char *name_group(const struct time_totals *threads, const struct thread *
         bool is_minor =
             item->time_ns < threads->items.items[0].time_ns / MINOR_DIVISOR && thread != first;
 
-        if (!is_same_kind || is_minor || ++count > NAMED_THREADS)
+        if (!is_same_kind || is_minor || ++count > MAX_NAMED_THREADS)
             continue;
         AUTO_FREE char *id = format_string("%u", thread->tid);
         text_append(&ids, ", ", id);
     }
-    if (count > NAMED_THREADS)
+    if (count > MAX_NAMED_THREADS)
         return format_string("%s (%s %s)", first->name ?: "unnamed", format_count(count).text,
                              are_processes ? "processes" : "threads");
     return format_string("%s (%s%s %s)", first->name ?: "unnamed", are_processes ? "pid" : "thread",
@@ -77,7 +77,7 @@ char *name_threads(const struct time_totals *threads, const struct thread *step_
 }
 
 /* The length of the directory prefix that `first` shares with all significant resources, or 0. */
-static int common_directory(const struct time_totals *resources, const char *first)
+static int common_directory_length(const struct time_totals *resources, const char *first)
 {
     size_t length = strlen(first);
 
@@ -103,7 +103,7 @@ char *name_resources(const struct time_totals *resources)
     size_t named = 0;
 
     vector_for_each (item, &resources->items) {
-        if (!item->subject || named == NAMED_RESOURCES ||
+        if (!item->subject || named == MAX_NAMED_RESOURCES ||
             (named && item->time_ns < resources->total_ns / MINOR_DIVISOR))
             continue;
         if (!first)
@@ -114,9 +114,9 @@ char *name_resources(const struct time_totals *resources)
     }
     if (!names || named_ns >= resources->total_ns - resources->total_ns / MINOR_DIVISOR)
         return take(names);
-    int directory = common_directory(resources, first);
+    int directory_length = common_directory_length(resources, first);
 
     return format_string("%s and %s%s more%s%.*s", names, resources->has_overflowed ? "over " : "",
-                         format_count(resources->items.count - named).text, directory ? " in " : "",
-                         directory, first);
+                         format_count(resources->items.count - named).text,
+                         directory_length ? " in " : "", directory_length, first);
 }

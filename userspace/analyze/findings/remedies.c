@@ -6,7 +6,7 @@
 #include "analyze/findings/gpu_evidence.h"
 #include "base/text.h"
 
-#define USEFUL_SPARE_CPUS 0.5
+#define MIN_USEFUL_SPARE_CPUS 0.5
 
 /* Remedies that depend on which library's frames lead to the activity. */
 static const struct {
@@ -66,11 +66,12 @@ static bool find_spare_cpus(const struct model *model, const cpu_load_list *load
 
     if (quota > 0 && (!thread->allowed_cpus || quota < allowed))
         allowed = quota;
-    double unused = allowed - (double)sub_sat(to->job_running_ns, from->job_running_ns) / span_ns;
+    double unused_allowance =
+        allowed - (double)sub_sat(to->job_running_ns, from->job_running_ns) / span_ns;
 
     *cpus = (double)sub_sat(to->host_idle_ns, from->host_idle_ns) / span_ns;
-    if (allowed > 0 && unused < *cpus)
-        *cpus = unused;
+    if (allowed > 0 && unused_allowance < *cpus)
+        *cpus = unused_allowance;
     return true;
 }
 
@@ -93,7 +94,7 @@ static char *remedy_about_workers(const struct model *model, const cpu_load_list
         return copy_string("Threads share one GIL, so any more workers must be processes.");
     if (!worker || !find_spare_cpus(model, loads, loop, worker, &spare_cpus))
         return NULL;
-    if (spare_cpus < USEFUL_SPARE_CPUS || loses_time_to(loop, CATEGORY_CPU_QUOTA)) {
+    if (spare_cpus < MIN_USEFUL_SPARE_CPUS || loses_time_to(loop, CATEGORY_CPU_QUOTA)) {
         /* Workers that mostly wait need little CPU. */
         bool is_cpu_bound =
             finding->cause == CATEGORY_INPUT_CPU && !loses_time_to(loop, CATEGORY_NETWORK) &&
@@ -128,7 +129,8 @@ static char *specific_remedy(const struct model *model, const struct finding *fi
 {
     const struct cause_totals *totals = finding->totals;
     const struct finding *from_ranks = finding->loop->communication;
-    const char *pool = cause_spinning_pool(totals), *on_gpu = particular_gpu_remedy(model, finding);
+    const char *pool = cause_spinning_pool(totals),
+               *gpu_remedy = specific_gpu_remedy(model, finding);
 
     if (pool)
         return format_string(
@@ -138,8 +140,8 @@ static char *specific_remedy(const struct model *model, const struct finding *fi
                            "and workers.");
     if (finding->cause == CATEGORY_COMMUNICATION && from_ranks && from_ranks->advice)
         return copy_string(from_ranks->advice);
-    if (on_gpu)
-        return copy_string(on_gpu);
+    if (gpu_remedy)
+        return copy_string(gpu_remedy);
     if (finding->cause == CATEGORY_INPUT && model->recording.settings.imported_from)
         return copy_string(
             "Load in more workers, or prefetch. To see what the loader waits for, "
@@ -147,7 +149,7 @@ static char *specific_remedy(const struct model *model, const struct finding *fi
     if (finding->is_first_batch)
         return copy_string("If a shuffle buffer is filling, make it smaller, or shuffle file names "
                            "instead of decoded data. Otherwise, prepare the data in advance.");
-    if (count_helpers(model, finding, NULL))
+    if (count_helper_processes(model, finding, NULL))
         return copy_string("Do that work inside the process, with a library, or keep one helper "
                            "running.");
     if (totals->stream_ns > totals->lost_ns / 2)

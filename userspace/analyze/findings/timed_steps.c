@@ -42,6 +42,7 @@ bool is_slow_without_detail(const struct loop_summary *loop)
 
     if (!loop->timed.count || !totals->steps)
         return false;
+    /* What one step would take with no lost time. */
     double needed_ns = (double)sub_sat(totals->whole_ns, loop->lost_ns) / (double)totals->steps;
     double whole_ns = (double)totals->whole_ns + (double)loop->timed.whole_ns;
     double lost_ns = whole_ns - needed_ns * (double)(totals->steps + loop->timed.count);

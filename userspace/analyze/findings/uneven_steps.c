@@ -8,6 +8,8 @@
 #include "analyze/findings/trend.h"
 #include "base/stats.h"
 
+#define ANY_ACTIVITY UINT_MAX /* a mask of activities */
+
 /* Two sets of steps to compare. `more` is the set with more compute. */
 struct group_pair {
     struct step_group more, baseline;
@@ -147,7 +149,7 @@ static void explain_growth(struct loop_summary *loop)
     double first_ns = fmax(trend_at(&trend, 0), trend.medians[0] / 2);
     double last_ns = trend_at(&trend, (double)count - 1);
 
-    /* A busy or hot machine also slows all code equally, but not by this much. */
+    /* If no code stands out, the rise must be larger than a busy or hot machine could cause. */
     bool is_large = trend.medians[TREND_SECTIONS - 1] >= 1.5 * trend.medians[0];
     bool is_growth = grows_steadily(&trend) && is_large;
 
@@ -158,12 +160,12 @@ static void explain_growth(struct loop_summary *loop)
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        uint64_t room_ns =
+        uint64_t above_first_ns =
             sub_sat(step_category_ns(&steps[i], CATEGORY_COMPUTE), (uint64_t)first_ns);
 
         loop_summary_move(
             loop, &steps[i], CATEGORY_COMPUTE, CATEGORY_GROWTH,
-            min_u64(room_ns, (uint64_t)fmax(trend_at(&trend, (double)i) - first_ns, 0)));
+            min_u64(above_first_ns, (uint64_t)fmax(trend_at(&trend, (double)i) - first_ns, 0)));
     }
     loop->grows_from_ns = (uint64_t)first_ns;
     loop->grows_to_ns = (uint64_t)last_ns;
@@ -191,25 +193,27 @@ static void explain_slow_steps(struct loop_summary *loop)
 {
     struct step *steps = loop->steps.items + loop->uncounted_steps;
     uint64_t baseline_ns = baseline_compute_ns(loop), excess_ns = 0;
-    size_t slow_class = length_class(max_u64(baseline_ns, loop->grows_to_ns)) + 2;
-    bool trains = loop->activities_ns[ACTIVITY_BACKWARD] || loop->activities_ns[ACTIVITY_OPTIMIZER];
-    unsigned own_work =
-        (trains ? TRAINING_ACTIVITIES : MODEL_ACTIVITIES) | ACTIVITY_BIT(ACTIVITY_IMPORT);
+    /* Two classes up is about twice the compute. */
+    size_t min_slow_class = length_class(max_u64(baseline_ns, loop->grows_to_ns)) + 2;
+    bool is_training =
+        loop->activities_ns[ACTIVITY_BACKWARD] || loop->activities_ns[ACTIVITY_OPTIMIZER];
+    unsigned model_work =
+        (is_training ? TRAINING_ACTIVITIES : MODEL_ACTIVITIES) | ACTIVITY_BIT(ACTIVITY_IMPORT);
     CLEANUP(group_pair_deinit) struct group_pair pair = {0};
 
     for (size_t i = 0; i < loop->groups.by_length.count; i++)
-        step_group_merge(i < slow_class ? &pair.baseline : &pair.more,
+        step_group_merge(i < min_slow_class ? &pair.baseline : &pair.more,
                          &loop->groups.by_length.items[i]);
     if (!pair.more.steps)
         return;
     find_extra(&pair, &loop->slow_code);
-    double extra_ns = extra_time_ns(&pair, &loop->slow_code, 0, own_work);
+    double extra_ns = extra_time_ns(&pair, &loop->slow_code, 0, model_work);
 
     /*
      * A bigger batch, or an update that only some steps make, is the model's work and not a loss.
      */
     if (extra_ns <= 0 || loop->slow_code.is_in_model ||
-        extra_time_ns(&pair, &loop->slow_code, own_work, 0) > extra_ns / 2) {
+        extra_time_ns(&pair, &loop->slow_code, model_work, 0) > extra_ns / 2) {
         loop->slow_code.step_ns = 0;
         return;
     }
@@ -220,7 +224,7 @@ static void explain_slow_steps(struct loop_summary *loop)
         return;
     }
     bool is_forward = extra_time_ns(&pair, &loop->slow_code, ACTIVITY_BIT(ACTIVITY_FORWARD),
-                                    own_work) >= 0.75 * extra_ns;
+                                    model_work) >= 0.75 * extra_ns;
 
     /* If every step makes this forward pass, it is not evaluation. It only took longer. */
     if (is_forward && loop->slow_code.baseline_step_ns > baseline_ns / MINOR_DIVISOR) {
@@ -229,36 +233,39 @@ static void explain_slow_steps(struct loop_summary *loop)
     }
     loop->slow_category = is_forward ? CATEGORY_EVALUATION : CATEGORY_SLOW_STEPS;
     for (size_t i = 0; i < loop->totals.steps; i++)
-        if (length_class(compute_before_growth_ns(&steps[i])) >= slow_class)
+        if (length_class(compute_before_growth_ns(&steps[i])) >= min_slow_class)
             excess_ns += sub_sat(step_category_ns(&steps[i], CATEGORY_COMPUTE), baseline_ns);
-    double explained = fmin(extra_ns * (double)pair.more.steps / fmax((double)excess_ns, 1), 1);
+    double explained_share =
+        fmin(extra_ns * (double)pair.more.steps / fmax((double)excess_ns, 1), 1);
     uint64_t before_ns = loop->totals.categories_ns[loop->slow_category];
 
     for (size_t i = 0; i < loop->totals.steps; i++) {
         uint64_t over_ns = sub_sat(step_category_ns(&steps[i], CATEGORY_COMPUTE), baseline_ns);
 
-        if (length_class(compute_before_growth_ns(&steps[i])) >= slow_class)
+        if (length_class(compute_before_growth_ns(&steps[i])) >= min_slow_class)
             loop_summary_move(loop, &steps[i], CATEGORY_COMPUTE, loop->slow_category,
-                              (uint64_t)((double)over_ns * explained));
+                              (uint64_t)((double)over_ns * explained_share));
     }
     loop->slow_code_ns = loop->totals.categories_ns[loop->slow_category] - before_ns;
-    move_stacks(loop, loop->slow_category, &pair.more, &loop->slow_code, own_work,
+    move_stacks(loop, loop->slow_category, &pair.more, &loop->slow_code, model_work,
                 loop->slow_code_ns);
 }
 
 /* It is not known which steps ran this code, so the same share of every step's compute is moved. */
 static void explain_code_outside_model(struct loop_summary *loop)
 {
-    CLEANUP(step_group_deinit) struct step_group rest = {.steps = 1};
+    CLEANUP(step_group_deinit) struct step_group remaining_compute = {.steps = 1};
     struct extra_code *code = &loop->outside_model;
 
-    time_totals_merge(&rest.stacks, &loop->by_category[CATEGORY_COMPUTE].views[BY_PYTHON_STACK]);
-    time_totals_finish(&rest.stacks);
-    find_lines_outside_model(&loop->unnamed, &rest.stacks, &code->lines);
+    time_totals_merge(&remaining_compute.stacks,
+                      &loop->by_category[CATEGORY_COMPUTE].views[BY_PYTHON_STACK]);
+    time_totals_finish(&remaining_compute.stacks);
+    find_lines_outside_model(&loop->unnamed, &remaining_compute.stacks, &code->lines);
     if (!code->lines.entries)
         return;
     code->step_ns = loop->totals.categories_ns[CATEGORY_COMPUTE];
-    double share = step_time_ns(&rest, code, 0, UINT_MAX) / fmax((double)code->step_ns, 1);
+    double share =
+        step_time_ns(&remaining_compute, code, 0, ANY_ACTIVITY) / fmax((double)code->step_ns, 1);
 
     for (size_t i = loop->uncounted_steps; i < loop->steps.count; i++) {
         struct step *step = &loop->steps.items[i];
@@ -267,7 +274,7 @@ static void explain_code_outside_model(struct loop_summary *loop)
             loop, step, CATEGORY_COMPUTE, CATEGORY_OUTSIDE_MODEL,
             (uint64_t)llround(share * (double)step_category_ns(step, CATEGORY_COMPUTE)));
     }
-    move_stacks(loop, CATEGORY_OUTSIDE_MODEL, &rest, code, UINT_MAX,
+    move_stacks(loop, CATEGORY_OUTSIDE_MODEL, &remaining_compute, code, ANY_ACTIVITY,
                 loop->totals.categories_ns[CATEGORY_OUTSIDE_MODEL]);
     code->step_ns = loop->totals.categories_ns[CATEGORY_OUTSIDE_MODEL] / loop->totals.steps;
 }

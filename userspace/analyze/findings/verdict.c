@@ -99,7 +99,10 @@ bool describe_first_step(const struct verdict_context *run, const struct loop_su
     return true;
 }
 
-/* A first batch that waits for a buffer to fill does so in every epoch, so it is not warm-up. */
+/*
+ * A wait for a buffer to fill recurs in every epoch, so it is a stall although it is in the
+ * warm-up.
+ */
 static bool find_first_batch_stall(const struct verdict_context *run,
                                    const struct loop_summary *loop, struct finding *finding)
 {
@@ -117,7 +120,8 @@ static bool find_first_batch_stall(const struct verdict_context *run,
 static bool counts_as_lost(enum category category, const struct finding *straggler)
 {
     /*
-     * Some rank is last in every step. That is a loss only if comparing the ranks made a finding.
+     * Some rank is last in every step. Waiting for it is a loss only if comparing the ranks made a
+     * finding.
      */
     return is_cause(category) && (category != CATEGORY_STRAGGLER || straggler);
 }
@@ -190,6 +194,7 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
                          finding_list *minor)
 {
     uint64_t reference_ns = reference_time_ns(run, loop);
+    bool is_beside_training = reference_ns != loop->totals.whole_ns;
     finding_list causes = list_causes(run, loop, straggler);
     struct finding first_batch;
 
@@ -206,8 +211,11 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
     else
         loop->verdict = VERDICT_OK;
     vector_for_each (cause, &causes) {
-        /* Skip an evaluation loop beside training: its time is already a cause in that loop. */
-        cause->is_rare = reference_ns == loop->totals.whole_ns && loop->verdict != VERDICT_SLOW &&
+        /*
+         * An evaluation loop beside training gets no stalls: its time is already a cause in the
+         * training loop.
+         */
+        cause->is_rare = !is_beside_training && loop->verdict != VERDICT_SLOW &&
                          has_stalls(loop, cause->cause, reference_ns);
         if (cause->is_rare)
             loop->verdict = VERDICT_STALLS;

@@ -7,7 +7,7 @@
 #include "formats/records.h"
 
 #define MAX_STACKS (1 << 21) /* further stacks are counted as their callers */
-#define MAX_JOINS (1 << 18)
+#define MAX_JOINS (1 << 18)  /* flame_join's cache is emptied at this many entries */
 
 struct frame_key {
     const char *function;

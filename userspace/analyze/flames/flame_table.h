@@ -34,7 +34,7 @@ struct flame_stack {
 struct flame_table {
     struct frame_entry *frame_entries;
     struct stack_entry *stack_entries;
-    struct joined_stacks *joined;
+    struct joined_stacks *joined;              /* flame_join's cache */
     VECTOR(const struct flame_frame *) frames; /* indexed by id - 1 */
     VECTOR(const struct flame_stack *) stacks; /* indexed by id - 1 */
     struct string_pool strings;

@@ -123,7 +123,7 @@ static struct flame_sample flame_of_segment(struct flame_batch *batch,
 struct segment_split {
     struct flame_batch *batch;
     struct flame_sample sample;
-    uint64_t left_ns;
+    uint64_t left_ns; /* the sample's time that no operator has taken */
 };
 
 static void add_step_operator(void *context, uint32_t tid, const struct flame_stack *stack,
@@ -209,7 +209,7 @@ static struct error *read_step_flames(struct flame_batch *batch, struct capture_
 }
 
 struct thread_flame_state {
-    uint64_t done_ns;
+    uint64_t done_ns;    /* the thread's time before this has been turned into samples */
     uint64_t running_ns; /* in the samples so far */
     uint64_t waiting_ns;
     /* The latest TRIGGER_ASLEEP stack, the only one for a wait that never ends. */
@@ -221,7 +221,7 @@ struct thread_reading {
     struct model model;
     struct thread_window window;
     VECTOR(struct thread_flame_state) states; /* indexed by thread->index */
-    uint64_t classified_ns;
+    uint64_t classified_ns;                   /* when classify_until was last called */
     uint64_t operators_done_ns;
 };
 
@@ -273,20 +273,21 @@ static void add_interval(struct thread_reading *reading, const struct thread_pas
         const struct thread *awaited;
         struct segment segment = classify_interval(&position, &awaited);
         /* The segment of a wait for the GIL or for a CPU may have another thread's stack. */
-        const struct stack_sample *own = segment.is_displacing ? &no_stack : NULL;
+        const struct stack_sample *own_stack = segment.is_displacing ? &no_stack : NULL;
 
         if (interval->state == STATE_BLOCKED && interval->kind == WAIT_GIL)
-            own = sample_near(past, interval->period.start_ns) ?: &no_stack;
+            own_stack = sample_near(past, interval->period.start_ns) ?: &no_stack;
         else if (interval->state == STATE_BLOCKED && !sample_of_wait(past, interval) &&
                  period_overlap(state->asleep.period, interval->period))
-            own = &state->asleep;
+            own_stack = &state->asleep;
         struct flame_sample sample = {
             .cause = category_of_segment(&segment),
             .state = is_running ? FLAME_RUNNING : FLAME_WAITING,
             .thread = past->thread,
             .resource = segment.resource,
-            .stack = flame_join(reading->batch->table, own ? own->python : segment.python,
-                                own ? own->native : segment.native),
+            .stack =
+                flame_join(reading->batch->table, own_stack ? own_stack->python : segment.python,
+                           own_stack ? own_stack->native : segment.native),
             .time_ns = period_length(segment.period),
         };
 

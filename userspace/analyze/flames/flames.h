@@ -17,8 +17,8 @@ enum flame_state {
 extern const char *const flame_state_names[FLAME_STATES];
 
 /*
- * For each category, a step's samples add up to its categories_ns, leaving out those between steps.
- * In a recording with no steps, a thread's samples add up to the thread's time.
+ * For each category, a step's samples add up to the step's categories_ns, not counting samples with
+ * is_between_steps. In a recording with no steps, a thread's samples add up to the thread's time.
  */
 struct flame_sample {
     const struct loop_summary *loop; /* in the summary; NULL if the summary has no loops */

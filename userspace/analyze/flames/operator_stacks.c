@@ -101,11 +101,11 @@ void operator_stacks_forget_before(struct operator_stacks *operators, uint64_t t
 {
     hash_for_each (thread, operators->threads) {
         range_list *ranges = &thread->short_ranges;
-        size_t old = vector_partition(ranges, range, range->period.end_ns <= time_ns);
+        size_t expired = vector_partition(ranges, range, range->period.end_ns <= time_ns);
 
         /* Removing in bulk means that each range is moved only a few times. */
-        if (old > ranges->count / 2)
-            vector_remove(ranges, 0, old);
+        if (expired > ranges->count / 2)
+            vector_remove(ranges, 0, expired);
     }
 }
 

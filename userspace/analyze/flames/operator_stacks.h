@@ -14,7 +14,7 @@ struct operator_stacks {
     struct flame_table *table;
     bool is_prepared;
     struct operator_thread *threads;
-    struct period focus;
+    struct period focus; /* see operator_stacks_focus */
 };
 
 MUST_CHECK struct error *operator_stacks_prepare(struct operator_stacks *operators,

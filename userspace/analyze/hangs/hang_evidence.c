@@ -12,7 +12,7 @@
 #include "symbols/demangle.h"
 
 #define MAX_SHOWN 2 /* callers, or other threads */
-#define KERNEL_NAME_BYTES 100
+#define MAX_KERNEL_NAME_BYTES 100
 
 #define add_line(hang, ...) evidence_add(&(hang)->evidence, __VA_ARGS__)
 
@@ -109,7 +109,7 @@ static void add_holder(const struct hang_sources *sources, struct hang *hang, co
 static void add_fork(const struct hang_sources *sources, struct hang *hang)
 {
     const struct thread *leader = hang->root_thread->leader;
-    size_t lost_threads = 0;
+    size_t uncopied_threads = 0;
 
     if (leader->has_execed || leader->was_found || !leader->creator)
         return;
@@ -119,12 +119,12 @@ static void add_fork(const struct hang_sources *sources, struct hang *hang)
         if (thread->pid == leader->creator->pid && thread != leader->creator &&
             thread->born_ns < leader->born_ns &&
             (!thread->has_exited || thread->known_until_ns > leader->born_ns))
-            lost_threads++;
+            uncopied_threads++;
     }
-    if (lost_threads)
+    if (uncopied_threads)
         add_line(hang,
                  "it was forked from a process with %s other thread%s, which fork does not copy",
-                 format_count(lost_threads).text, lost_threads == 1 ? "" : "s");
+                 format_count(uncopied_threads).text, uncopied_threads == 1 ? "" : "s");
 }
 
 /* Reports only the workers that were seen to be killed. A missing batch does not prove a death. */
@@ -192,7 +192,10 @@ static void add_rank(const struct model *model, struct hang *hang, const struct 
     add_stack(hang, rank_hang->wait.python, rank_hang->wait.native, 0);
 }
 
-/* Shows this rank and a few that are stuck at other calls. Ranks at the same call are counted. */
+/*
+ * Shows this rank and a few that are stuck at other calls. Ranks at the same call are only counted.
+ * If any are at another call, changes the cause to HANG_OTHER_COLLECTIVE.
+ */
 static void add_ranks(const struct model *model, hang_list *hangs, struct hang *hang)
 {
     const struct hang *last_shown = hang;
@@ -225,8 +228,8 @@ static void add_unfinished_op(const struct model *model, hang_list *hangs, struc
 {
     const struct unfinished_op *op = hang->unfinished;
     const struct collective_record *call = op->collectives.calls;
-    AUTO_FREE char *whole = short_kernel_name(op->record.name ?: "a copy");
-    AUTO_FREE char *name = text_abbreviate(whole, KERNEL_NAME_BYTES);
+    AUTO_FREE char *full_name = short_kernel_name(op->record.name ?: "a copy");
+    AUTO_FREE char *name = text_abbreviate(full_name, MAX_KERNEL_NAME_BYTES);
     size_t alike = 0;
 
     add_line(hang, "GPU %u has not finished %s", op->record.device, name);

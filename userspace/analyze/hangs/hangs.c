@@ -10,10 +10,10 @@
 #include "analyze/hangs/hang_evidence.h"
 #include "base/text.h"
 
-#define HANG_NS (2 * SECOND)
-#define PREEXISTING_HANG_NS (HANG_NS / 2) /* for a wait that began before the recording */
+#define MIN_HANG_NS (2 * SECOND)
+#define MIN_PREEXISTING_HANG_NS (MIN_HANG_NS / 2) /* for a wait that began before the recording */
 /* Before the first step, it is normal for ranks to wait a long time for each other. */
-#define STARTUP_HANG_NS (60 * SECOND)
+#define MIN_STARTUP_HANG_NS (60 * SECOND)
 /*
  * A thread that spins, polls or waits for the GPU has hung after this many times its longest step.
  * A thread in one unbroken wait has hung after twice its longest step.
@@ -36,11 +36,11 @@ struct candidate {
     const struct thread *thread;
     const struct loop_summary *loop; /* the thread's latest loop; may be NULL */
     uint64_t longest_step_ns;
-    struct period period;
+    struct period period; /* in which it made no progress */
     bool was_interrupted;
     struct long_wait wait;
     bool is_training;
-    bool is_fetching;
+    bool is_fetching; /* its wait is inside a fetch */
 };
 
 static bool is_in_loader_worker(const struct stack *stack)
@@ -48,7 +48,7 @@ static bool is_in_loader_worker(const struct stack *stack)
     return stack && stack->is_in_worker;
 }
 
-static bool is_in_framework(const struct stack *stack)
+static bool has_package_frame(const struct stack *stack)
 {
     for (size_t i = 0; stack && i < stack->depth; i++)
         if (stack->frames[i].is_in_package)
@@ -69,7 +69,7 @@ static uint64_t last_step_end_ns(const struct loop_summary *loop)
     return loop ? max_u64(vector_last(&loop->steps)->period.end_ns, loop->timed.period.end_ns) : 0;
 }
 
-static void find_loop(const loop_list *loops, struct candidate *candidate)
+static void fill_in_loop(const loop_list *loops, struct candidate *candidate)
 {
     vector_for_each (loop, loops) {
         if (loop->loop->thread != candidate->thread)
@@ -96,14 +96,14 @@ static bool is_long_at(const struct hang_search *search, const struct long_wait 
     bool predates_recording = length_ns > sub_sat(time_ns, search->recording->period.start_ns);
 
     return wait->seen_ns && wait->end_ns >= sub_sat(time_ns, SAMPLE_REACH_NS) &&
-           length_ns >= (predates_recording ? PREEXISTING_HANG_NS : HANG_NS);
+           length_ns >= (predates_recording ? MIN_PREEXISTING_HANG_NS : MIN_HANG_NS);
 }
 
 static bool is_busy_at(const struct hang_search *search, const struct thread *thread,
                        uint64_t time_ns)
 {
     const struct thread_progress *progress = progress_of(search->progress, thread);
-    uint64_t since_ns = sub_sat(time_ns, PREEXISTING_HANG_NS);
+    uint64_t since_ns = sub_sat(time_ns, MIN_PREEXISTING_HANG_NS);
     bool was_quiet =
         (progress->interrupted.end_ns > since_ns && progress->interrupted.start_ns <= since_ns) ||
         is_long_at(search, &progress->wait, time_ns);
@@ -112,7 +112,7 @@ static bool is_busy_at(const struct hang_search *search, const struct thread *th
            progress->quiet.start_ns > max_u64(since_ns, thread->was_found ? thread->born_ns : 0);
 }
 
-/* What the candidate's other threads and its descendants are doing. */
+/* What the candidate's helpers are doing: its process's other threads, and its descendants. */
 struct helpers {
     const struct thread *blocked; /* the one whose wait is the most likely root cause */
     enum hang_cause cause;        /* of that wait */
@@ -121,7 +121,7 @@ struct helpers {
     const struct thread *gil_holder;
 };
 
-#define UNRELATED UINT_MAX
+#define UNRELATED UINT_MAX /* the priority of a wait that cannot explain the hang */
 
 /*
  * Ranks a helper's wait as a reason for the candidate's hang: a lower value is more likely. Loggers
@@ -140,9 +140,9 @@ static unsigned priority_of(const struct candidate *candidate, const struct thre
     if ((cause < HANG_LOCK && cause != HANG_FULL_PIPE) ||
         (cause == HANG_LOCK && candidate->is_fetching))
         return cause;
-    enum hang_cause last_relevant = candidate->is_training ? HANG_SLEEP : HANG_IN_FETCH;
+    enum hang_cause last_relevant_cause = candidate->is_training ? HANG_SLEEP : HANG_IN_FETCH;
 
-    if (!candidate->is_fetching || cause > last_relevant)
+    if (!candidate->is_fetching || cause > last_relevant_cause)
         return UNRELATED;
     if (has_fetch(wait->python) || is_in_loader_worker(wait->python))
         return cause;
@@ -266,7 +266,7 @@ static bool may_be_starting(const struct hang_search *search, const struct candi
 
     return candidate->is_training && !candidate->loop && !candidate->is_fetching &&
            !predates_recording && !candidate->was_interrupted &&
-           max_u64(length_ns, period_length(candidate->period)) < STARTUP_HANG_NS;
+           max_u64(length_ns, period_length(candidate->period)) < MIN_STARTUP_HANG_NS;
 }
 
 /* The cause to report when no other thread explains the wait. */
@@ -291,9 +291,12 @@ static void examine_waiting(struct hang_search *search, const struct candidate *
             add_hang(search, candidate, cause, candidate->thread, own);
         return;
     }
-    bool is_long = period_length(candidate->period) >= HANG_NS ||
+    bool is_long = period_length(candidate->period) >= MIN_HANG_NS ||
                    is_long_at(search, own, candidate->period.end_ns);
-    /* A wait that times out and is retried looks short, but a helper's wait may show its age. */
+    /*
+     * A wait that times out and is retried looks short, but a helper's wait may show how long the
+     * hang has lasted.
+     */
     bool may_be_long = is_long || candidate->period.start_ns <= candidate->thread->born_ns;
 
     if (cause == HANG_NOTHING || !may_be_long)
@@ -339,7 +342,7 @@ static bool examine_spinning(struct hang_search *search, struct candidate candid
     if (!spin->python || (!candidate.loop && !spin->is_in_cuda) ||
         (candidate.thread->has_exited && !candidate.thread->exit_signal) ||
         spin->period.end_ns + SAMPLE_REACH_NS < last_moment_ns(search, candidate.thread) ||
-        period_length(candidate.period) < HANG_NS ||
+        period_length(candidate.period) < MIN_HANG_NS ||
         period_length(candidate.period) / OVERDUE_FACTOR < candidate.longest_step_ns)
         return false;
     add_hang(search, &candidate, spin->is_in_cuda ? HANG_GPU : HANG_CPU, candidate.thread,
@@ -365,15 +368,15 @@ static bool find_wait(const struct hang_search *search, struct candidate *candid
     candidate->period.start_ns =
         max_u64(candidate->period.start_ns, last_step_end_ns(candidate->loop));
     /* A loader's worker is not a training thread: it is idle whenever no batch is requested. */
-    candidate->is_training = candidate->loop || (is_in_framework(candidate->wait.python) &&
+    candidate->is_training = candidate->loop || (has_package_frame(candidate->wait.python) &&
                                                  !is_in_loader_worker(candidate->wait.python));
     candidate->is_fetching = has_fetch(candidate->wait.python);
 
-    bool is_current =
+    bool was_seen_in_period =
         candidate->wait.seen_ns && candidate->wait.seen_ns >= candidate->period.start_ns;
     bool is_overdue = period_length(candidate->period) / 2 >= candidate->longest_step_ns;
 
-    if (!is_current || !is_overdue)
+    if (!was_seen_in_period || !is_overdue)
         return false;
     if (thread->has_exited)
         return candidate->period.end_ns + MAX_EXIT_DELAY_NS >= thread->known_until_ns;
@@ -393,7 +396,7 @@ static bool lasted_to_the_end(const struct hang_search *search, const struct thr
     return thread->exit_signal && idle->period.end_ns + SECOND >= end_ns;
 }
 
-/* A loop whose next step is many times overdue has hung, whatever it waits in. */
+/* A loop whose next step is many times overdue has hung, whatever its thread is waiting for. */
 static void examine_overdue(struct hang_search *search, struct candidate candidate,
                             const struct idle_time *idle)
 {
@@ -407,7 +410,7 @@ static void examine_overdue(struct hang_search *search, struct candidate candida
     if (search->is_explained[candidate.thread->index] ||
         !lasted_to_the_end(search, candidate.thread, idle) ||
         idle->wait.seen_ns < candidate.period.start_ns ||
-        period_length(candidate.period) < HANG_NS ||
+        period_length(candidate.period) < MIN_HANG_NS ||
         period_length(candidate.period) / OVERDUE_FACTOR < candidate.longest_step_ns)
         return;
     /* A server or a notebook that has finished training waits for requests, which is no hang. */
@@ -442,7 +445,7 @@ static void examine_thread(struct hang_search *search, const struct thread *thre
 {
     struct candidate candidate = {.thread = thread};
 
-    find_loop(search->loops, &candidate);
+    fill_in_loop(search->loops, &candidate);
     if ((!candidate.loop && thread->leader != thread) || search->is_explained[thread->index] ||
         (wants_training && examine_spinning(search, candidate)))
         return;
@@ -462,7 +465,7 @@ static bool is_in_a_job_that_steps(const struct hang_search *search, const struc
 {
     vector_for_each (loop, search->loops)
         if (thread_is_within(thread, loop->loop->thread->pid) &&
-            last_step_end_ns(loop) > since_ns + HANG_NS / 2)
+            last_step_end_ns(loop) > since_ns + MIN_HANG_NS / 2)
             return true;
     return false;
 }
@@ -517,7 +520,7 @@ static struct candidate candidate_of_process(const struct hang_search *search, u
         return candidate;
     const struct thread_progress *progress = progress_of(search->progress, candidate.thread);
 
-    find_loop(search->loops, &candidate);
+    fill_in_loop(search->loops, &candidate);
     candidate.wait = (struct long_wait){.python = progress->spin.python};
     if (progress->wait.end_ns > progress->spin.period.end_ns)
         candidate.wait = progress->wait;
@@ -545,7 +548,8 @@ static void examine_gpu(struct hang_search *search, const struct gpu_process *pr
     uint64_t length_ns = period_length(candidate.period);
     enum hang_cause cause = op->work == WORK_COLLECTIVE ? HANG_GPU_COLLECTIVE : HANG_GPU_KERNEL;
 
-    if (length_ns < (candidate.loop || candidate.was_interrupted ? HANG_NS : STARTUP_HANG_NS) ||
+    if (length_ns <
+            (candidate.loop || candidate.was_interrupted ? MIN_HANG_NS : MIN_STARTUP_HANG_NS) ||
         (!hang_of_process(search, process->pid) &&
          length_ns / OVERDUE_FACTOR < candidate.longest_step_ns))
         return;

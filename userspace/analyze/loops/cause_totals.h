@@ -5,15 +5,16 @@
 #include "analyze/core/step.h"
 #include "analyze/core/time_totals.h"
 
+/* The ways to break the time down. Each is keyed by a field of struct segment. */
 enum totals_view {
     BY_THREAD,
     BY_PYTHON_STACK,
     BY_NATIVE_STACK,
     BY_RESOURCE, /* keyed by the segment's `resource` and `number` together */
-    BY_HOLDER,
+    BY_HOLDER,   /* the thread that held the lock or the CPU */
     BY_HOLDER_STACK,
-    BY_WAITING_STACK,
-    BY_POOL,
+    BY_WAITING_STACK, /* the segment's `awaited_in` */
+    BY_POOL,          /* the spinning thread pool; see cause_spinning_pool */
     TOTALS_VIEWS,
 };
 
@@ -21,10 +22,10 @@ struct cause_totals {
     uint64_t lost_ns;
     /* Each of these is a portion of lost_ns. */
     uint64_t between_steps_ns;
-    uint64_t input_ns;     /* in segments with is_input */
-    uint64_t guessed_ns;   /* with is_guess */
-    uint64_t displaced_ns; /* with is_displacing */
-    uint64_t stream_ns;    /* with is_from_stream */
+    uint64_t input_ns;     /* while the step thread was getting a batch */
+    uint64_t guessed_ns;   /* whose activity was guessed from a function's name */
+    uint64_t displaced_ns; /* in which a loader had taken the model's CPU */
+    uint64_t stream_ns;    /* waiting for a peer that streams without requests */
     uint64_t gpu_labels_ns[GPU_LABELS];
     struct time_totals views[TOTALS_VIEWS];
 };

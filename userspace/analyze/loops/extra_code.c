@@ -9,11 +9,14 @@
 
 /* A line stands out only if its odds of being sampled are this many times the baseline's. */
 #define MIN_ODDS_RATIO 3
-/* The difference must also exceed this many standard errors: many, because every line is tested. */
+/*
+ * The difference must also exceed this many standard errors. The bar is high because every line is
+ * tested.
+ */
 #define MIN_STANDARD_ERRORS 3
 
 struct profiled_line {
-    uint64_t key;
+    uint64_t key;               /* from frame_line_id */
     struct frame frame, callee; /* from the stack with the most time at this line */
     size_t depth;
     bool is_in_model;
@@ -40,7 +43,7 @@ void step_group_deinit(struct step_group *group)
 
 /*
  * Returns the function that `frame` calls, or a zeroed frame. Prefers a user's function up to three
- * frames further in, to skip decorators' wrappers.
+ * frames further in, to skip decorators' wrappers, unless the direct callee has an activity.
  */
 static struct frame callee_of(const struct stack *stack, const struct frame *frame)
 {

@@ -12,7 +12,7 @@
 /* The compute time of a set of steps, by stack. A zeroed group is empty. */
 struct step_group {
     struct time_totals stacks;
-    uint64_t samples;
+    uint64_t samples; /* how many stack samples `stacks` is based on */
     size_t steps;
     /* Waits for a framework's threads are kept separately, as the work may be an earlier step's. */
     struct time_totals waits;

@@ -10,7 +10,7 @@
 
 #define MAX_WARM_UP_STEPS 5 /* for compiling, new shapes, tuning, and recording CUDA graphs */
 #define MAX_STALLS 100000
-#define SHORTEST_STALL_NS (100 * MICROSECOND)
+#define MIN_KEPT_STALL_NS (100 * MICROSECOND)
 
 const char *const verdict_keys[VERDICT_KINDS] = {
     [VERDICT_OK] = "ok",     [VERDICT_UNSURE] = "unsure", [VERDICT_STALLS] = "stalls",
@@ -49,7 +49,7 @@ static void add_stall(struct loop_summary *summary, const struct segment *segmen
         last->period = period;
         return;
     }
-    if (last && period_length(last->period) < SHORTEST_STALL_NS)
+    if (last && period_length(last->period) < MIN_KEPT_STALL_NS)
         summary->stalls.count--;
     if (summary->stalls.count < MAX_STALLS)
         vector_push(&summary->stalls, *segment);
@@ -78,7 +78,7 @@ static void add_segments(struct loop_summary *summary, const struct step_detail 
     }
 }
 
-static void reset_causes(struct loop_summary *summary)
+static void discard_segment_totals(struct loop_summary *summary)
 {
     hash_destroy(summary->wait_totals, free);
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
@@ -181,7 +181,7 @@ static bool is_wanted(struct step_numbers numbers, const struct step *step)
 void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
                       const struct step *step, const struct step_detail *detail)
 {
-    bool begins_verdict =
+    bool reaches_verdict_start =
         summary->steps.count &&
         vector_last(&summary->steps)->period.start_ns < summary->verdict_from_ns &&
         step->period.start_ns >= summary->verdict_from_ns;
@@ -194,11 +194,11 @@ void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
     if (!is_wanted(wanted, step))
         return;
     summary->has_warm_up |= summary->steps.count == 1;
-    if (begins_verdict || ends_warm_up(summary, step)) {
+    if (reaches_verdict_start || ends_warm_up(summary, step)) {
         if (ends_warm_up(summary, step))
             save_warm_up(summary);
         summary->uncounted_steps = summary->wanted_steps;
-        reset_causes(summary);
+        discard_segment_totals(summary);
     }
     summary->wanted_steps++;
     add_segments(summary, detail);
@@ -316,7 +316,7 @@ void loop_summary_deinit(struct loop_summary *summary)
     period_set_deinit(&summary->inputs);
     vector_deinit(&summary->waits);
     vector_deinit(&summary->stalls);
-    reset_causes(summary);
+    discard_segment_totals(summary);
     for (size_t category = 0; summary->warm_up && category < CATEGORY_COUNT; category++)
         cause_totals_deinit(&summary->warm_up[category]);
     free(summary->warm_up);

@@ -23,23 +23,24 @@ extern const char *const verdict_keys[VERDICT_KINDS]; /* as in JSON; NULL for no
 /*
  * Totals over the counted steps. Warm-up steps are not counted, and neither are steps before
  * `verdict_from_ns`, which were recorded with too little detail. Both kinds do count if the loop
- * has no later steps.
+ * has no later steps. A step's gap is the time since the previous step.
  */
 struct loop_totals {
     size_t steps;
     uint64_t length_ns;
-    uint64_t median_ns;
-    uint64_t whole_ns; /* the steps, and the gaps before them */
-    uint64_t whole_median_ns;
+    uint64_t median_ns;       /* of the steps' lengths, without their gaps */
+    uint64_t whole_ns;        /* the steps, and the gaps before them */
+    uint64_t whole_median_ns; /* of the steps' lengths, each with its gap */
     uint64_t input_ns;        /* in the steps and their gaps */
     uint64_t input_length_ns; /* whole_ns of the steps whose input was measured */
+    /* The step thread's time by state, during input and outside it. */
     uint64_t input_state_ns[THREAD_STATES];
     uint64_t work_state_ns[THREAD_STATES];
     uint64_t gpu_length_ns; /* length_ns of the steps with GPU data */
     uint64_t gpu_holes_ns;  /* length_ns of the steps that lost many GPU records */
     size_t gpu_steps;
-    struct step_gpu gpu; /* only the counts and durations are filled in */
-    uint64_t gpu_wait_ns;
+    struct step_gpu gpu;                    /* only the counts and durations are filled in */
+    uint64_t gpu_wait_ns;                   /* the step thread's time in CUDA sync calls */
     uint64_t categories_ns[CATEGORY_COUNT]; /* these add up to whole_ns */
 };
 
@@ -53,21 +54,21 @@ struct finding;
 struct loop_summary {
     const struct loop *loop;
     VECTOR(struct step) steps;
-    struct period_set inputs;
-    uint64_t length_ns;      /* of all the wanted steps, counted or not */
-    uint64_t devices;        /* as in step_gpu */
-    bool has_rising_numbers; /* false if the job restarts its numbering, as in each epoch */
-    bool has_warm_up;        /* the loop's first step is among the wanted steps */
-    uint64_t verdict_from_ns;
-    size_t wanted_steps;    /* how many are in the range that the user asked for */
-    size_t uncounted_steps; /* how many steps at the start are left out of the totals */
+    struct period_set inputs; /* when the loop was getting batches */
+    uint64_t length_ns;       /* of all the wanted steps, counted or not */
+    uint64_t devices;         /* as in step_gpu */
+    bool has_rising_numbers;  /* false if the job restarts its numbering, as in each epoch */
+    bool has_warm_up;         /* the loop's first step is among the wanted steps */
+    uint64_t verdict_from_ns; /* see struct loop_totals */
+    size_t wanted_steps;      /* how many are in the range that the user asked for */
+    size_t uncounted_steps;   /* how many steps at the start are left out of the totals */
     struct loop_totals totals;
     VECTOR(struct step_wait) waits;                  /* of the counted steps, the longest first */
     struct wait_total *wait_totals;                  /* becomes `waits` when the loop is finished */
     struct cause_totals by_category[CATEGORY_COUNT]; /* of the counted steps */
-    /* For the timeline; adjacent segments of one category are merged. */
+    /* The segments of lost time, for the timeline. Adjacent segments of one category are merged. */
     VECTOR(struct segment) stalls;
-    /* The longest segment in the last stall, which labels that stall. */
+    /* The lost time of the segment that labels the last stall, which is usually its longest. */
     uint64_t longest_in_stall_ns;
     struct period found_period;   /* of all its steps, wanted or not */
     struct cause_totals *warm_up; /* by category; NULL if the loop has no warm-up steps */
@@ -83,14 +84,14 @@ struct loop_summary {
     struct unnamed_compute unnamed;     /* freed by explain_uneven_steps */
     uint64_t compute_faults_ns;         /* the portion of compute spent in page faults */
 
-    /* Set by explain_uneven_steps. */
+    /* Set by explain_uneven_steps. slow_code is the code that only the slow steps run. */
     struct extra_code slow_code;
-    enum category slow_category; /* slow_code's category; CATEGORY_COMPUTE if there is none */
-    uint64_t slow_code_ns;
-    bool has_rollouts; /* slow_code steps an RL environment, so it remains compute */
-    struct extra_code growing_code;
-    uint64_t grows_from_ns, grows_to_ns;
-    struct extra_code outside_model;
+    enum category slow_category;    /* slow_code's category; CATEGORY_COMPUTE if there is none */
+    uint64_t slow_code_ns;          /* in all the counted steps */
+    bool has_rollouts;              /* slow_code steps an RL environment, so it remains compute */
+    struct extra_code growing_code; /* takes longer in late steps than in early ones */
+    uint64_t grows_from_ns, grows_to_ns; /* a step's compute, at the loop's start and end */
+    struct extra_code outside_model;     /* see outside_model.h */
 
     const struct finding *communication; /* the finding from comparing the ranks; or NULL */
 
@@ -153,7 +154,7 @@ size_t loop_summary_seek(const struct loop_summary *summary, uint64_t time_ns);
 size_t loop_summary_step_at(const struct loop_summary *summary, uint64_t time_ns);
 
 /*
- * Compares two loops by step count, except that an evaluation loop loses to any other kind. The
- * loops need not be finished.
+ * Whether `summary` has more steps than `other`, except that an evaluation loop loses to any other
+ * kind. The loops need not be finished.
  */
 bool loop_has_more_steps(const struct loop_summary *summary, const struct loop_summary *other);

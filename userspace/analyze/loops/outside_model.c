@@ -6,7 +6,8 @@
 #include "base/text.h"
 
 /*
- * A truncated stack that ends in libc counts too: the framework may have called memcpy or malloc.
+ * A truncated stack whose innermost frame is in libc counts as in the framework: the framework may
+ * have called memcpy or malloc.
  */
 static bool is_in_framework(const struct stack *native)
 {
@@ -17,7 +18,7 @@ static bool is_in_framework(const struct stack *native)
 void unnamed_compute_add(struct unnamed_compute *unnamed, const struct thread *step_thread,
                          const struct segment *segment)
 {
-    unnamed->trains |=
+    unnamed->has_backward_pass |=
         segment->activity == ACTIVITY_BACKWARD && stack_has_role(segment->native, FRAME_FRAMEWORK);
     if (segment->category != CATEGORY_COMPUTE || segment->activity != ACTIVITY_OTHER ||
         segment->gpu != GPU_LABEL_NONE || segment->thread != step_thread || !segment->python ||
@@ -92,7 +93,7 @@ void find_lines_outside_model(struct unnamed_compute *unnamed, const struct time
 {
     CLEANUP(id_set_deinit) struct id_set to_model = {0};
 
-    if (!unnamed->trains || !find_lines_to_model(compute, &to_model))
+    if (!unnamed->has_backward_pass || !find_lines_to_model(compute, &to_model))
         return;
     time_totals_finish(&unnamed->all);
     time_totals_finish(&unnamed->outside_framework);

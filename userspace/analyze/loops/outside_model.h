@@ -13,7 +13,7 @@
 struct unnamed_compute {
     struct time_totals all;
     struct time_totals outside_framework;
-    bool trains; /* a backward pass was seen in a known framework's native code */
+    bool has_backward_pass; /* a backward pass was seen in a known framework's native code */
 };
 
 void unnamed_compute_add(struct unnamed_compute *unnamed, const struct thread *step_thread,

@@ -43,38 +43,39 @@ void step_groups_add(struct step_groups *groups, const struct thread *step_threa
     /*
      * JAX dispatches asynchronously, so a step that reads a result waits for earlier steps' work.
      * The wait counts as this step's own work only if the step also makes more jitted calls than
-     * usual.
+     * usual (over twice the mean, plus one).
      */
-    bool makes_more_calls =
+    bool makes_unusually_many_calls =
         detail->jitted_calls * groups->steps > 2 * groups->jitted_calls + groups->steps;
     uint64_t seen_ns = 0;
 
     while (groups->by_length.count <= class)
         vector_push(&groups->by_length, (struct step_group){0});
-    struct step_group *both[] = {&groups->by_length.items[class], group_by_position(groups)};
+    struct step_group *targets[] = {&groups->by_length.items[class], group_by_position(groups)};
 
     groups->steps++;
     groups->jitted_calls += detail->jitted_calls;
-    for (size_t i = 0; i < ARRAY_LENGTH(both); i++)
-        both[i]->steps++;
+    for (size_t i = 0; i < ARRAY_LENGTH(targets); i++)
+        targets[i]->steps++;
     vector_for_each (segment, &detail->segments) {
         bool is_awaited = segment->thread != step_thread && !segment->python;
         const struct stack *stack = is_awaited ? segment->step_python : segment->python;
-        bool is_wait = is_awaited && !makes_more_calls;
+        bool is_wait = is_awaited && !makes_unusually_many_calls;
 
         if (segment->category != CATEGORY_COMPUTE || !stack)
             continue;
         /* A sample that several steps share is counted only in the step in which it was taken. */
-        bool is_new = segment->seen_ns != seen_ns && segment->seen_ns <= step->period.end_ns &&
-                      segment->seen_ns + step_whole_ns(step) > step->period.end_ns;
+        bool is_new_sample = segment->seen_ns != seen_ns &&
+                             segment->seen_ns <= step->period.end_ns &&
+                             segment->seen_ns + step_whole_ns(step) > step->period.end_ns;
 
         seen_ns = segment->seen_ns;
-        for (size_t i = 0; i < ARRAY_LENGTH(both); i++) {
-            struct time_totals *totals = is_wait ? &both[i]->waits : &both[i]->stacks;
-            uint64_t *samples = is_wait ? &both[i]->wait_samples : &both[i]->samples;
+        for (size_t i = 0; i < ARRAY_LENGTH(targets); i++) {
+            struct time_totals *totals = is_wait ? &targets[i]->waits : &targets[i]->stacks;
+            uint64_t *samples = is_wait ? &targets[i]->wait_samples : &targets[i]->samples;
 
             time_totals_add(totals, stack, 0, segment->lost_ns);
-            if (is_new)
+            if (is_new_sample)
                 (*samples)++;
         }
     }

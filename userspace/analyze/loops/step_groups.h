@@ -9,10 +9,10 @@
 #include "analyze/loops/extra_code.h"
 
 struct step_groups {
-    VECTOR(struct step_group) by_length; /* indexed by length_class */
-    VECTOR(struct step_group) by_position;
+    VECTOR(struct step_group) by_length;   /* indexed by length_class */
+    VECTOR(struct step_group) by_position; /* runs of consecutive steps, in order */
     size_t steps_per_position;
-    uint64_t steps, jitted_calls;
+    uint64_t steps, jitted_calls; /* totals over the steps added so far */
 };
 
 /* The logarithmic bucket of a step's compute time. There are two buckets for each doubling. */

@@ -54,7 +54,8 @@ static char *name_call(const struct collective_record *call)
 }
 
 static bool find_absent(const struct group_set *set, const struct rank_process *waiter,
-                        const struct collective_record *call, size_t stuck, struct absence *absence)
+                        const struct collective_record *call, size_t stuck_ranks,
+                        struct absence *absence)
 {
     size_t others = 0;
 
@@ -75,7 +76,7 @@ static bool find_absent(const struct group_set *set, const struct rank_process *
     absence->cause = HANG_ABSENT_RANK;
     absence->headline =
         format_string("%s never arrived at a collective, and %s rank%s for it (%s)", name,
-                      format_count(stuck).text, stuck == 1 ? " waits" : "s wait",
+                      format_count(stuck_ranks).text, stuck_ranks == 1 ? " waits" : "s wait",
                       format_duration(waiter->stuck_ns).text);
     evidence_append(&absence->evidence, &absence->absent->final_state);
     evidence_add(&absence->evidence, "%s waits for it in %s", waiter_name, collective);
@@ -129,17 +130,17 @@ static bool find_mismatch(const struct group_set *set, const struct rank_process
 struct absence find_absence(const struct group_set *set)
 {
     struct absence absence = {0};
-    size_t stuck = 0;
+    size_t stuck_ranks = 0;
 
     vector_for_each (process, &set->processes)
         if ((*process)->is_stuck)
-            stuck++;
+            stuck_ranks++;
     vector_for_each (process, &set->processes) {
         const struct collective_group *calls = &(*process)->stuck_in;
 
         for (size_t i = 0; i < calls->count; i++)
             if (calls->calls[i].sequence &&
-                find_absent(set, *process, &calls->calls[i], stuck, &absence))
+                find_absent(set, *process, &calls->calls[i], stuck_ranks, &absence))
                 return absence;
     }
     vector_for_each (process, &set->processes)

@@ -6,7 +6,7 @@
 #include "analyze/ranks/groups.h"
 
 struct absence {
-    const struct rank_process *waiter; /* NULL if no such hang was found */
+    const struct rank_process *waiter; /* NULL if no hang in a collective was explained */
     const struct rank_process *absent; /* NULL if no recorded rank is missing from the collective */
     enum hang_cause cause;
     char *headline;

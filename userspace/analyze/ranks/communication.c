@@ -29,7 +29,8 @@ static bool has_fast_group(const struct rank_process *process, const struct grou
 
 /*
  * A slow link slows every group of its rank. That rank's partners are in fewer slow groups, or are
- * also in a fast one. So each rank is scored by its symptoms, and a tie names no rank.
+ * also in a fast one. So each rank is scored by its symptoms (slow groups, and link faults from
+ * NVML). If the top score is tied, no rank is named.
  */
 void find_slow_link(struct rank_job *job)
 {
@@ -87,7 +88,7 @@ void split_communication(struct rank_loop *loop)
     /*
      * On CPUs an exchange is ordinary work. It counts as lost only if it alone makes the loop SLOW.
      */
-    bool counts_on_host =
+    bool is_cpu_exchange_lost =
         loop->waits.shared_ns
             ? has_percent(loop->waits.exchange_ns, loop->waits.shared_ns, SLOW_PERCENT)
             : has_percent(loop->totals.categories_ns[CATEGORY_COLLECTIVE], loop->totals.whole_ns,
@@ -105,7 +106,7 @@ void split_communication(struct rank_loop *loop)
         else if (loop->job->is_pipeline)
             step->bubble_ns =
                 min_u64(sub_sat(remaining_ns, loop->job->slow_link.step_ns), step->message_wait_ns);
-        if (step->has_gpu || counts_on_host)
+        if (step->has_gpu || is_cpu_exchange_lost)
             step->communication_ns = remaining_ns - step->bubble_ns;
         if (is_counted(loop, step)) {
             loop->waits.bubble_ns += step->bubble_ns;
@@ -122,12 +123,12 @@ char *describe_group(const struct group *group, size_t steps)
     AUTO_FREE char *rate =
         format_string(", at %s%s", group->is_whole ? "" : "at least ",
                       format_rate(group_bus_bytes(group), group->transfer_ns).text);
-    bool is_by_step = steps && group->calls + group->calls / MINOR_DIVISOR >= steps;
+    bool shows_per_step = steps && group->calls + group->calls / MINOR_DIVISOR >= steps;
 
     return format_string(
         "%s: %s %s, of %s%s", name,
-        format_count(is_by_step ? (group->calls + steps / 2) / steps : group->calls).text,
-        is_by_step ? "a step" : "in all", format_size(bytes).text,
+        format_count(shows_per_step ? (group->calls + steps / 2) / steps : group->calls).text,
+        shows_per_step ? "a step" : "in all", format_size(bytes).text,
         group_bus_bytes(group) > 0 && bytes >= LATENCY_BOUND_BYTES ? rate : "");
 }
 

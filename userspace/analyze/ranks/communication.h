@@ -12,13 +12,13 @@ void split_communication(struct rank_loop *loop);
 
 /*
  * Adds evidence to loop->waits.communication. If communication or the bubble is the rank's largest
- * loss, and the rank is slow, it also becomes loop->own.finding.
+ * loss, and the rank is slow, that cause also becomes loop->own.finding.
  */
 void explain_communication(struct rank_loop *loop);
 
 /*
- * Returns a new string: "all_reduce of 8 ranks: 96 a step, of 16 MiB, at 210 GB/s". `steps` may be
- * 0.
+ * Returns a new string: "all_reduce of 8 ranks: 96 a step, of 16 MiB, at 210 GB/s". If `steps` is
+ * 0, or there is less than about one call a step, it gives the total number of calls.
  */
 char *describe_group(const struct group *group, size_t steps);
 

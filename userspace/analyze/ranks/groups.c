@@ -72,7 +72,7 @@ const struct exchange *find_exchange(const struct channel *channel, uint64_t seq
 /* Adds an exchange to the sums if every member sampled it. `durations_ns` is scratch space. */
 static void match_exchange(struct group *group, uint64_t sequence, uint64_t *durations_ns)
 {
-    size_t last = 0;
+    size_t last_to_arrive = 0;
     uint64_t bytes = 0;
 
     for (size_t i = 0; i < group->members.count; i++) {
@@ -82,15 +82,16 @@ static void match_exchange(struct group *group, uint64_t sequence, uint64_t *dur
             return;
         durations_ns[i] = exchange->duration_ns;
         bytes = max_u64(bytes, exchange->bytes);
-        if (durations_ns[i] < durations_ns[last])
-            last = i;
+        if (durations_ns[i] < durations_ns[last_to_arrive])
+            last_to_arrive = i;
     }
     group->samples++;
     group->bytes += bytes;
-    group->transfer_ns += durations_ns[last];
+    group->transfer_ns += durations_ns[last_to_arrive];
     for (size_t i = 0; i < group->members.count; i++) {
-        group->members.items[i].waited_ns += durations_ns[i] - durations_ns[last];
-        group->members.items[last].late_ns += durations_ns[i] - durations_ns[last];
+        group->members.items[i].waited_ns += durations_ns[i] - durations_ns[last_to_arrive];
+        group->members.items[last_to_arrive].late_ns +=
+            durations_ns[i] - durations_ns[last_to_arrive];
     }
 }
 

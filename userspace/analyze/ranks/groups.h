@@ -20,17 +20,17 @@ struct rank_process {
     uint32_t pid;
     bool has_rank;
     uint32_t rank;
-    struct rank_loop *loop; /* the process's main loop, or NULL */
-    VECTOR(struct channel) channels;
+    struct rank_loop *loop;          /* the process's main loop, or NULL */
+    VECTOR(struct channel) channels; /* its calls, by communicator, kind and peer */
     VECTOR(struct group *) groups;
-    struct evidence link_health;
+    struct evidence link_health; /* problems that NVML reports on its GPU's links */
 
     /* The process's state when the recording ended. */
     bool is_stuck;     /* its GPU had been in one collective for a long time */
     bool has_stuck_op; /* its GPU had been in one operation, of any kind, for a long time */
     struct collective_group stuck_in;
-    uint64_t stuck_ns;
-    struct evidence final_state;
+    uint64_t stuck_ns;           /* the length of its hang */
+    struct evidence final_state; /* its hang, or else where it was last seen */
 };
 
 struct group_member {
@@ -57,7 +57,7 @@ struct group {
 
     size_t similar;       /* the number of other groups like this in kind, size and host count */
     double baseline_rate; /* their median bus bandwidth, in bytes a nanosecond */
-    bool is_slow;
+    bool is_slow;         /* its rate is under half of baseline_rate */
 };
 
 struct group_set {
@@ -70,8 +70,8 @@ void group_set_match(struct group_set *set);
 void group_set_deinit(struct group_set *set);
 
 /*
- * The bytes behind nccl-tests' "bus bandwidth", which can be compared with a link's speed. 0 if
- * unknown.
+ * The group's bytes, scaled as nccl-tests does for "bus bandwidth", so that the rate can be
+ * compared with a link's speed. 0 if unknown.
  */
 double group_bus_bytes(const struct group *group);
 
@@ -90,6 +90,9 @@ const struct exchange *find_exchange(const struct channel *channel, uint64_t seq
 /* Returns a new string, such as "all_reduce of 8 ranks" or "send". */
 char *name_group(const struct group *group);
 
-/* Return a new string: "rank 3 on gpu7", or "pid 41 on gpu7" with no rank. `host` may be NULL. */
+/*
+ * These two return a new string: "rank 3 on gpu7", or "pid 41 on gpu7" with no rank. `host` may be
+ * NULL.
+ */
 char *format_rank(bool has_rank, uint32_t rank, uint32_t pid, const char *host);
 char *name_rank_process(const struct rank_process *process);

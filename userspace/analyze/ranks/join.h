@@ -7,5 +7,8 @@
 /* Call it once, after every capture has been added with rank_set_add. */
 void rank_set_join(struct rank_set *set);
 
-/* Splits a summary's time in collectives as the join did. `member` is the same loop's digest. */
+/*
+ * Splits a summary's time in collectives as the join did. `member` is the rank set's copy of
+ * `loop`.
+ */
 void apply_join(const struct rank_loop *member, struct loop_summary *loop);

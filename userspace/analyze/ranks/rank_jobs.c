@@ -7,7 +7,7 @@
 
 #define MAX_LISTED_RANGES 6
 #define MAX_WARNED_JOBS 3
-#define NOTABLE_WAIT_DIVISOR 8
+#define NOTABLE_WAIT_DIVISOR 8 /* warn if unexplained waits take 1/8 of the step time */
 
 static bool are_siblings(const struct rank_loop *a, const struct rank_loop *b)
 {
@@ -95,7 +95,7 @@ static bool is_convincing(const struct rank_loop *partner, const struct rank_loo
                        partner->parent_pid == loop->pid;
 
     return pairing.keeps_pace &&
-           (loop->has_rank || loop->rank.job || pairing.is_by_shape || are_related);
+           (loop->has_rank || loop->rank.job || pairing.lengths_match || are_related);
 }
 
 static void renumber(struct rank_loop *loop, int64_t shift)
@@ -106,8 +106,8 @@ static void renumber(struct rank_loop *loop, int64_t shift)
 }
 
 /*
- * Assigns the loop to the job whose step times match best, or to a new job. The identity alone is
- * not enough, since two runs of a job share it.
+ * Assigns the loop to the job whose step times match best, or to a new job. The identity (the
+ * launcher's job name and world size) is not enough, since two runs of a job share it.
  */
 static void join_best_match(struct rank_set *set, struct rank_loop *loop)
 {

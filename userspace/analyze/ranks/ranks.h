@@ -14,9 +14,9 @@
 struct rank_step {
     int64_t number; /* increasing; after pairing, equal on every rank for the same step */
     struct period period;
-    uint64_t whole_ns; /* includes the gap before the step, as do the times below */
-    uint64_t wait_ns;  /* time in collectives that no other work overlapped */
-    uint64_t nccl_ns;
+    uint64_t whole_ns;        /* includes the gap before the step, as do the times below */
+    uint64_t wait_ns;         /* time in collectives that no other work overlapped */
+    uint64_t nccl_ns;         /* time in NCCL's kernels, overlapped or not */
     uint64_t message_wait_ns; /* see struct step_gpu */
     /* How the join divides wait_ns among the causes. */
     uint64_t straggler_ns;
@@ -26,8 +26,8 @@ struct rank_step {
     uint32_t kernel_us; /* excludes NCCL's kernels */
     uint32_t categories_us[CATEGORY_COUNT];
     bool has_gpu;
-    bool is_measured; /* the recording has enough data to show a wait */
-    bool steps_optimizer;
+    bool is_measured;     /* the recording has enough data to show a wait */
+    bool steps_optimizer; /* the optimiser runs in this step */
 };
 
 /* The finding for one category, prepared in case other ranks wait for this rank. */
@@ -42,12 +42,12 @@ struct delay {
     const struct rank_loop *straggler;
     enum category cause;
     uint64_t lost_ns;
-    size_t steps_hit;
+    size_t steps_hit; /* the steps in which the delay was significant */
 };
 
 /* How a rank's step numbers relate to its job's. */
 struct rank_numbering {
-    bool is_rising;        /* if not, the numbers in `steps` are positions in the sequence */
+    bool is_rising;        /* the job's numbers rise; if not, `steps` is numbered 1, 2, 3... */
     bool is_shared;        /* a number means the same step on every rank */
     bool is_from_api;      /* the job started the recording itself */
     int64_t shift;         /* from its summary's numbers to the job's */
@@ -72,8 +72,8 @@ struct rank_diagnosis {
 
 /* How the join divides a rank's time in collectives. */
 struct rank_waits {
-    size_t shared_steps; /* steps after warm-up that another rank also recorded */
-    uint64_t shared_ns;
+    size_t shared_steps;  /* steps after warm-up that another rank also recorded */
+    uint64_t shared_ns;   /* whole_ns of those steps */
     uint64_t exchange_ns; /* the stragglers' own waits in the shared steps, summed */
     VECTOR(struct delay) delays;
     uint64_t waited_ns;       /* the sum of the delays */
@@ -97,8 +97,8 @@ struct rank_loop {
     struct rank_record rank; /* rank.job may be set even if has_rank is false */
     enum step_method method;
     bool is_evaluation;
-    uint64_t start_ns; /* of its first step */
-    uint64_t length_ns;
+    uint64_t start_ns;         /* of its first step */
+    uint64_t length_ns;        /* as in struct loop_summary */
     struct loop_totals totals; /* before the join */
     struct rank_losses own;
 
@@ -123,17 +123,18 @@ struct slow_link {
 struct rank_job {
     VECTOR(struct rank_loop *) ranks; /* sorted by position */
     struct rank_loop *reference;      /* the other ranks' steps are paired with this one's */
-    bool has_doubtful_pairs;
+    bool has_doubtful_pairs;          /* some rank's steps could not be paired for certain */
     bool is_pipeline;
     struct slow_link slow_link;
 };
 
+/* The loops of all the captures, and the jobs that the join makes of them. */
 struct rank_set {
     VECTOR(struct rank_loop *) loops; /* sorted by capture */
     VECTOR(struct rank_job *) jobs;   /* the job with the most ranks first */
     struct group_set groups;
     struct absence absence;
-    /* This join only numbers the steps, so that a second can select by number. */
+    /* This join only numbers the steps, so that a second join can select steps by number. */
     bool only_numbers_steps;
     VECTOR(char *) warnings;
     struct string_pool strings;

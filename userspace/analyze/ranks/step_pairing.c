@@ -4,15 +4,15 @@
 
 #include "base/stats.h"
 
-#define PAIRS_COMPARED 128
+#define MAX_PAIRS_COMPARED 128
 #define MIN_PAIRS 4
 #define JITTER_NS (20 * MICROSECOND) /* smaller differences are noise */
 /*
- * The log2 of the difference between unrelated steps scatters by about 1.6 bits. A match must be
- * five times that much better than chance, since thousands of shifts may be tried.
+ * The log2 of the difference between unrelated steps scatters by about 1.6 bits. A match must beat
+ * chance by five times that scatter, since thousands of shifts may be tried.
  */
 #define SIGNIFICANT_BITS 8.0
-#define PACE_DIVISOR 20
+#define PACE_DIVISOR 20 /* two loops keep pace if their spans differ by at most 1/20 */
 
 const struct rank_step *step_numbered(const struct rank_loop *loop, int64_t number)
 {
@@ -64,7 +64,7 @@ static struct comparison compare_at(const struct rank_loop *first, const struct 
     struct comparison comparison = {0};
 
     for (size_t i = (size_t)(offset > 0 ? offset : 0), j = (size_t)(offset < 0 ? -offset : 0);
-         i < first->steps.count && j < second->steps.count && comparison.pairs < PAIRS_COMPARED;
+         i < first->steps.count && j < second->steps.count && comparison.pairs < MAX_PAIRS_COMPARED;
          i++, j++, comparison.pairs++)
         comparison.bits += approximate_log2(
             max_u64(mismatch_ns(&first->steps.items[i], &second->steps.items[j]), JITTER_NS));
@@ -82,8 +82,8 @@ static int64_t shift_between(const struct rank_step *first, const struct rank_st
  * Finds the shift at which the step lengths match significantly better than at an average shift.
  * Collectives synchronise the ranks, so a step that is long on one is long on all.
  */
-static bool match_shapes(const struct rank_loop *first, const struct rank_loop *second,
-                         int64_t *shift)
+static bool match_lengths(const struct rank_loop *first, const struct rank_loop *second,
+                          int64_t *shift)
 {
     ptrdiff_t lowest = MIN_PAIRS - (ptrdiff_t)second->steps.count, best_offset = 0;
     ptrdiff_t highest = (ptrdiff_t)first->steps.count - MIN_PAIRS;
@@ -177,12 +177,12 @@ struct pairing pair_steps(const struct rank_loop *first, const struct rank_loop 
         if (!are_shared)
             pairing.shift = shift_by_time(first, second);
     } else if (!are_shared) {
-        pairing.is_by_shape = match_shapes(first, second, &pairing.shift);
+        pairing.lengths_match = match_lengths(first, second, &pairing.shift);
         /* Ranks that call stallplane_start do so at one place in their code. */
-        pairing.is_certain =
-            pairing.is_by_shape || (first->numbering.is_from_api && second->numbering.is_from_api);
+        pairing.is_certain = pairing.lengths_match ||
+                             (first->numbering.is_from_api && second->numbering.is_from_api);
     } else if (!first->has_rank) {
-        pairing.is_by_shape = match_shapes(first, second, &shift) && shift == pairing.shift;
+        pairing.lengths_match = match_lengths(first, second, &shift) && shift == pairing.shift;
     }
     check_pace(first, second, &pairing);
     return pairing;

@@ -5,10 +5,10 @@
 #include "analyze/ranks/ranks.h"
 
 struct pairing {
-    int64_t shift;    /* to add to the second loop's numbers */
-    bool keeps_pace;  /* after the shift, the loops share steps and take equally long over them */
-    bool is_certain;  /* false if the steps were too few or too alike to determine the shift */
-    bool is_by_shape; /* long and short steps coincide too often for chance */
+    int64_t shift;      /* to add to the second loop's numbers */
+    bool keeps_pace;    /* after the shift, the loops share steps and take equally long over them */
+    bool is_certain;    /* false if the steps were too few or too alike to determine the shift */
+    bool lengths_match; /* long and short steps coincide too often for chance */
     uint64_t mismatch_ns; /* the mean difference in length between paired steps */
 };
 

@@ -6,10 +6,10 @@
 #include "base/stats.h"
 
 /*
- * Ranks that share CPUs delay each other at random, so the thresholds are higher when no single
- * rank is the straggler.
+ * How much of the step time the waits must take when no single rank is the straggler. The
+ * thresholds are high because ranks that share CPUs delay each other at random.
  */
-#define UNEVEN_PERCENT 35
+#define MIN_UNEVEN_PERCENT 35
 #define UNEVEN_MIN_DELAY_NS (10 * MILLISECOND) /* in a mean step */
 
 /* A rank, at one of its steps. */
@@ -18,7 +18,7 @@ struct rank_at_step {
     struct rank_step *step;
 };
 
-/* NULL if the step just before was not recorded. */
+/* Returns the previous step, or NULL if it was not recorded. */
 static const struct rank_step *step_before(struct rank_at_step at)
 {
     return at.step > at.loop->steps.items && at.step[-1].number == at.step->number - 1 ? at.step - 1
@@ -302,7 +302,10 @@ static const struct delay *find_main_delay(const struct rank_loop *loop)
     return NULL;
 }
 
-/* Whether the waits spin on a CPU. Only samples measure those, too coarsely for a single step. */
+/*
+ * Whether the waits spin on a CPU. Only samples measure such waits, and too coarsely for a single
+ * step.
+ */
 static bool spins_in_collectives(const struct loop_totals *totals)
 {
     return !totals->gpu_steps && totals->work_state_ns[STATE_RUNNING] &&
@@ -310,8 +313,8 @@ static bool spins_in_collectives(const struct loop_totals *totals)
 }
 
 /*
- * Some rank is last in every step. That is more than jitter if the delay has a known cause, if it
- * is mostly the same rank, or if the waits are very large.
+ * Some rank is last in every step. Waiting for it is more than jitter if the delay has a known
+ * cause, if it is mostly the same rank, or if the waits are very large.
  */
 static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay *main_delay)
 {
@@ -324,20 +327,22 @@ static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay
         rank_ns += delay->straggler == main_delay->straggler ? delay->lost_ns : 0;
     if (mean_ns < BRIEF_NS)
         return false;
-    bool is_known = diagnosis && (cause_ns > loop->waits.shared_ns / MINOR_DIVISOR ||
-                                  (diagnosis->is_finding && cause_ns >= loop->waits.waited_ns / 2));
+    bool has_clear_cause =
+        diagnosis && (cause_ns > loop->waits.shared_ns / MINOR_DIVISOR ||
+                      (diagnosis->is_finding && cause_ns >= loop->waits.waited_ns / 2));
 
     /* CPU contention that hits every rank in turn is jitter too. */
-    if (is_known && main_delay->cause != CATEGORY_CPU_CONTENTION)
+    if (has_clear_cause && main_delay->cause != CATEGORY_CPU_CONTENTION)
         return true;
     uint64_t net_delay_ns = sub_sat(rank_ns, main_delay->straggler->waits.waited_ns);
-    double min_percent =
-        is_known || main_delay->cause == CATEGORY_GPU_BUSY ? SLOW_PERCENT / 2.0 : SLOW_PERCENT;
+    double min_percent = has_clear_cause || main_delay->cause == CATEGORY_GPU_BUSY
+                             ? SLOW_PERCENT / 2.0
+                             : SLOW_PERCENT;
 
     if (has_percent(net_delay_ns, loop->waits.shared_ns, min_percent))
         return true;
     return mean_ns >= UNEVEN_MIN_DELAY_NS && !spins_in_collectives(&loop->totals) &&
-           has_percent(loop->waits.waited_ns, loop->waits.shared_ns, UNEVEN_PERCENT);
+           has_percent(loop->waits.waited_ns, loop->waits.shared_ns, MIN_UNEVEN_PERCENT);
 }
 
 /* A steady delay is judged together with the rank's other losses. Long stalls count alone. */
@@ -345,7 +350,7 @@ void make_straggler_finding(struct rank_loop *loop)
 {
     const struct delay *main_delay = find_main_delay(loop);
     uint64_t stalls_ns = 0;
-    size_t hits = 0;
+    size_t delayed_steps = 0;
 
     if (!main_delay)
         return;
@@ -353,20 +358,20 @@ void make_straggler_finding(struct rank_loop *loop)
         if (!is_counted(loop, step))
             continue;
         if (is_significant_loss(step->straggler_ns, loop->totals.whole_median_ns))
-            hits++;
+            delayed_steps++;
         if (is_stall(step->straggler_ns, loop->totals.whole_median_ns))
             stalls_ns += step->straggler_ns;
     }
-    bool is_regular =
-        (hits >= min_u64(3, loop->waits.shared_steps) || loop->waits.waited_ns >= STALL_NS) &&
-        loop->waits.waited_ns > loop->waits.shared_ns / MINOR_DIVISOR &&
-        is_more_than_jitter(loop, main_delay);
-    bool is_steady = is_regular && has_percent(loop->waits.waited_ns + loop->own.lost_ns,
-                                               loop->waits.shared_ns, SLOW_PERCENT);
+    bool is_recurring = (delayed_steps >= min_u64(3, loop->waits.shared_steps) ||
+                         loop->waits.waited_ns >= STALL_NS) &&
+                        loop->waits.waited_ns > loop->waits.shared_ns / MINOR_DIVISOR &&
+                        is_more_than_jitter(loop, main_delay);
+    bool is_steady = is_recurring && has_percent(loop->waits.waited_ns + loop->own.lost_ns,
+                                                 loop->waits.shared_ns, SLOW_PERCENT);
     bool has_stalls =
         stalls_ns >= STALL_NS && has_percent(stalls_ns, loop->waits.shared_ns, LISTED_PERCENT);
 
-    loop->waits.main_delay = is_regular || has_stalls ? main_delay : NULL;
+    loop->waits.main_delay = is_recurring || has_stalls ? main_delay : NULL;
     if (!is_steady && !has_stalls)
         return;
     loop->waits.straggler = (struct finding){
@@ -396,12 +401,13 @@ static uint64_t role_of(const struct rank_process *process)
 }
 
 /*
- * A pipeline spends much of its waiting in sends and receives. Without NCCL's payloads, those look
- * like an all-to-all, except that a pipeline's first and last stages send fewer messages.
+ * A pipeline spends much of its waiting in sends and receives. If NCCL's arguments were not
+ * recorded, sends and receives look like an all-to-all, except that a pipeline's first and last
+ * stages send fewer messages.
  */
 static bool is_pipeline(const struct rank_job *job)
 {
-    uint64_t message_wait_ns = 0, wait_ns = 0, named = 0, min_messages = UINT64_MAX,
+    uint64_t message_wait_ns = 0, wait_ns = 0, named_messages_total = 0, min_messages = UINT64_MAX,
              max_messages = 0;
 
     vector_for_each (loop, &job->ranks) {
@@ -410,12 +416,13 @@ static bool is_pipeline(const struct rank_job *job)
 
         message_wait_ns += totals->gpu.message_wait_ns;
         wait_ns += totals->categories_ns[CATEGORY_COLLECTIVE];
-        named += totals->gpu.named_messages;
+        named_messages_total += totals->gpu.named_messages;
         if (totals->gpu_steps)
             min_messages = min_u64(min_messages, messages);
         max_messages = max_u64(max_messages, messages);
     }
-    return message_wait_ns > wait_ns / MINOR_DIVISOR && (named || min_messages < max_messages);
+    return message_wait_ns > wait_ns / MINOR_DIVISOR &&
+           (named_messages_total || min_messages < max_messages);
 }
 
 void find_delays(struct rank_job *job)

@@ -9,7 +9,8 @@ void find_delays(struct rank_job *job);
 
 /*
  * Sets loop->waits.main_delay if the rank's delays are more than jitter. Also fills in the figures
- * of loop->waits.straggler if the delays, together with loop->own.lost_ns, cost enough.
+ * of loop->waits.straggler if the delays, together with loop->own.lost_ns, cost enough, or if the
+ * delays include long stalls.
  */
 void make_straggler_finding(struct rank_loop *loop);
 

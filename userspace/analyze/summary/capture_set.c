@@ -19,7 +19,7 @@ struct shared_warning {
 struct shared_warnings {
     struct string_pool texts;
     VECTOR(struct shared_warning) by_id;
-    char *steps_missed;
+    char *steps_missed; /* the first result of describe_steps_missed */
 };
 
 static void shared_warnings_deinit(struct shared_warnings *shared_warnings)

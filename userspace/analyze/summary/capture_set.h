@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Several captures, analysed together. Only one analysis is in memory at a time: a first pass over
- * each capture keeps what the join needs, and capture_set_summarise reads a capture again for more.
+ * each capture keeps what the join needs, and capture_set_summarise reads a capture again when its
+ * full summary is needed.
  */
 #pragma once
 
@@ -9,10 +10,10 @@
 
 struct set_capture {
     char *path;
-    struct capture_reader *reader; /* kept open, so that a growing capture reads the same twice */
+    struct capture_reader *reader; /* kept open, so that both reads of a growing capture agree */
     const char *host;              /* never NULL */
     struct period period;
-    uint64_t realtime_ns;
+    uint64_t realtime_ns; /* as in struct start_record */
     size_t loops;
     bool is_imported;
     const char *hang_cause; /* the cause of its longest hang; may be NULL */
@@ -26,11 +27,11 @@ struct capture_set {
     VECTOR(char *) unread; /* the error message of each capture that could not be opened */
     VECTOR(char *) warnings;
     struct recording sums; /* only `losses` is used, summed over the captures */
-    bool is_complete;
-    bool has_gpu;
-    bool uses_gpu;
-    bool losses_matter;
-    char *no_gpu_reason; /* from the first capture that has one */
+    bool is_complete;      /* every capture could be opened, and is complete */
+    bool has_gpu;          /* some capture recorded GPU work */
+    bool uses_gpu;         /* some capture's job used a GPU, recorded or not */
+    bool losses_matter;    /* in some capture; see losses_matter in warnings.h */
+    char *no_gpu_reason;   /* from the first capture that has one */
     struct string_pool hosts;
 };
 

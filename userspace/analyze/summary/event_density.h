@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A histogram of a recording's timeline events. Exports use it to choose a period that fits. */
+/*
+ * A histogram of a recording's timeline events. Exports use it to choose a period that fits their
+ * size limit.
+ */
 #pragma once
 
 #include "base/clock.h"

@@ -104,13 +104,13 @@ phase_list find_phases(const struct model *model, const struct run_profile *prof
     bool saw_start =
         recording->settings.scope == SCOPE_COMMAND && !recording->settings.imported_from;
     bool saw_end = recording->job_ended && !recording->settings.imported_from;
-    enum phase_kind before = saw_start ? RUN_STARTUP : RUN_BETWEEN;
+    enum phase_kind kind_before_loop = saw_start ? RUN_STARTUP : RUN_BETWEEN;
     CLEANUP(period_set_deinit) struct period_set looping = {0};
     struct period rest = recording->period;
     phase_list phases = {0};
 
     if (!loops->count) {
-        add_phase(&phases, before, rest);
+        add_phase(&phases, kind_before_loop, rest);
         vector_for_each (phase, &phases)
             phase->top = top_functions_of(&profile->busy);
         return phases;
@@ -121,11 +121,11 @@ phase_list find_phases(const struct model *model, const struct run_profile *prof
         if (loop->loop->thread->pid == thread->pid)
             period_set_add(&looping, period_clip(loop->found_period, rest));
     vector_for_each (period, &looping.periods) {
-        add_phase(&phases, before,
+        add_phase(&phases, kind_before_loop,
                   (struct period){.start_ns = rest.start_ns, .end_ns = period->start_ns});
         add_phase(&phases, RUN_LOOP, *period);
         rest.start_ns = period->end_ns;
-        before = RUN_BETWEEN;
+        kind_before_loop = RUN_BETWEEN;
     }
     add_phase(&phases, saw_end ? RUN_SHUTDOWN : RUN_BETWEEN, rest);
     vector_for_each (phase, &phases)

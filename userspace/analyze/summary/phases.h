@@ -9,7 +9,10 @@
 enum phase_kind {
     RUN_STARTUP,
     RUN_LOOP,
-    /* Also before the first loop or after the last, if the job's start or end was not recorded. */
+    /*
+     * Between loops. Also before the first loop or after the last, if the job's start or end was
+     * not recorded.
+     */
     RUN_BETWEEN,
     RUN_SHUTDOWN,
     RUN_PHASE_KINDS,
@@ -18,7 +21,7 @@ extern const char *const phase_names[RUN_PHASE_KINDS];
 
 #define TOP_FUNCTIONS 10
 
-/* A function, or all that was spent on one activity. The frames last as long as the analysis. */
+/* The time of one function, or of one whole activity. The frames last as long as the analysis. */
 struct top_function {
     const char *activity;      /* "imports" or "compiling"; NULL for a function */
     const struct frame *frame; /* at its costliest line */

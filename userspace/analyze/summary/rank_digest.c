@@ -206,9 +206,10 @@ static void add_steps(struct rank_set *set, struct rank_loop *member, const stru
 /* Drops the master's address, after "@", since the first host may know the master as localhost. */
 static const char *intern_identity(struct rank_set *set, const char *job)
 {
-    AUTO_FREE char *shared = job ? format_string("%.*s", (int)strcspn(job, "@"), job) : NULL;
+    AUTO_FREE char *without_address =
+        job ? format_string("%.*s", (int)strcspn(job, "@"), job) : NULL;
 
-    return intern(&set->strings, shared);
+    return intern(&set->strings, without_address);
 }
 
 static struct rank_loop *digest_loop(struct rank_set *set, const struct summary *summary,

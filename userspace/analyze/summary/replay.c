@@ -37,7 +37,7 @@ static bool is_in_code(const struct extra_code *code, const struct segment *segm
 
 /* Time to move from one category to another. Segments that ran `code`, if any, are preferred. */
 struct split {
-    enum category category, from;
+    enum category category, from; /* the destination and the source */
     const struct extra_code *code;
     uint64_t from_code_ns, from_any_ns; /* still to be moved */
 };

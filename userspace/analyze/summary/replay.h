@@ -9,10 +9,12 @@
 
 /* Either function may be NULL. */
 struct replay_sinks {
-    /* The loop and the step are the summary's, and the segments add up to the step's categories. */
+    /*
+     * `loop` and `step` point into the summary, and the segments add up to the step's categories.
+     */
     void (*step)(void *context, const struct loop_summary *loop, const struct step *step,
                  const segment_list *segments);
-    record_sink *host_op;
+    record_sink *host_op; /* receives an imported profile's operators */
     void *context;
 };
 

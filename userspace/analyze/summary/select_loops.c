@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Filters the loops in three passes: real loops, the job's own loops, and the best of duplicates.
+ * Filters the loops in three passes, which keep the real loops, then the job's own loops, and then
+ * the best of any duplicates.
  */
 #include "analyze/summary/select_loops.h"
 
@@ -34,24 +35,24 @@ static bool runs_model(const struct loop *loop)
 }
 
 /*
- * A loop that is short beside its thread's running time is set-up, unless it runs the model and the
- * recording ends soon after it.
+ * A loop that is short compared with its thread's running time is set-up, unless it runs the model
+ * and the recording ends soon after it.
  */
 static bool covers_enough(const struct selection *selection, const struct loop_summary *candidate)
 {
     const struct thread *thread = candidate->loop->thread;
     struct period period = loop_summary_period(candidate);
-    uint64_t rest_ns = thread->state_ns[STATE_RUNNING];
+    uint64_t reference_ns = thread->state_ns[STATE_RUNNING];
 
     if (runs_model(candidate->loop))
-        rest_ns =
-            min_u64(rest_ns, sub_sat(selection->model->recording.period.end_ns, period.end_ns));
-    else if (2 * rest_ns < thread->leader->state_ns[STATE_RUNNING])
+        reference_ns = min_u64(reference_ns,
+                               sub_sat(selection->model->recording.period.end_ns, period.end_ns));
+    else if (2 * reference_ns < thread->leader->state_ns[STATE_RUNNING])
         return false; /* a monitor or a logger, beside a busy main thread */
-    return period_length(period) >= rest_ns / MINOR_DIVISOR;
+    return period_length(period) >= reference_ns / MINOR_DIVISOR;
 }
 
-static bool is_loop(const struct selection *selection, const struct loop_summary *candidate)
+static bool is_real_loop(const struct selection *selection, const struct loop_summary *candidate)
 {
     if (!candidate->loop)
         return false;
@@ -67,8 +68,8 @@ static bool is_loop(const struct selection *selection, const struct loop_summary
 
 /*
  * Whether `other` belongs to the launcher of `loop`. Ancestry is not enough, since a rank is also
- * the parent of its workers. But workers inherit their rank's job, and a launcher does not share
- * it.
+ * the parent of its workers. But workers inherit their rank's job, and a launcher does not have
+ * that job.
  */
 static bool is_launched_by(const struct selection *selection, const struct loop *loop,
                            const struct loop *other)
@@ -97,7 +98,10 @@ static bool is_independent_of(const struct selection *selection, const struct lo
            (selection->has_many_jobs && !thread_is_within(loop->thread, other->thread->pid));
 }
 
-/* Whether an inferred loop only prepares for the other loop, feeds it, or is minor beside it. */
+/*
+ * Whether an inferred loop only prepares for the other loop, feeds it, or is minor compared with
+ * it.
+ */
 static bool is_secondary_to(const struct loop_summary *candidate,
                             const struct loop_summary *other_candidate)
 {
@@ -156,7 +160,8 @@ static bool only_supplies_batches(const struct selection *selection, const struc
     return !loop->runs_model && (has_others || loop->thread->leader != loop->thread);
 }
 
-static bool is_wanted(const struct selection *selection, const struct loop_summary *candidate)
+static bool is_own_loop_of_job(const struct selection *selection,
+                               const struct loop_summary *candidate)
 {
     if (is_inferred(candidate->loop->method) && !candidate->loop->is_of_step_function)
         return !is_inferred_helper(selection, candidate);
@@ -245,8 +250,8 @@ void select_loops(const struct model *model, loop_list *loops)
         .has_many_jobs = scope_has_many_jobs(model->recording.settings.scope),
     };
 
-    keep_if(&selection, loops, is_loop);
-    keep_if(&selection, loops, is_wanted);
+    keep_if(&selection, loops, is_real_loop);
+    keep_if(&selection, loops, is_own_loop_of_job);
     vector_sort(loops, compare_by_process);
     keep_if(&selection, loops, is_best_of_duplicates);
 }

@@ -14,7 +14,7 @@
 /* A zeroed spool is closed, and ignores additions. A spool closes itself if a write fails. */
 struct step_spool {
     FILE *file;
-    uint64_t room_bytes;
+    uint64_t room_bytes;    /* how much more may be written */
     VECTOR(uint8_t) packed; /* scratch space for the step that is being added */
 };
 

@@ -23,9 +23,9 @@ struct reading {
 };
 
 /*
- * The reader limits memory. These checks limit the tables that are searched linearly, so that a
- * small forged capture cannot take hours. The limits grow with the file's size, faster than any
- * real recording's tables do. docs/internals/faults.md lists them.
+ * The capture reader already limits memory. These checks limit the tables that are searched
+ * linearly, so that a small forged capture cannot take hours. The limits grow with the file's size,
+ * faster than any real recording's tables do. docs/internals/faults.md lists them.
  */
 static void check_table_limits(const struct reading *reading, const struct record *record)
 {
@@ -71,7 +71,7 @@ static int64_t shift_of(const struct summary *summary, const struct loop *loop)
     return joined ? shift_of_numbers(joined) : 0;
 }
 
-static struct step_numbers wanted_of(const struct reading *reading, const struct loop *loop)
+static struct step_numbers wanted_steps_of(const struct reading *reading, const struct loop *loop)
 {
     int64_t shift = reading->is_wanted_by_capture ? shift_of(reading->summary, loop) : 0;
 
@@ -91,11 +91,11 @@ static void on_step(void *context, const struct loop *loop, const struct step *s
     numbered.number = add_saturating(step->number, shift_of(summary, loop));
     while (summary->loops.count <= loop->index)
         vector_push(&summary->loops, (struct loop_summary){0});
-    struct loop_summary *sums = &summary->loops.items[loop->index];
+    struct loop_summary *loop_summary = &summary->loops.items[loop->index];
 
-    sums->loop = loop;
-    sums->verdict_from_ns = summary->model->recording.settings.verdict_from_ns;
-    loop_summary_add(sums, wanted_of(reading, loop), &numbered, detail);
+    loop_summary->loop = loop;
+    loop_summary->verdict_from_ns = summary->model->recording.settings.verdict_from_ns;
+    loop_summary_add(loop_summary, wanted_steps_of(reading, loop), &numbered, detail);
     step_spool_add_step(&summary->spool, loop, step, detail);
 }
 
@@ -187,7 +187,7 @@ static void finish_loops(const struct reading *reading)
         /* Steps that were only timed have no numbers, so they cannot be selected. */
         if (summary->picks_steps)
             loop->timed = (struct timed_steps){0};
-        loop_summary_finish(loop, wanted_of(reading, loop->loop));
+        loop_summary_finish(loop, wanted_steps_of(reading, loop->loop));
         if (loop->totals.steps)
             split_gpu_time(summary->model, loop);
         explain_uneven_steps(loop);
@@ -229,7 +229,8 @@ static int compare_most_lost_first(const void *left, const void *right)
 }
 
 /*
- * Sorts the loops and makes their findings. Earlier findings point at the loops, so are discarded.
+ * Sorts the loops and makes their findings. Any earlier findings are discarded, because sorting
+ * moves the loops that they point at.
  */
 static void decide_verdicts(struct summary *summary)
 {

@@ -34,7 +34,7 @@ struct summary {
 
     bool picks_steps;     /* only a range of steps was asked for */
     struct period period; /* of the steps that were picked, or else of the recording */
-    bool has_found_steps;
+    bool has_found_steps; /* `found` is set */
     /* The step numbers of the loop with the most steps, before any selection. */
     struct step_numbers found;
 
@@ -53,7 +53,10 @@ static inline const struct rank_loop *summary_joined_loop(const struct summary *
     return rank_set_find(summary->join.ranks, summary->join.capture, loop->index);
 }
 
-/* A process's longest loop, preferring any to evaluation. NULL if the process has none. */
+/*
+ * A process's longest loop, and an evaluation loop only if it has no other. NULL if the process has
+ * none.
+ */
 const struct loop_summary *summary_main_loop(const struct summary *summary, uint32_t pid);
 
 /* Estimates the probes' time in the job's threads: events times the benchmarked cost of each. */

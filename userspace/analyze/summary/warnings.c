@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define IDLE_CLIENT_DIVISOR 4
+#define IDLE_COMMAND_DIVISOR 4 /* a command is idle if it ran for at most 1/4 of the recording */
 
 static PRINTF_LIKE(2, 3) void warn(struct summary *summary, const char *format, ...)
 {
@@ -108,7 +108,10 @@ static void warn_of_gpu_records(struct summary *summary, const struct gpu *gpu)
         if (count)
             warn(summary, "%s: %s.", losses[i].text, format_count(count).text);
     }
-    /* After thinning's pauses, some operations have no launch because it fell in the pause. */
+    /*
+     * If thinning paused the detail, operations that were launched in a pause have no launch
+     * record, which is expected.
+     */
     if (gpu->ops_without_launch && !summary->model->thinned.pauses.periods.count)
         warn(summary, "GPU operations with no launch call on record, and so in no step: %s.",
              format_count(gpu->ops_without_launch).text);
@@ -272,16 +275,16 @@ static void warn_of_step_function(struct summary *summary, const struct recordin
 }
 
 /* `docker run`, `sbatch --wait` and `ray job submit` only ask a daemon to start the job. */
-static void warn_of_client(struct summary *summary, const struct recording *recording)
+static void warn_if_job_ran_elsewhere(struct summary *summary, const struct recording *recording)
 {
     const struct thread_table *threads = &summary->model->threads;
     struct wait_sum longest = {.blocked_ns =
-                                   period_length(recording->period) / IDLE_CLIENT_DIVISOR};
+                                   period_length(recording->period) / IDLE_COMMAND_DIVISOR};
     struct wait_sum waits[THREAD_WAITS];
 
     if (recording->settings.scope != SCOPE_COMMAND || recording->settings.no_probes_reason ||
         !threads->all.count || summary->hangs.count || !summary->no_gpu_reason ||
-        threads->running_ns > period_length(recording->period) / IDLE_CLIENT_DIVISOR)
+        threads->running_ns > period_length(recording->period) / IDLE_COMMAND_DIVISOR)
         return;
     vector_for_each (thread, &threads->all) {
         size_t count = longest_waits(
@@ -326,21 +329,22 @@ void warnings_gather(struct summary *summary)
         warn(summary, "No steps are shown: %s.", missed);
     } else if (!summary->loops.count) {
         warn_of_no_steps(summary, recording);
-        warn_of_client(summary, recording);
+        warn_if_job_ran_elsewhere(summary, recording);
     }
 }
 
 bool losses_matter(const struct summary *summary)
 {
     const struct recording *recording = &summary->model->recording;
-    uint64_t repaired = loss_of(recording, "missed_switches") +
-                        loss_of(recording, "missed_wakeups") +
-                        loss_of(recording, "skipped_probe_runs");
+    uint64_t harmless_losses = loss_of(recording, "missed_switches") +
+                               loss_of(recording, "missed_wakeups") +
+                               loss_of(recording, "skipped_probe_runs");
     uint64_t switches = 0;
 
     vector_for_each (thread, &summary->model->threads.all)
         switches += (*thread)->switches;
-    return recording_total_loss(recording) > repaired || repaired > max_u64(switches / 100, 100);
+    return recording_total_loss(recording) > harmless_losses ||
+           harmless_losses > max_u64(switches / 100, 100);
 }
 
 char *describe_losses(const struct recording *recording)
