@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Writes the result of `stallplane diff` as text or as JSON. `limit_percent` points to the value of
- * --fail-over, or is NULL without that option.
+ * --fail-over, the slowdown above which the command fails. It is NULL without that option.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 #include "analyze/diff/comparison.h"
 
-#define DIFF_FORMAT 1
+#define DIFF_FORMAT 1 /* the version in the JSON's `format` field */
 
 void diff_write_text(const struct comparison *comparison, const double *limit_percent, FILE *out);
 

@@ -59,8 +59,9 @@ static void put_stack(struct folded_writer *writer, const struct flame_stack *st
         fprintf(writer->out, ";%s", names[i]);
 }
 
-/* Writes the sample's thread if it has no loop, or its loop if there are several. */
-static void put_origin(const struct folded_writer *writer, const struct flame_sample *sample)
+/* Writes the thread's name for a sample outside any loop, or else the loop if there are several. */
+static void put_thread_or_loop(const struct folded_writer *writer,
+                               const struct flame_sample *sample)
 {
     const struct summary *summary = writer->summary;
 
@@ -88,7 +89,7 @@ static void put_line(void *context, const struct flame_sample *sample)
     FILE *out = writer->out;
 
     fputs(flame_state_names[sample->state], out);
-    put_origin(writer, sample);
+    put_thread_or_loop(writer, sample);
     fprintf(out, ";%s", category_info[sample->cause].key);
     if (sample->stack)
         put_stack(writer, sample->stack);

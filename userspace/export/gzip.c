@@ -5,8 +5,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#define GZIP_WINDOW (MAX_WBITS + 16) /* the 16 asks for gzip's header */
-#define LEVEL 4                      /* higher levels take twice the time to save 10% */
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16) /* the 16 asks for gzip's header */
+#define COMPRESSION_LEVEL 4               /* higher levels take twice the time to save 10% */
 #define MEMORY_LEVEL 8
 
 struct gzip {
@@ -41,8 +41,8 @@ struct error *produce_gzipped(FILE *out, file_producer *produce, void *context)
     struct gzip gzip = {.out = out};
     FILE *plain = fopencookie(&gzip, "w", (cookie_io_functions_t){.write = write_gzip});
 
-    if (!plain || deflateInit2(&gzip.stream, LEVEL, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
-                               Z_DEFAULT_STRATEGY) != Z_OK)
+    if (!plain || deflateInit2(&gzip.stream, COMPRESSION_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS,
+                               MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
         out_of_memory();
     struct error *error = produce(plain, context);
 

@@ -13,7 +13,7 @@
 #include "profile.pb-c.h"
 
 #define MAX_LABELS 8
-#define MAPPING_ID 1
+#define MAPPING_ID 1 /* all locations share one mapping */
 
 enum value {
     VALUE_RUNNING,
@@ -33,7 +33,7 @@ struct profile {
     struct proto_stream stream;
     struct string_pool strings;
     struct function *functions;
-    VECTOR(uint64_t) location_ids;
+    VECTOR(uint64_t) location_ids; /* of the sample that is being written */
 };
 
 struct labels {
@@ -95,6 +95,7 @@ static void collect_labels(struct profile *profile, const struct flame_sample *s
         add_label(profile, labels, "rank", "%u", joined->rank.rank);
 }
 
+/* Location ids 1 to CATEGORY_COUNT mean "no stack", by category. The frames' ids follow them. */
 static void put_sample(void *context, const struct flame_sample *sample)
 {
     struct profile *profile = context;
@@ -152,7 +153,7 @@ static void put_location(struct profile *profile, uint64_t id, const struct flam
     proto_put(&profile->stream, &fragment.base);
 }
 
-static void put_description(struct profile *profile)
+static void put_profile_metadata(struct profile *profile)
 {
     static const char *const names[VALUES] = {"running", "waiting", "wall"};
     const struct summary *summary = profile->summary;
@@ -216,7 +217,7 @@ struct error *pprof_write(const struct summary *summary, struct capture_reader *
     }
     vector_for_each (frame, &table.frames)
         put_location(&profile, CATEGORY_COUNT + (*frame)->id, *frame);
-    put_description(&profile);
+    put_profile_metadata(&profile);
     put_strings(&profile);
     return NULL;
 }

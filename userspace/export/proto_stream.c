@@ -32,15 +32,15 @@ off_t proto_open(struct proto_stream *stream, const ProtobufCMessageDescriptor *
     return ftello(stream->out);
 }
 
-void proto_close(struct proto_stream *stream, off_t opened)
+void proto_close(struct proto_stream *stream, off_t body_offset)
 {
     off_t end = ftello(stream->out);
-    uint64_t length = (uint64_t)(end - opened);
+    uint64_t length = (uint64_t)(end - body_offset);
     uint8_t bytes[LENGTH_BYTES];
 
     for (size_t i = 0; i < LENGTH_BYTES; i++, length >>= 7)
         bytes[i] = (uint8_t)((length & 0x7f) | (i < LENGTH_BYTES - 1 ? 0x80 : 0));
-    if (fseeko(stream->out, opened - LENGTH_BYTES, SEEK_SET) < 0 ||
+    if (fseeko(stream->out, body_offset - LENGTH_BYTES, SEEK_SET) < 0 ||
         fwrite(bytes, sizeof(bytes), 1, stream->out) != 1 || fseeko(stream->out, end, SEEK_SET) < 0)
         stream->failure = stream->failure ?: errno;
 }

@@ -14,7 +14,7 @@
 struct proto_stream {
     FILE *out; /* must be seekable for proto_open */
     VECTOR(uint8_t) buffer;
-    int failure; /* the errno of a failed seek; failed writes show in ferror */
+    int failure; /* the errno if proto_close failed; other failed writes show in ferror */
 };
 
 void proto_stream_deinit(struct proto_stream *stream);
@@ -22,7 +22,7 @@ void proto_stream_deinit(struct proto_stream *stream);
 /* Adds the fields of `fragment` to the message that is open. */
 void proto_put(struct proto_stream *stream, const ProtobufCMessage *fragment);
 
-/* Opens a nested message in a field of `parent`. Pass the result to proto_close. */
+/* Opens a nested message in a field of `parent`. Returns its body's offset, for proto_close. */
 off_t proto_open(struct proto_stream *stream, const ProtobufCMessageDescriptor *parent,
                  const char *field);
-void proto_close(struct proto_stream *stream, off_t opened);
+void proto_close(struct proto_stream *stream, off_t body_offset);

@@ -6,7 +6,7 @@
 
 #include "analyze/summary/capture_set.h"
 
-#define REPORT_FORMAT 1
+#define REPORT_FORMAT 1 /* the version in the JSON's `format` field */
 
 /* `viewer_command` is the command that opens this run in XProf, or NULL if there is none. */
 void report_write_text(const struct summary *summary, const char *viewer_command, FILE *out);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Chooses which captures and loops get graphs, and divides the page's size budget among them. */
+/* Chooses which captures and loops get graphs, and divides the page's bytes among them. */
 #include "export/html/html.h"
 
 #include "export/html/html_flames.h"
@@ -11,18 +11,18 @@
 
 #define MAX_CAPTURES 8
 #define MAX_LOOPS 16
-#define MAX_STEPS 100000 /* in total; the first loop may exceed this */
-#define MAX_EXACT_STEPS 10000
-#define FLAME_BYTES 700000 /* before compression */
-#define DETAIL_BYTES 1500000
+#define MAX_STEPS 100000          /* in total; the first loop may exceed this */
+#define MAX_UNROUNDED_STEPS 10000 /* with more, each step's times by category are rounded */
+#define FLAME_BYTES 700000        /* all flame graphs, before compression */
+#define DETAIL_BYTES 1500000      /* all timelines and memory curves, compressed and in base64 */
 
 struct page {
     const struct rank_set *ranks;
     VECTOR(const struct rank_loop *) loops; /* the loops that get graphs, by priority */
     VECTOR(size_t) captures;                /* the captures that get graphs, by priority */
-    size_t steps;
-    struct memory_file transcript;
-    struct memory_file blocks;
+    size_t steps;                           /* summed over `loops` */
+    struct memory_file transcript;          /* the text report */
+    struct memory_file blocks;              /* results of html_block */
 };
 
 static void page_init(struct page *page, const struct rank_set *ranks)
@@ -60,15 +60,15 @@ static bool is_subject_of_verdict(const struct rank_loop *loop)
 
 struct candidate {
     const struct rank_loop *loop;
-    bool is_subject;
+    bool is_verdict_subject;
 };
 
 static int compare_by_priority(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
 
-    if (a->is_subject != b->is_subject)
-        return COMPARE(b->is_subject, a->is_subject);
+    if (a->is_verdict_subject != b->is_verdict_subject)
+        return COMPARE(b->is_verdict_subject, a->is_verdict_subject);
     if (a->loop->waits.caused_ns != b->loop->waits.caused_ns)
         return COMPARE(b->loop->waits.caused_ns, a->loop->waits.caused_ns);
     return COMPARE(a->loop->position, b->loop->position);
@@ -79,8 +79,9 @@ static void choose_loops(struct page *page)
     VECTOR(struct candidate) candidates = {0};
 
     vector_for_each (loop, &page->ranks->loops)
-        vector_push(&candidates,
-                    (struct candidate){.loop = *loop, .is_subject = is_subject_of_verdict(*loop)});
+        vector_push(
+            &candidates,
+            (struct candidate){.loop = *loop, .is_verdict_subject = is_subject_of_verdict(*loop)});
     vector_sort(&candidates, compare_by_priority);
     vector_for_each (candidate, &candidates) {
         const struct rank_loop *loop = candidate->loop;
@@ -118,7 +119,7 @@ static struct error *describe_capture(struct page *page, const struct html_captu
     return NULL;
 }
 
-/* The first capture gets half of the timeline budget, and the others share the rest. */
+/* The first capture gets half of DETAIL_BYTES, and the others share the rest. */
 static size_t detail_budget_bytes(const struct page *page, size_t capture)
 {
     size_t others = page->captures.count - 1;
@@ -136,9 +137,9 @@ static struct error *add_capture(struct page *page, const struct summary *summar
     struct html_capture capture = {
         .summary = summary,
         .reader = reader,
-        .rounds_categories = page->steps > MAX_EXACT_STEPS,
-        .flame_bytes = FLAME_BYTES / max_u64(page->loops.count, page->captures.count),
-        .detail_bytes = detail_budget_bytes(page, summary->join.capture),
+        .rounds_categories = page->steps > MAX_UNROUNDED_STEPS,
+        .max_flame_bytes = FLAME_BYTES / max_u64(page->loops.count, page->captures.count),
+        .max_detail_bytes = detail_budget_bytes(page, summary->join.capture),
     };
     char *detail = NULL;
 
@@ -202,11 +203,11 @@ static void choose_hung_captures(struct page *page, const struct capture_set *se
     const struct set_capture *captures = set->captures.items;
 
     for (size_t i = 0; i < set->captures.count && page->captures.count < MAX_CAPTURES / 2; i++) {
-        bool is_new = captures[i].hang_cause;
+        bool has_new_cause = captures[i].hang_cause;
 
         vector_for_each (chosen, &page->captures)
-            is_new &= captures[*chosen].hang_cause != captures[i].hang_cause;
-        if (is_new)
+            has_new_cause &= captures[*chosen].hang_cause != captures[i].hang_cause;
+        if (has_new_cause)
             choose_capture(page, i);
     }
 }

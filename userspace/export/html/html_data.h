@@ -11,16 +11,16 @@
 #include "export/html/html_document.h"
 #include "export/json/json_values.h"
 
-#define PAGE_NAME_BYTES 400
+#define PAGE_NAME_BYTES 400 /* longer names are abbreviated */
 
-/* What the page shows of one capture, and its size budgets. */
+/* What the page shows of one capture, and how many bytes that may take. */
 struct html_capture {
     const struct summary *summary;
     struct capture_reader *reader;
     VECTOR(const struct loop_summary *) loops; /* the loops that get graphs */
-    bool rounds_categories; /* the page has too many steps to give their categories exactly */
-    size_t flame_bytes;     /* the budget for each loop's flame graph */
-    size_t detail_bytes;    /* the budget for the timeline and the memory curves */
+    bool rounds_categories;  /* the page has too many steps for exact times by category */
+    size_t max_flame_bytes;  /* for each loop's flame graph */
+    size_t max_detail_bytes; /* for the timeline and the memory curves */
 };
 
 static inline int64_t page_time(const struct summary *summary, uint64_t time_ns)
@@ -42,8 +42,8 @@ static inline json_t *page_name(const char *name)
 }
 
 /*
- * Returns a new string in the form of timeline_thread_label. `thread` may come from a later reading
- * of the capture, so its name is looked up in the summary's model.
+ * Returns a new string such as "python 1234", like timeline_thread_label. `thread` may come from a
+ * later reading of the capture, so its name is looked up in the summary's model.
  */
 static inline char *page_thread_label(const struct summary *summary, const struct thread *thread)
 {

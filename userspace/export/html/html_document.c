@@ -22,7 +22,7 @@ EMBED(page_script,
       SOURCE("run.js") SOURCE("main.js"));
 /* clang-format on */
 
-#define BYTES_PER_LINE 300 /* some mailers break lines of over 998 characters */
+#define BYTES_PER_LINE 300 /* before base64; some mailers break lines of over 998 characters */
 
 void memory_file_open(struct memory_file *file)
 {

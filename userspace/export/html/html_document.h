@@ -21,7 +21,8 @@ void memory_file_deinit(struct memory_file *file);
 
 /*
  * Returns a new string: a <script> element that holds `value`, deflated and in base64. The encoding
- * keeps the job's text away from the browser's HTML parser. Takes ownership of `value`.
+ * keeps the job's text away from the browser's HTML parser. The page finds the element by its
+ * attribute data-KIND. Takes ownership of `value`.
  */
 char *html_block(const char *kind, json_t *value);
 

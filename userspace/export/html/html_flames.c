@@ -22,14 +22,14 @@ struct flame_sum {
 
 struct flame_sums {
     const struct html_capture *capture;
-    struct flame_sum **by_loop;
+    struct flame_sum **by_loop; /* a hash table for each graph */
 };
 
-/* The stacks that one graph keeps. Each is [caller, function, file, is the job's own code]. */
+/* The stacks that one graph keeps. Each is [caller's position, function, file, is user's code]. */
 struct flame_tree {
     json_t *stacks;
     uint32_t *positions; /* by stack id: the 1-based position in `stacks`, or 0 if not kept */
-    size_t size_bytes;
+    size_t size_bytes;   /* the estimated JSON size of `stacks` */
 };
 
 static void add_sample(void *context, const struct flame_sample *sample)
@@ -100,7 +100,7 @@ static json_t *describe_flame(struct flame_sum **sums, const struct flame_table 
     struct flame_tree tree = {.stacks = json_array(), .positions = positions};
     struct flame_sum *kept = NULL;
     json_t *samples = json_array();
-    uint64_t cut_ns = 0; /* the time in stacks that were merged into a caller */
+    uint64_t merged_ns = 0; /* the time in stacks that were merged into a caller */
 
     HASH_SORT(*sums, compare_longest_first);
     hash_for_each (sum, *sums) {
@@ -112,11 +112,11 @@ static json_t *describe_flame(struct flame_sum **sums, const struct flame_table 
             key.stack = nearest_kept_stack(&tree, key.stack);
             const struct flame_sum *existing = hash_find(kept, key);
 
-            /* The graph is full, so threads share one entry unless they already have their own. */
+            /* The graph is full, so a thread with no entry for this key joins "other threads". */
             if (key.thread_name && !existing)
                 key.thread_name = "other threads";
             if (key.stack != sum->key.stack)
-                cut_ns += sum->time_ns;
+                merged_ns += sum->time_ns;
         }
         hash_ensure(kept, key)->time_ns += sum->time_ns;
     }
@@ -127,7 +127,7 @@ static json_t *describe_flame(struct flame_sum **sums, const struct flame_table 
                                                  (int)position_of(&tree, sum->key.stack),
                                                  number(sum->time_ns)));
     hash_destroy(kept, free);
-    return OBJECT({"stacks", tree.stacks}, {"samples", samples}, {"cut_ns", number(cut_ns)});
+    return OBJECT({"stacks", tree.stacks}, {"samples", samples}, {"cut_ns", number(merged_ns)});
 }
 
 struct error *html_describe_flames(const struct html_capture *capture, json_t **flames)
@@ -142,7 +142,7 @@ struct error *html_describe_flames(const struct html_capture *capture, json_t **
     for (size_t i = 0; i < count; i++) {
         if (!error)
             json_array_append_new(*flames,
-                                  describe_flame(&by_loop[i], &table, capture->flame_bytes));
+                                  describe_flame(&by_loop[i], &table, capture->max_flame_bytes));
         hash_destroy(by_loop[i], free);
     }
     return error;

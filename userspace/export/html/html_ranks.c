@@ -4,12 +4,12 @@
 
 #define MAX_JOBS 4
 #define MAX_RANKS 256 /* over all jobs */
-#define MAX_BINS 64
+#define MAX_BINS_PER_RANK 64
 #define MAX_TOTAL_BINS 4096
 
 /* Maps step numbers to bins. All ranks of a job use the same mapping. */
 struct binning {
-    int64_t first;
+    int64_t first_number;
     uint64_t steps_per_bin;
     size_t count;
 };
@@ -29,7 +29,7 @@ static struct binning plan_bins(const struct rank_job *job, size_t max_bins)
     uint64_t range = (uint64_t)last - (uint64_t)first, steps_per_bin = range / max_bins + 1;
 
     return (struct binning){
-        .first = first, .steps_per_bin = steps_per_bin, .count = range / steps_per_bin + 1};
+        .first_number = first, .steps_per_bin = steps_per_bin, .count = range / steps_per_bin + 1};
 }
 
 static json_t *describe_means(const uint64_t sums[CATEGORY_COUNT], size_t steps)
@@ -65,8 +65,8 @@ static json_t *describe_bins(const struct rank_loop *loop, struct binning binnin
     vector_for_each (step, &loop->steps) {
         if (!is_counted(loop, step))
             continue;
-        struct bin *bin =
-            &bins[((uint64_t)step->number - (uint64_t)binning.first) / binning.steps_per_bin];
+        struct bin *bin = &bins[((uint64_t)step->number - (uint64_t)binning.first_number) /
+                                binning.steps_per_bin];
 
         for (enum category category = 0; category < CATEGORY_COUNT; category++)
             bin->categories_us[category] += step->categories_us[category];
@@ -113,7 +113,8 @@ static int compare_by_delay_caused(const void *left, const void *right)
 static json_t *describe_job(const struct rank_job *job, size_t job_count)
 {
     size_t shown = min_u64(job->ranks.count, MAX_RANKS / job_count);
-    struct binning binning = plan_bins(job, min_u64(MAX_TOTAL_BINS / job_count / shown, MAX_BINS));
+    struct binning binning =
+        plan_bins(job, min_u64(MAX_TOTAL_BINS / job_count / shown, MAX_BINS_PER_RANK));
     VECTOR(const struct rank_loop *) rows = {0};
     json_t *ranks = json_array();
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The page's table of ranks. The joined ranks hold all the data, so no capture is read again. */
+/* The page's table of ranks. The rank_set holds all the data, so no capture is read again. */
 #pragma once
 
 #include "export/html/html_data.h"

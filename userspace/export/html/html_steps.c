@@ -2,10 +2,11 @@
 /* Encodes a loop's steps as columns of numbers. The Steps class in page/data.js decodes them. */
 #include "export/html/html_steps.h"
 
-#define CATEGORY_SCALE 250 /* a rounded category is in units of 1/250 of its step */
+#define CATEGORY_SCALE 250 /* a rounded time is in units of 1/250 of its step */
 
 /* Returns `time_ns` as the page stores it: in nanoseconds, or as a rounded fraction of the step. */
-static int64_t scaled(const struct html_capture *capture, const struct step *step, uint64_t time_ns)
+static int64_t encode_time(const struct html_capture *capture, const struct step *step,
+                           uint64_t time_ns)
 {
     double length_ns = (double)max_u64(step_whole_ns(step), 1);
 
@@ -22,7 +23,7 @@ static json_t *describe_category(const struct html_capture *capture,
                                  const struct loop_summary *loop, enum category category)
 {
     AUTO_MEMORY_FILE struct memory_file column;
-    bool is_present = false;
+    bool has_time = false;
 
     memory_file_open(&column);
     vector_for_each (step, &loop->steps) {
@@ -30,15 +31,19 @@ static json_t *describe_category(const struct html_capture *capture,
 
         for (enum category earlier = 0; earlier < category; earlier++)
             before_ns += step_category_ns(step, earlier);
-        int64_t amount = scaled(capture, step, before_ns + step_category_ns(step, category)) -
-                         scaled(capture, step, before_ns);
+        int64_t amount = encode_time(capture, step, before_ns + step_category_ns(step, category)) -
+                         encode_time(capture, step, before_ns);
 
         column_add(&column, amount);
-        is_present |= amount != 0;
+        has_time |= amount != 0;
     }
-    return is_present ? column_finish(&column) : NULL;
+    return has_time ? column_finish(&column) : NULL;
 }
 
+/*
+ * `numbers` holds each step's number minus the previous step's. `skips` holds the time from the
+ * previous step's end, or the recording's start, to the start of the gap before the step.
+ */
 json_t *html_describe_steps(const struct html_capture *capture, const struct loop_summary *loop)
 {
     struct memory_file numbers, skips, gaps, lengths, inputs;
@@ -56,7 +61,7 @@ json_t *html_describe_steps(const struct html_capture *capture, const struct loo
         column_add(&gaps, (int64_t)step->gap.length_ns);
         column_add(&lengths, (int64_t)period_length(step->period));
         if (step->has_input)
-            column_add(&inputs, scaled(capture, step, step_input_ns(step)));
+            column_add(&inputs, encode_time(capture, step, step_input_ns(step)));
         else
             fputc(',', inputs.out);
         last_number = (uint64_t)step->number;

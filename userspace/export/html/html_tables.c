@@ -70,7 +70,7 @@ static json_t *describe_hung_threads(const struct summary *summary)
 }
 
 /* Adds a short name to each kernel, since a full name with its templates can fill a screen. */
-static json_t *describe_gpu_briefly(const struct summary *summary)
+static json_t *describe_gpu_with_short_names(const struct summary *summary)
 {
     json_t *gpu = describe_gpu(summary), *device, *kernel;
     size_t i, j;
@@ -135,7 +135,7 @@ json_t *html_describe_capture(const struct summary *summary)
                   {"threads", describe_threads(summary)},
                   {"thread_count", number(summary->model->threads.all.count)},
                   {"memory_process_count", number(summary->model->memory.processes.count)},
-                  {"gpu", describe_gpu_briefly(summary)}, {"system", system},
+                  {"gpu", describe_gpu_with_short_names(summary)}, {"system", system},
                   {"process_count", number(process_count)});
 }
 
@@ -146,7 +146,7 @@ static void add_resource(json_t *list, enum category category, const char *name,
                                            {"name", page_name(name)}, {"ns", number(time_ns)}));
 }
 
-/* Lists each cause's top resources, then the rest of its time as an entry with no name. */
+/* Lists each category's top resources, then its other lost time as an entry with no name. */
 static json_t *describe_resources(const struct loop_summary *loop)
 {
     json_t *list = json_array();

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Encodes a timeline for the page, and shrinks it until it fits the size budget. */
+/* Encodes a timeline for the page, and shrinks it until it fits in `max_detail_bytes`. */
 #include "export/html/html_timeline.h"
 
 #include "analyze/summary/replay.h"
 #include "base/text.h"
 #include "export/timeline/timeline_fill.h"
 
-#define MAX_LINES 48
+#define MAX_FACT_LINES 48
 #define BYTES_PER_EVENT 12 /* an initial estimate; an oversized block is built again */
-#define MIN_EVENTS 200
+#define MIN_EVENTS 200     /* shrinking stops here, even if the block is still too large */
 
 struct event_type_names {
     const char *name;
@@ -17,13 +17,13 @@ struct event_type_names {
 
 /*
  * The page stores an event as a start, a length and a kind. A kind holds what similar events share:
- * [label, category, facts...]. A fact is [name, lines...]. Labels, names and lines are indexes into
- * `texts`.
+ * [label, category, facts...]. A fact is a stat that the page shows: [name, lines...]. Labels,
+ * names and lines are indexes into `texts`. The category is null except on a critical path.
  */
 struct html_events {
     const struct summary *summary;
     struct string_pool texts;
-    struct string_pool kind_keys;
+    struct string_pool kind_keys; /* each kind as JSON text, to find duplicates */
     json_t *kinds;
     const struct plane *plane;             /* of the latest row */
     VECTOR(struct event_type_names) types; /* the event types of `plane`, by id - 1 */
@@ -35,7 +35,8 @@ struct path_rows {
     struct plane *plane; /* with a row for each of the capture's loops, in order */
 };
 
-/* The stats that the page shows, each with the separator of its lines, if it has several. */
+/* The stats that the page shows, each with the character that splits its value into lines, if any.
+ */
 static const struct {
     const char *name;
     const char *separator;
@@ -72,7 +73,7 @@ static json_t *describe_fact(struct html_events *events, const struct plane *pla
     for (char *rest = value; rest;) {
         const char *line = strsep(&rest, facts[stat->key].separator);
 
-        if (json_array_size(fact) == MAX_LINES && rest) {
+        if (json_array_size(fact) == MAX_FACT_LINES && rest) {
             line = STACK_CUT;
             rest = NULL;
         }
@@ -109,12 +110,12 @@ static void collect_type(void *context, uint32_t id, const char *name, const cha
 }
 
 /* The page draws no wake-up arrows, so it skips the empty events that only anchor one. */
-static bool is_end_of_arrow(const struct row *row, const struct row_event *event)
+static bool is_arrow_anchor(const struct row *row, const struct row_event *event)
 {
     return !period_length(event->period) && row->stats.items[event->first_stat].key == STAT_FLOW;
 }
 
-/* `group` names the row's thread or device. In a "path" row, event names are category keys. */
+/* `group` is the heading above the row. In a "path" row, event names are category keys. */
 static json_t *describe_row(struct html_events *events, const struct row *row, const char *group,
                             const char *kind)
 {
@@ -133,7 +134,7 @@ static json_t *describe_row(struct html_events *events, const struct row *row, c
     vector_for_each (event, &row->events) {
         int64_t start = page_time(events->summary, event->period.start_ns);
 
-        if (is_end_of_arrow(row, event))
+        if (is_arrow_anchor(row, event))
             continue;
         column_add(&starts, (int64_t)((uint64_t)start - (uint64_t)last_start));
         column_add(&lengths, (int64_t)period_length(event->period));
@@ -307,7 +308,8 @@ static json_t *describe_detail(struct timeline *timeline, const struct plane *pa
                                       {"texts", describe_texts(&events)})});
 }
 
-static struct error *pack(const struct html_capture *capture, uint64_t event_budget, char **block)
+static struct error *pack_with_budget(const struct html_capture *capture, uint64_t event_budget,
+                                      char **block)
 {
     CLEANUP(timeline_deinit) struct timeline timeline;
     struct error *error = timeline_fill(&timeline, capture->summary, capture->reader, event_budget);
@@ -316,7 +318,7 @@ static struct error *pack(const struct html_capture *capture, uint64_t event_bud
         return error;
     struct plane *paths = plane_set_add(&timeline.plane_set, 0, NULL);
 
-    timeline.event_limit += event_budget; /* the budget's estimate does not count the paths */
+    timeline.event_limit += event_budget; /* timeline_fill left no room for critical paths */
     error = add_paths(capture, &timeline, paths);
     if (!error)
         *block = html_block("detail", describe_detail(&timeline, paths));
@@ -325,12 +327,12 @@ static struct error *pack(const struct html_capture *capture, uint64_t event_bud
 
 struct error *html_pack_detail(const struct html_capture *capture, char **block)
 {
-    for (uint64_t budget = capture->detail_bytes / BYTES_PER_EVENT;;) {
-        struct error *error = pack(capture, budget, block);
+    for (uint64_t budget = capture->max_detail_bytes / BYTES_PER_EVENT;;) {
+        struct error *error = pack_with_budget(capture, budget, block);
 
-        if (error || strlen(*block) <= capture->detail_bytes || budget <= MIN_EVENTS)
+        if (error || strlen(*block) <= capture->max_detail_bytes || budget <= MIN_EVENTS)
             return error;
-        budget = budget * capture->detail_bytes / strlen(*block) * 2 / 3;
+        budget = budget * capture->max_detail_bytes / strlen(*block) * 2 / 3;
         free(take(*block));
     }
 }

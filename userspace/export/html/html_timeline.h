@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The page's timeline, critical paths and memory curves. */
+/* The page's "detail" block: a capture's timeline, critical paths and memory curves. */
 #pragma once
 
 #include "export/html/html_data.h"

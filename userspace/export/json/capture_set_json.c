@@ -16,6 +16,7 @@ struct extent {
     off_t end;
 };
 
+/* The report so far. The three files hold the items of the long lists, as JSON text. */
 struct merged {
     FILE *loops;
     struct extent *loop_extents; /* where each loop is in `loops`, by its position in the report */
@@ -52,7 +53,7 @@ static void put_item(FILE *list, json_t *item)
     put_json(list, ftello(list) ? ",\n " : "\n ", item, 0);
 }
 
-static void merge(struct merged *merged, const char *path, const struct summary *summary)
+static void merge_capture(struct merged *merged, const char *path, const struct summary *summary)
 {
     const struct recording *recording = &summary->model->recording;
     json_t *findings = describe_findings(summary), *gpu = describe_gpu(summary), *item;
@@ -107,8 +108,8 @@ static double cpu_share_of(const json_t *overhead)
 }
 
 /*
- * Describes everything but the long lists. Times cannot be merged, so `recording` and `phases` are
- * those of the first capture. `overhead` is the highest of any capture.
+ * Describes everything but the long lists. The captures' times cannot be merged, so `recording` and
+ * `phases` are those of the first capture. `overhead` is the highest of any capture.
  */
 static json_t *describe_set(const struct capture_set *set, struct merged *merged,
                             const char *viewer_command)
@@ -161,7 +162,7 @@ static bool flush_list(FILE *list)
     return list && fflush(list) == 0 && !ferror(list);
 }
 
-static struct error *check_lists(const struct merged *merged, bool reads_succeeded)
+static struct error *flush_and_check_lists(const struct merged *merged, bool reads_succeeded)
 {
     if (reads_succeeded && flush_list(merged->loops) && flush_list(merged->memory) &&
         flush_list(merged->threads))
@@ -182,7 +183,7 @@ struct error *capture_set_write_json(const struct capture_set *set, const char *
         .captures = json_array(),
         .devices = json_array(),
     };
-    struct error *error = check_lists(&merged, true);
+    struct error *error = flush_and_check_lists(&merged, true);
     bool reads_succeeded = true;
 
     for (size_t i = 0; i < set->captures.count && !error; i++) {
@@ -191,8 +192,8 @@ struct error *capture_set_write_json(const struct capture_set *set, const char *
         error = capture_set_summarise(set, i, &summary);
         if (error)
             return error;
-        merge(&merged, set->captures.items[i].path, &summary);
-        error = check_lists(&merged, true);
+        merge_capture(&merged, set->captures.items[i].path, &summary);
+        error = flush_and_check_lists(&merged, true);
     }
     if (error)
         return error;
@@ -209,5 +210,5 @@ struct error *capture_set_write_json(const struct capture_set *set, const char *
     reads_succeeded &=
         copy_extent(merged.threads, (struct extent){.end = ftello(merged.threads)}, out);
     fputs("]}\n", out);
-    return check_lists(&merged, reads_succeeded);
+    return flush_and_check_lists(&merged, reads_succeeded);
 }

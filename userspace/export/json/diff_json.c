@@ -7,8 +7,8 @@
 #include "export/json/json_values.h"
 #include "export/json/report_json.h"
 
-#define MAX_NAMED 20
-#define MAX_NS 9e18
+#define MAX_NAMES_PER_KIND 20
+#define MAX_NS 9e18 /* just under INT64_MAX */
 
 static json_t *nanoseconds(double time_ns)
 {
@@ -107,7 +107,7 @@ static json_t *names_json(const struct comparison *comparison, enum name_kind ki
 {
     json_t *names = comparison->has_names ? json_array() : json_null();
 
-    for (size_t i = 0; i < comparison->names[kind].count && i < MAX_NAMED; i++) {
+    for (size_t i = 0; i < comparison->names[kind].count && i < MAX_NAMES_PER_KIND; i++) {
         const struct named_change *named = &comparison->names[kind].items[i];
 
         json_array_append_new(names,
@@ -119,7 +119,7 @@ static json_t *names_json(const struct comparison *comparison, enum name_kind ki
     return names;
 }
 
-static json_t *gate_json(const struct comparison *comparison, const double *limit_percent)
+static json_t *fail_over_json(const struct comparison *comparison, const double *limit_percent)
 {
     if (!limit_percent)
         return json_null();
@@ -143,7 +143,8 @@ void diff_write_json(const struct comparison *comparison, const double *limit_pe
         {"format", number(DIFF_FORMAT)}, {"verdict", text(verdicts[comparison->verdict])},
         {"cause",
          text(comparison->cause < CATEGORY_COUNT ? category_info[comparison->cause].key : NULL)},
-        {"fail_over", gate_json(comparison, limit_percent)}, {"confidence", json_real(CONFIDENCE)},
+        {"fail_over", fail_over_json(comparison, limit_percent)},
+        {"confidence", json_real(CONFIDENCE)},
         {"growth", estimate_json(is_in_both(&comparison->step), comparison->growth, json_real)},
         {"before", run_json(&comparison->runs[BEFORE])},
         {"after", run_json(&comparison->runs[AFTER])},

@@ -32,7 +32,7 @@ static json_t *describe_memory_use(const struct gpu_memory_use *use)
                   {"used_bytes", measured(use->has_used, use->used_bytes)});
 }
 
-static json_t *describe_memory(const struct gpu_memory *memory, uint32_t device)
+static json_t *describe_memory_curves(const struct gpu_memory *memory, uint32_t device)
 {
     json_t *curves = json_array();
 
@@ -64,7 +64,7 @@ static json_t *describe_device(const struct gpu *gpu, const struct gpu_device *d
                   {"copy_ns", number(gpu_device_time_ns(device, WORK_COPY))},
                   {"copy_overlap_ns", number(gpu_device_overlap_ns(device, WORK_COPY))},
                   {"top_kernels", describe_kernels(device)},
-                  {"memory", describe_memory(&gpu->memory, device->id)});
+                  {"memory", describe_memory_curves(&gpu->memory, device->id)});
 }
 
 static json_t *describe_throttles(const struct gpu_health *health)

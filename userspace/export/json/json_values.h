@@ -26,6 +26,7 @@ static inline json_t *measured(bool was_measured, uint64_t value)
     return was_measured ? number(value) : json_null();
 }
 
+/* Returns the fraction `part` / `whole`, or null if `whole` is 0. */
 static inline json_t *share(uint64_t part, uint64_t whole)
 {
     return whole ? json_real((double)part / (double)whole) : json_null();

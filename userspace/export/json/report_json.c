@@ -13,7 +13,7 @@
 
 #define MAX_WAITS 20
 
-/* Long lists are written one item at a time, so that they are never in memory as a whole. */
+/* Callers use this for each item of a long list, so that the list is never all in memory. */
 void put_json(FILE *out, const char *before, json_t *value, size_t flags)
 {
     fputs(before, out);
@@ -33,7 +33,7 @@ json_t *describe_times_by_category(const uint64_t categories_ns[CATEGORY_COUNT])
 }
 
 /* Compute, input and unknown are listed even when they are 0, provided that they were measured. */
-static json_t *describe_categories(const struct step *step)
+static json_t *describe_step_categories(const struct step *step)
 {
     const bool is_always_listed[CATEGORY_COUNT] = {[CATEGORY_COMPUTE] = step->has_states,
                                                    [CATEGORY_INPUT] = step->has_input,
@@ -76,17 +76,17 @@ static json_t *describe_compute_sites(const struct loop_summary *loop)
     return list;
 }
 
-/* Without stacks, the model's activities were not measured, so they are null and not 0. */
+/* Without stacks, activities such as forward are not measured, so they are null and not 0. */
 static json_t *describe_activities(const struct loop_summary *loop)
 {
     const uint64_t *times_ns = loop->activities_ns;
-    bool has_model_time = times_ns[ACTIVITY_FORWARD] || times_ns[ACTIVITY_BACKWARD];
+    bool has_forward_or_backward = times_ns[ACTIVITY_FORWARD] || times_ns[ACTIVITY_BACKWARD];
     json_t *activities = json_object();
 
     for (enum activity activity = 0; activity < ACTIVITIES; activity++) {
         bool is_model_activity = ACTIVITY_BIT(activity) & MODEL_ACTIVITIES;
         bool is_measured = is_model_activity
-                               ? has_model_time
+                               ? has_forward_or_backward
                                : loop->totals.input_length_ns || loop->compute.samples;
 
         if (times_ns[activity] || is_model_activity || activity == ACTIVITY_INPUT)
@@ -157,7 +157,7 @@ static json_t *describe_step(const struct step *step)
         {"number", json_integer(step->number)}, {"start_ns", number(step->period.start_ns)},
         {"end_ns", number(step->period.end_ns)},
         {"input_ns", measured(step->has_input, step->input_ns)},
-        {"parts_ns", describe_categories(step)},
+        {"parts_ns", describe_step_categories(step)},
         {"thread_ns", !step->has_states ? json_null()
                                         : OBJECT({"running", number(state_ns[STATE_RUNNING])},
                                                  {"runnable", number(state_ns[STATE_RUNNABLE])},
@@ -184,7 +184,7 @@ static json_t *describe_waits(const struct loop_summary *loop)
 }
 
 /* Returns the index of the loop's job. The ranks of one job share an index. */
-static json_t *describe_job(const struct summary *summary, const struct rank_loop *loop)
+static json_t *describe_job_index(const struct summary *summary, const struct rank_loop *loop)
 {
     for (size_t i = 0; i < summary->join.ranks->jobs.count; i++)
         if (summary->join.ranks->jobs.items[i] == loop->job)
@@ -192,6 +192,7 @@ static json_t *describe_job(const struct summary *summary, const struct rank_loo
     return json_null();
 }
 
+/* Describes the runs of steps for which thinning kept only times, and no detail. */
 static json_t *describe_timed_steps(const struct loop_summary *loop)
 {
     json_t *list = json_array();
@@ -224,7 +225,7 @@ void put_loop(FILE *out, const struct summary *summary, const struct loop_summar
                {"rank", measured(joined->has_rank, joined->rank.rank)},
                {"world_size",
                 measured(joined->has_rank && joined->rank.world_size, joined->rank.world_size)},
-               {"job", describe_job(summary, joined)},
+               {"job", describe_job_index(summary, joined)},
                {"capture", summary->join.ranks == &summary->join.own_ranks
                                ? NULL
                                : number(summary->join.capture)},
@@ -338,7 +339,7 @@ static json_t *describe_hang_finding(const struct summary *summary, const struct
                 {"interrupted", json_boolean(hang->was_interrupted)})});
 }
 
-/* Merges the hangs and the findings by lost time. Both lists are already sorted. */
+/* Merges the hangs and the findings by lost time, most first. Both lists are already sorted. */
 json_t *describe_findings(const struct summary *summary)
 {
     json_t *findings = json_array();
@@ -446,7 +447,7 @@ json_t *describe_lost(const struct recording *recording)
     return lost;
 }
 
-/* Returns NULL for a recording that has only marks and GPU work. */
+/* Returns NULL for a recording made without probes, which has only marks and GPU work. */
 static const char *source_of(const struct start_record *settings)
 {
     if (settings->imported_from)

@@ -21,6 +21,7 @@ json_t *describe_phases(const struct summary *summary);
 json_t *describe_findings(const struct summary *summary);
 json_t *describe_thread(const struct summary *summary, const struct thread *thread);
 json_t *describe_memory(const struct memory_process *process);
+/* Describes the events and records that were dropped. This is not the time that the job lost. */
 json_t *describe_lost(const struct recording *recording);
 json_t *describe_recording(const struct recording *recording);
 json_t *describe_overhead(const struct summary *summary);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Writes one line of JSON for the run, and one for each finding, step and kernel. */
+/* Writes one line of JSON for the run, and one for each finding, step and sum of kernels. */
 #include "export/json/rows.h"
 
 #include <inttypes.h>
@@ -36,8 +36,8 @@ static uint64_t compute_run_id(const struct recording *recording)
     return hash;
 }
 
-/* Formats as RFC 3339. Readers that parse numbers as doubles would round a nanosecond count. */
-static json_t *wall_time(const struct recording *recording, uint64_t time_ns)
+/* Uses RFC 3339, since readers that parse numbers as doubles would round a nanosecond count. */
+static json_t *describe_wall_time(const struct recording *recording, uint64_t time_ns)
 {
     uint64_t wall_ns = recording->settings.realtime_ns + time_ns - recording->period.start_ns;
     time_t seconds = (time_t)(wall_ns / SECOND);
@@ -57,10 +57,10 @@ static json_t *wall_time(const struct recording *recording, uint64_t time_ns)
 static void put_row(const struct rows *rows, const char *type, uint64_t time_ns,
                     json_t *borrowed_columns, json_t *owned_columns)
 {
-    json_t *row =
-        OBJECT({"format", json_integer(ROWS_FORMAT)}, {"type", text(type)},
-               {"run_id", text(rows->run_id)}, {"time", wall_time(rows->recording, time_ns)},
-               {"host", text(rows->recording->settings.host)});
+    json_t *row = OBJECT({"format", json_integer(ROWS_FORMAT)}, {"type", text(type)},
+                         {"run_id", text(rows->run_id)},
+                         {"time", describe_wall_time(rows->recording, time_ns)},
+                         {"host", text(rows->recording->settings.host)});
 
     json_object_update(row, borrowed_columns);
     json_object_update(row, owned_columns);
@@ -97,8 +97,8 @@ static json_t *describe_startup(const struct summary *summary)
     return number(period_length(first->period));
 }
 
-/* Describes the first loop, which is also the first in the report. */
-static json_t *describe_main_loop(const struct summary *summary)
+/* Returns the run row's columns on the loop that the report lists first. */
+static json_t *describe_first_loop(const struct summary *summary)
 {
     const struct loop_summary *loop = summary->loops.items;
 
@@ -124,7 +124,7 @@ static void put_run(const struct rows *rows, const char *capture_path)
     bool has_level = start->level >= LEVEL_LIGHT && start->level <= LEVEL_FULL;
     AUTO_FREE char *absolute = realpath(capture_path, NULL);
     json_t *warnings = json_array();
-    json_auto_t *loop = describe_main_loop(rows->summary);
+    json_auto_t *loop = describe_first_loop(rows->summary);
 
     vector_for_each (warning, &rows->summary->warnings)
         json_array_append_new(warnings, text(*warning));
@@ -172,7 +172,7 @@ static void put_step(const struct rows *rows, json_t *process,
                     measured(step->memory.resident_bytes, step->memory.resident_bytes)}));
 }
 
-static json_t *describe_lines(const struct evidence *evidence)
+static json_t *describe_evidence_lines(const struct evidence *evidence)
 {
     json_t *lines = json_array();
 
@@ -207,7 +207,7 @@ static void put_finding(const struct rows *rows, const struct finding *finding)
                    {"cause", text(category_info[finding->cause].key)},
                    {"lost_ns", number(finding->lost_ns)},
                    {"share", share(finding->lost_ns, finding->whole_ns)},
-                   {"evidence", describe_lines(&finding->evidence)},
+                   {"evidence", describe_evidence_lines(&finding->evidence)},
                    {"guessed", json_boolean(finding->is_guess)}, {"advice", text(finding->advice)},
                    {"straggler_host", text(straggler->host)},
                    {"straggler_rank", measured(straggler->has_rank, straggler->rank.rank)}));
@@ -223,9 +223,9 @@ static void put_hang(const struct rows *rows, const struct hang *hang)
                    {"hang", json_true()}, {"cause", text(hang->info->key)},
                    {"lost_ns", number(lost_ns)},
                    {"share", share(lost_ns, period_length(rows->recording->period))},
-                   {"evidence", describe_lines(&hang->evidence)}, {"guessed", json_false()},
-                   {"advice", text(hang->info->advice)}, {"straggler_host", json_null()},
-                   {"straggler_rank", json_null()}));
+                   {"evidence", describe_evidence_lines(&hang->evidence)},
+                   {"guessed", json_false()}, {"advice", text(hang->info->advice)},
+                   {"straggler_host", json_null()}, {"straggler_rank", json_null()}));
 }
 
 static void put_kernel(void *context, const struct kernel_sum *sum)

@@ -11,7 +11,7 @@ struct kernel_key {
     const char *name; /* interned */
 };
 
-struct entry {
+struct kernel_entry {
     struct kernel_key key;
     struct kernel_sum sum;
     UT_hash_handle hh;
@@ -26,12 +26,12 @@ struct demangled_name {
 
 struct reading {
     const struct summary *summary;
-    struct entry *entries;
+    struct kernel_entry *entries;
     struct demangled_name *demangled_names;
     struct string_pool names;
 };
 
-static bool is_wanted(const struct summary *summary, const struct gpu_op *op)
+static bool is_in_chosen_steps(const struct summary *summary, const struct gpu_op *op)
 {
     if (!summary->picks_steps)
         return true;
@@ -59,7 +59,7 @@ static void add_op(void *context, const struct gpu_op *op)
     struct reading *reading = context;
     const struct gpu_op_record *record = op->record;
 
-    if (record->kind != GPU_KERNEL || !is_wanted(reading->summary, op))
+    if (record->kind != GPU_KERNEL || !is_in_chosen_steps(reading->summary, op))
         return;
     struct kernel_key key = {
         .pid = record->pid,

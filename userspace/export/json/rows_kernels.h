@@ -7,7 +7,7 @@
 struct kernel_sum {
     uint32_t pid;
     uint32_t device;
-    const char *name; /* demangled; NULL if it had none */
+    const char *name; /* demangled; NULL for an unnamed kernel */
     uint64_t first_start_ns;
     uint64_t count;
     uint64_t total_ns;

@@ -4,7 +4,7 @@
 
 #include "export/json/json_values.h"
 
-#define MAX_ROWS 50
+#define MAX_SLOW_WORK_ROWS 50
 #define MAX_PREEMPTORS 5
 
 static json_t *describe_preemptors(const struct time_totals *preemptors)
@@ -44,18 +44,19 @@ static json_t *describe_cgroup(const struct cgroup_use *cgroup)
                   {"throttled_ns", number(cgroup->usage.throttled_ns)});
 }
 
-static json_t *describe_slow_work(struct slow_work *table, const char *name_key, const char *on_key)
+static json_t *describe_slow_work(struct slow_work *table, const char *name_key,
+                                  const char *longest_on_key)
 {
     json_t *list = json_array();
 
     hash_for_each (work, table) {
-        if (json_array_size(list) == MAX_ROWS)
+        if (json_array_size(list) == MAX_SLOW_WORK_ROWS)
             break;
         json_array_append_new(
-            list,
-            OBJECT({name_key, text(work->key.name)}, {"pid", number(work->leader->pid)},
-                   {"count", number(work->count)}, {"total_ns", number(work->total_ns)},
-                   {"longest_ns", number(work->longest_ns)}, {on_key, text(work->longest_on)}));
+            list, OBJECT({name_key, text(work->key.name)}, {"pid", number(work->leader->pid)},
+                         {"count", number(work->count)}, {"total_ns", number(work->total_ns)},
+                         {"longest_ns", number(work->longest_ns)},
+                         {longest_on_key, text(work->longest_on)}));
     }
     return list;
 }

@@ -10,9 +10,9 @@
 #include "formats/probe_events.h"
 #include "formats/records.h"
 
-/* Limits for each kind, since a dataset can have any number of files. Further names all get 0. */
+/* Limits for each kind, since a dataset can have any number of files. Later names get number 0. */
 #define MAX_NAMES (1 << 19)
-#define MAX_NAME_BYTES (32 << 20)
+#define MAX_TOTAL_NAME_BYTES (32 << 20)
 
 #define DIGITS "0123456789"
 
@@ -104,7 +104,7 @@ void put_pseudonym(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, cons
                    FILE *out)
 {
     struct string_pool *names = &pseudonyms->names[kind];
-    bool has_room = names->strings.count < MAX_NAMES && names->size_bytes < MAX_NAME_BYTES;
+    bool has_room = names->strings.count < MAX_NAMES && names->size_bytes < MAX_TOTAL_NAME_BYTES;
     uint32_t number = has_room || intern_lookup(names, name) ? intern_id(names, name) : 0;
 
     fprintf(out, "%s%u", kind_prefixes[kind], number);
@@ -168,12 +168,12 @@ void put_source_path(struct pseudonyms *pseudonyms, const char *path, FILE *out)
         fputs(path, out);
         return;
     }
-    /* A relative path may begin with its package. */
+    /* Add a leading slash, so that a package is also found at the start of a relative path. */
     AUTO_FREE char *rooted = format_string("/%s", path);
     const char *package = activity_rules_find_package(&pseudonyms->rules, rooted);
     size_t package_start = SIZE_MAX;
 
-    /* In transformers/src/transformers, start at the first, which identifies the package. */
+    /* In transformers/src/transformers, the first "transformers" identifies the package. */
     if (package) {
         AUTO_FREE char *directory = format_string("/%.*s/", (int)strcspn(package, "/"), package);
 
@@ -244,7 +244,7 @@ void put_program(struct pseudonyms *pseudonyms, const char *name, FILE *out)
 }
 
 /*
- * `frame` may be only a fragment of a frame, if a path held a semicolon or the stack's text was
+ * `frame` may be incomplete, if a path held a semicolon or the stack's text was
  * truncated.
  */
 static void put_frame(struct pseudonyms *pseudonyms, char *frame, bool is_native, FILE *out)

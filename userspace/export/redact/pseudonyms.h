@@ -21,11 +21,11 @@ enum pseudonym_kind {
     PSEUDONYM_GPU,
     PSEUDONYM_DIRECTORY,
     PSEUDONYM_FILE,
-    PSEUDONYM_SOURCE,
+    PSEUDONYM_SOURCE, /* a Python file */
     PSEUDONYM_CGROUP,
     PSEUDONYM_PROGRAM,
-    PSEUDONYM_WORD,
-    PSEUDONYM_VALUE,
+    PSEUDONYM_WORD,  /* one word of free text */
+    PSEUDONYM_VALUE, /* what follows "=" in the name of a range or operator */
     PSEUDONYM_KINDS,
 };
 
@@ -42,10 +42,10 @@ void pseudonyms_deinit(struct pseudonyms *pseudonyms);
 void put_pseudonym(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, const char *name,
                    FILE *out);
 
-/* Writes a path such as "/dir1/dir2/file7.jpg". `kind` applies to the last component. */
+/* Writes a path such as "/dir1/dir2/file7.jpg". `kind` is for the last part, or all of a cgroup. */
 void put_path(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, const char *path, FILE *out);
 
-/* Writes the path of a Python file. An installed module's path is kept. */
+/* Writes the path of a Python file. The path of an installed package's file is not changed. */
 void put_source_path(struct pseudonyms *pseudonyms, const char *path, FILE *out);
 
 /* Writes what a thread waited on: a path, a peer or a kernel object. */

@@ -11,8 +11,8 @@
 #define DIGITS "0123456789"
 #define NUMBER_SEPARATORS " _-#:="
 
-/* The number after these words is a counter, and is kept. Any other could be a private id. */
-#define COUNTED_WORDS " step train_step iteration profilerstep iter epoch batch layer "
+/* The number after these words is a counter, and is kept. Other numbers could be private ids. */
+#define COUNTER_WORDS " step train_step iteration profilerstep iter epoch batch layer "
 #define TRAINING_WORDS                                                                             \
     " train training eval validation test data dataloader load loading preprocess augment "        \
     "tokenize collate h2d forward fwd backward bwd loss optimizer zero_grad update attention "     \
@@ -28,7 +28,7 @@ static bool is_word_byte(char byte)
     return isalnum((unsigned char)byte) || byte == '_' || byte == '/' || (byte & 0x80);
 }
 
-/* A path, an address or a host name is one word. Keep scripts/list-own-words in step with this. */
+/* A path, an address or a host name is one word. scripts/list-own-words must use the same rule. */
 static size_t word_length(const char *text)
 {
     size_t length = 0;
@@ -56,7 +56,7 @@ static int compare_words(const void *word, const void *entry)
 
 static bool is_public_word(const char *lower)
 {
-    return is_listed(COUNTED_WORDS, lower) || is_listed(TRAINING_WORDS, lower) ||
+    return is_listed(COUNTER_WORDS, lower) || is_listed(TRAINING_WORDS, lower) ||
            bsearch(lower, own_words, ARRAY_LENGTH(own_words), sizeof(*own_words), compare_words);
 }
 
@@ -79,7 +79,7 @@ static void put_bracketed(struct pseudonyms *pseudonyms, enum pseudonym_kind kin
     fputc(']', out);
 }
 
-/* Redacts the first word of `text`, or copies one other character. Returns the bytes consumed. */
+/* Redacts the word that starts `text`, or copies one byte if none does. Returns the bytes read. */
 static size_t put_word(struct pseudonyms *pseudonyms, const char *text, bool is_message, FILE *out)
 {
     size_t length = word_length(text);
@@ -91,7 +91,9 @@ static size_t put_word(struct pseudonyms *pseudonyms, const char *text, bool is_
     AUTO_FREE char *word = format_string("%.*s", (int)length, text);
     AUTO_FREE char *lower = lower_case(text, length);
 
-    if (is_number(word) ? is_message : is_public_word(lower))
+    bool is_kept = is_number(word) ? is_message : is_public_word(lower);
+
+    if (is_kept)
         fputs(word, out);
     else if (is_message && (strchr(word, '/') || strstr(word, ".so")))
         put_path(pseudonyms, PSEUDONYM_FILE, word, out);
@@ -134,8 +136,8 @@ static void put_label(struct pseudonyms *pseudonyms, const char *label, FILE *ou
 }
 
 /*
- * Whether `name` looks like an identifier, with no path or value in it. Slashes are allowed where
- * they are in TensorFlow's operators, as in model/dense/MatMul.
+ * Whether `name` looks like an identifier, with no path or value in it. Slashes are allowed in the
+ * style of TensorFlow's operator names, such as model/dense/MatMul.
  */
 static bool is_code_name(const char *name)
 {
@@ -186,15 +188,15 @@ void put_range_name(struct pseudonyms *pseudonyms, const char *name, const char 
     struct range_name split = split_range_name(name);
     AUTO_FREE char *stem = format_string("%.*s", (int)split.stem_length, name);
     AUTO_FREE char *lower = lower_case(name, split.stem_length);
-    AUTO_FREE char *head = format_string("%.*s", (int)split.numbered_length, name);
+    AUTO_FREE char *numbered = format_string("%.*s", (int)split.numbered_length, name);
     bool is_step = step_range && split_range_name(step_range).stem_length == split.stem_length &&
                    strncasecmp(name, step_range, split.stem_length) == 0;
 
-    if (is_step || (!strchr(lower, ' ') && is_listed(COUNTED_WORDS, lower))) {
+    if (is_step || (!strchr(lower, ' ') && is_listed(COUNTER_WORDS, lower))) {
         put_label(pseudonyms, stem, out);
-        fputs(head + split.stem_length, out);
-    } else if (is_framework_range(head)) {
-        fputs(head, out);
+        fputs(numbered + split.stem_length, out);
+    } else if (is_framework_range(numbered)) {
+        fputs(numbered, out);
     } else {
         split.numbered_length = 0;
     }

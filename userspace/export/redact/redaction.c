@@ -7,7 +7,7 @@
 #include "export/redact/redact_text.h"
 
 #define MAX_CACHE_BYTES (16 << 20)
-#define CACHE_ENTRY_BYTES 200 /* apart from its text */
+#define ENTRY_OVERHEAD_BYTES 200 /* a cache entry's size, apart from its strings */
 #define CGROUP_TITLE "cgroup "
 
 /* What a string field holds. */
@@ -31,6 +31,7 @@ enum content {
     CONTENTS,
 };
 
+/* `contents` is indexed by record kind, then by the field's offset, counted in pointers. */
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define AT(member) [offsetof(struct record, member) / sizeof(char *)]
 
@@ -104,9 +105,9 @@ struct cache {
 
 struct redaction {
     struct pseudonyms pseudonyms;
-    char *step_range; /* of the capture that is being read */
+    char *step_range; /* the name of the range that marks steps in the current capture */
     struct cache caches[CONTENTS];
-    size_t cache_bytes;
+    size_t cache_bytes; /* over all `caches` */
 };
 
 struct redaction *redaction_create(void)
@@ -148,7 +149,7 @@ static void put_title(struct pseudonyms *pseudonyms, const char *title, FILE *ou
     }
 }
 
-/* Redacts the two sides of "@" separately, because ranks are joined by the part before it. */
+/* Redacts the two sides of "@" separately, since ranks are matched by the part before "@". */
 static void put_job(struct pseudonyms *pseudonyms, const char *job, FILE *out)
 {
     const char *master = strchrnul(job, '@');
@@ -228,7 +229,7 @@ static const char *redact_cached(struct redaction *redaction, enum content conte
     if (id > cache->redacted.count) {
         vector_push(&cache->redacted, redact(redaction, content, text));
         redaction->cache_bytes +=
-            CACHE_ENTRY_BYTES + strlen(text) + strlen(*vector_last(&cache->redacted));
+            ENTRY_OVERHEAD_BYTES + strlen(text) + strlen(*vector_last(&cache->redacted));
     }
     return cache->redacted.items[id - 1];
 }

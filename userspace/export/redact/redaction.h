@@ -13,7 +13,7 @@ struct redaction *redaction_create(void);
 void redaction_destroy(struct redaction *redaction);
 DEFINE_GUARD(struct redaction *, redaction_destroy)
 
-/* Redacts all later reads from `reader`. Captures that share a redaction share its pseudonyms. */
+/* Redacts all later reads from `reader`. Readers with the same `redaction` share pseudonyms. */
 void redaction_apply(struct redaction *redaction, struct capture_reader *reader);
 
 /* Redacts a stallplane message that did not come from a record. Returns a new string. */

@@ -6,10 +6,13 @@
 #include "export/text/ranks_text.h"
 #include "export/text/terminal.h"
 
-#define MAX_SHOWN 3
+#define MAX_SHOWN 3 /* causes of hangs, and also loops */
 #define MAX_WARNINGS 8
 
-/* Counts the captures with this one's cause of a hang. Returns 0 unless it is the first of them. */
+/*
+ * Counts the captures whose hang has the same cause as `capture`'s, including `capture` itself.
+ * Returns 0 if an earlier capture has that cause, so that each cause is counted once.
+ */
 static size_t count_same_hang(const struct capture_set *set, const struct set_capture *capture)
 {
     size_t count = 0;
@@ -26,7 +29,7 @@ static size_t count_same_hang(const struct capture_set *set, const struct set_ca
 
 /*
  * When one rank hangs, all of them do. So print one capture for each cause of a hang, with the
- * rarest cause first.
+ * rarest cause first. If a rank is known to be absent, print only the capture of a rank that waits.
  */
 static struct error *print_hung_hosts(FILE *out, const struct capture_set *set)
 {
@@ -46,9 +49,9 @@ static struct error *print_hung_hosts(FILE *out, const struct capture_set *set)
             hung++;
     for (size_t group_size = 1; group_size <= hung && shown < MAX_SHOWN; group_size++) {
         vector_for_each (capture, &set->captures) {
-            size_t alike = count_same_hang(set, capture);
+            size_t same_cause_count = count_same_hang(set, capture);
 
-            if (!capture->hang_cause || alike != group_size || shown++ >= MAX_SHOWN)
+            if (!capture->hang_cause || same_cause_count != group_size || shown++ >= MAX_SHOWN)
                 continue;
             AUTO_SUMMARY struct summary summary = {0};
             struct error *error =
@@ -56,9 +59,9 @@ static struct error *print_hung_hosts(FILE *out, const struct capture_set *set)
 
             if (error)
                 return error;
-            if (alike > 1)
+            if (same_cause_count > 1)
                 print_wrapped(out, "", "On %s, and likewise on %zu more:", capture->host,
-                              alike - 1);
+                              same_cause_count - 1);
             else
                 print_wrapped(out, "", "On %s:", capture->host);
             print_hangs(out, &summary);

@@ -8,12 +8,12 @@
 #include "base/text.h"
 #include "export/text/terminal.h"
 
-#define ROW "%-16s%17s%17s%9s  %s%s"
+#define ROW_FORMAT "%-16s%17s%17s%9s  %s%s"
 #define MAX_NAMED 5
-#define SHOWN_SHARE 0.01
-#define RUN_TO_RUN_NOISE 0.1 /* runs of one program often differ by less */
-#define NAME_BYTES 66
-#define EXPONENT_THRESHOLD 1e6
+#define MIN_SHARE_OF_STEP 0.01
+#define RUN_TO_RUN_NOISE 0.1 /* two runs of one program often differ by up to this fraction */
+#define MAX_NAME_BYTES 66
+#define EXPONENT_THRESHOLD 1e6 /* numbers this large are printed with an exponent */
 
 /* The whole table uses one unit, so that its numbers are easy to compare. */
 struct scale {
@@ -109,7 +109,7 @@ static void print_verdict(FILE *out, const struct comparison *comparison)
     }
 }
 
-static void print_gate(FILE *out, const struct comparison *comparison, double percent)
+static void print_fail_over_result(FILE *out, const struct comparison *comparison, double percent)
 {
     if (comparison->verdict == CHANGE_HANG)
         print_line(out, "FAIL: a hang exceeds any limit.");
@@ -152,7 +152,8 @@ static void print_row(FILE *out, const char *name, const struct change *change, 
                             format_signed(difference.high / scale.unit_ns, scale.decimals).text)
             : NULL;
     AUTO_FREE char *row = format_string(
-        ROW, name, format_mean(change, BEFORE, scale).text, format_mean(change, AFTER, scale).text,
+        ROW_FORMAT, name, format_mean(change, BEFORE, scale).text,
+        format_mean(change, AFTER, scale).text,
         (is_in_both(change) ? format_signed(difference.value / scale.unit_ns, scale.decimals)
                             : none)
             .text,
@@ -175,11 +176,11 @@ static int compare_largest_change_first(const void *left, const void *right)
 
 static bool is_shown(const struct comparison *comparison, const struct change *change)
 {
-    return change->ns[BEFORE].value > SHOWN_SHARE * comparison->step.ns[BEFORE].value ||
-           change->ns[AFTER].value > SHOWN_SHARE * comparison->step.ns[AFTER].value;
+    return change->ns[BEFORE].value > MIN_SHARE_OF_STEP * comparison->step.ns[BEFORE].value ||
+           change->ns[AFTER].value > MIN_SHARE_OF_STEP * comparison->step.ns[AFTER].value;
 }
 
-/* Activities divide the same time as the categories do, and need not add up to the step. */
+/* Activities are a second breakdown of the categories' time, and need not add up to the step. */
 static void print_activities(FILE *out, const struct comparison *comparison, struct scale scale)
 {
     const struct {
@@ -208,7 +209,7 @@ static void print_table(FILE *out, const struct comparison *comparison, struct s
     const struct change *categories[CATEGORY_COUNT];
 
     fputc('\n', out);
-    print_line(out, ROW, heading, "before", "after", "change", "95% interval", "");
+    print_line(out, ROW_FORMAT, heading, "before", "after", "change", "95% interval", "");
     print_row(out, "step", &comparison->step, scale);
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
         categories[category] = &comparison->categories[category];
@@ -241,12 +242,12 @@ static void print_startup(FILE *out, const struct comparison *comparison)
                   where ?: "");
 }
 
-/* Returns the name. For a group of similar names, returns one example and says that it is one. */
+/* Returns the name. For a group of similar names, returns "EXAMPLE and others like it". */
 static char *describe_name(const struct named_change *named)
 {
     enum side side = named->change.difference_ns.value > 0 ? AFTER : BEFORE;
     AUTO_FREE char *safe = text_for_terminal(named->examples[side]);
-    AUTO_FREE char *example = text_abbreviate(safe, NAME_BYTES);
+    AUTO_FREE char *example = text_abbreviate(safe, MAX_NAME_BYTES);
 
     return named->has_many[side] ? format_string("%s and others like it", example) : take(example);
 }
@@ -289,7 +290,8 @@ static char *describe_run_verdict(const struct compared_run *run)
 static void print_run(FILE *out, const char *lead, const struct compared_run *run)
 {
     const struct rank_loop *loop = run->joined;
-    AUTO_FREE char *safe = text_for_terminal(run->name), *name = text_abbreviate(safe, NAME_BYTES);
+    AUTO_FREE char *safe = text_for_terminal(run->name),
+                   *name = text_abbreviate(safe, MAX_NAME_BYTES);
 
     if (!run->loop) {
         print_wrapped(out, lead, "%s: no steps", name);
@@ -319,7 +321,7 @@ void diff_write_text(const struct comparison *comparison, const double *limit_pe
 
     print_verdict(out, comparison);
     if (limit_percent)
-        print_gate(out, comparison, *limit_percent);
+        print_fail_over_result(out, comparison, *limit_percent);
     print_startup(out, comparison);
     if (longer_step_ns(comparison) > 0)
         print_table(out, comparison, scale);

@@ -11,7 +11,7 @@
 #define SHOWN_KERNELS 3
 #define KERNEL_NAME_BYTES 48
 
-static void print_each_device(FILE *out, const struct loop_summary *loop)
+static void print_busy_share_by_device(FILE *out, const struct loop_summary *loop)
 {
     AUTO_FREE char *list = list_busy_shares(loop, "for ");
 
@@ -38,7 +38,7 @@ void print_loop_gpu(FILE *out, const struct loop_summary *loop)
     else if (totals->gpu_wait_ns)
         print_line(out, "GPU: CUDA's synchronisation calls take %s of step time.",
                    format_share(totals->gpu_wait_ns, totals->length_ns).text);
-    print_each_device(out, loop);
+    print_busy_share_by_device(out, loop);
 }
 
 static void print_kernels(FILE *out, const struct gpu_device *device)
@@ -81,7 +81,7 @@ static void print_overlap(FILE *out, const struct gpu_device *device)
         print_wrapped(out, "   time  ", "%s", text);
 }
 
-/* Prefers a curve that knows the memory in tensors, then the curve with the higher peak. */
+/* Prefers a curve that records how much memory tensors use, then the curve with the higher peak. */
 static bool is_better_curve(const struct gpu_memory_curve *a, const struct gpu_memory_curve *b)
 {
     if (a->peak.has_used != b->peak.has_used)

@@ -12,7 +12,7 @@
 #include "export/text/terminal.h"
 
 #define BAR_CELLS 7
-#define MAX_ADVISED 3
+#define MAX_FINDINGS_WITH_REMEDIES 3
 
 static const struct finding *find_finding(const finding_list *list, const struct loop_summary *loop,
                                           enum category category)
@@ -76,7 +76,10 @@ static void print_ok(FILE *out, const struct summary *summary, const struct loop
                       is_minor_part_of_run ? " But most of this run is outside the loop." : "");
 }
 
-/* Returns why the verdict is UNSURE, or NULL. Unexplained time is reported separately. */
+/*
+ * Returns a new string that says why the verdict is UNSURE, or NULL.
+ * Unexplained time is reported separately.
+ */
 static char *describe_unsure_reason(const struct summary *summary, const struct loop_summary *loop)
 {
     if (loop->has_unseen_gpu)
@@ -118,7 +121,7 @@ static void print_verdict(FILE *out, const struct summary *summary, const struct
 
 /*
  * Prints up to `max_lines` lines: the first beside `lead`, and the rest beneath. A line that starts
- * with a space continues the line before it. Such lines are the first to be left out.
+ * with a space continues the line before it. Continuation lines are left out first.
  */
 static void print_evidence(FILE *out, const char *lead, const struct evidence *evidence,
                            size_t max_lines)
@@ -147,7 +150,7 @@ static void print_category(FILE *out, const struct summary *summary,
                            const struct loop_summary *loop, enum category category,
                            enum text_detail detail, int key_columns)
 {
-    /* The maximum lines of evidence: for the first finding, other findings, and minor causes. */
+    /* The maximum lines of evidence: for the first finding, other findings, and small causes. */
     static const struct {
         size_t first, other, minor;
     } line_limits[] = {
@@ -236,7 +239,7 @@ static void print_longest_wait(FILE *out, const struct loop_summary *loop)
                   format_duration(wait->blocked_ns / totals->steps).text);
 }
 
-/* Prints each remedy once. Several causes in one data loader can have the same remedy. */
+/* Prints the largest findings' remedies, once each: causes in one data loader can share one. */
 static void print_remedies(FILE *out, const struct summary *summary,
                            const struct loop_summary *loop, enum text_detail detail)
 {
@@ -246,7 +249,7 @@ static void print_remedies(FILE *out, const struct summary *summary,
 
     vector_for_each (finding, &summary->findings) {
         if (finding->loop != loop || finding->lost_ns < first->lost_ns / 5 ||
-            advised++ >= (detail == DETAIL_MINIMAL ? 1 : MAX_ADVISED))
+            advised++ >= (detail == DETAIL_MINIMAL ? 1 : MAX_FINDINGS_WITH_REMEDIES))
             continue;
         vector_for_each (remedy, &finding->remedies) {
             if (intern_lookup(&printed, *remedy))
@@ -257,8 +260,8 @@ static void print_remedies(FILE *out, const struct summary *summary,
     }
 }
 
-static void print_first_step(FILE *out, const struct summary *summary,
-                             const struct loop_summary *loop, enum text_detail detail)
+static void print_warm_up(FILE *out, const struct summary *summary, const struct loop_summary *loop,
+                          enum text_detail detail)
 {
     struct verdict_context context = summary_verdict_context(summary);
     CLEANUP(finding_deinit) struct finding finding = {0};
@@ -335,7 +338,7 @@ void print_loop(FILE *out, const char *title, const struct summary *summary,
     print_loop_in_brief(out, title, summary, loop);
     print_categories(out, summary, loop, detail);
     print_longest_wait(out, loop);
-    print_first_step(out, summary, loop, detail);
+    print_warm_up(out, summary, loop, detail);
     print_remedies(out, summary, loop, detail);
     if (reports_whole_run(summary, loop))
         print_phases(out, summary);

@@ -14,7 +14,7 @@ enum text_detail {
     DETAIL_MINIMAL,
 };
 
-/* For the first loop, also prints the phases before and after it. */
+/* For the first loop of a whole run of one job, also prints the phases outside the loops. */
 void print_loop(FILE *out, const char *title, const struct summary *summary,
                 const struct loop_summary *loop, enum text_detail detail);
 

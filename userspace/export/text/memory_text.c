@@ -24,8 +24,8 @@ static const struct loop_summary *choose_loop(const struct summary *summary)
 }
 
 /*
- * Returns the process with the highest peak among those alive during `alive`, or NULL. If `pid` is
- * not 0, considers only the descendants of that process.
+ * Returns the process with the highest peak among those alive at any time in `alive`, or NULL. If
+ * `pid` is not 0, considers only the descendants of that process.
  */
 static const struct memory_process *largest_process(const struct host_memory *memory, uint32_t pid,
                                                     struct period alive)
@@ -44,6 +44,7 @@ static const struct memory_process *largest_process(const struct host_memory *me
     return largest;
 }
 
+/* Appends nothing if the size is 0. */
 static void append_size(char **text, const char *before, uint64_t size_bytes, const char *after)
 {
     AUTO_FREE char *clause = format_string("%s%s", format_size(size_bytes).text, after);

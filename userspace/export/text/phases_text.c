@@ -35,10 +35,10 @@ static void print_phase(FILE *out, const char *name, const struct run_phase *pha
         AUTO_FREE char *item =
             format_string("%s %s", description, format_duration(function->time_ns).text);
         /* At shut-down, native frames after the top one are only the interpreter exiting. */
-        bool is_exiting =
+        bool is_interpreter_exit_frame =
             phase->kind == RUN_SHUTDOWN && i && function->frame && !function->frame->line;
 
-        if (function->time_ns >= length_ns / MINOR_DIVISOR && !is_exiting)
+        if (function->time_ns >= length_ns / MINOR_DIVISOR && !is_interpreter_exit_frame)
             text_append(&list, ", ", item);
     }
     if (phase->kind != RUN_STARTUP)
@@ -67,11 +67,11 @@ void print_phases(FILE *out, const struct summary *summary)
         bool is_long = period_length(phase->period) > max_u64(run_ns / MINOR_DIVISOR, 2 * STALL_NS);
 
         /* An interpreter that is only exiting has no Python frames. */
-        bool is_exit = phase->kind == RUN_SHUTDOWN && phase->top.count &&
-                       phase->top.items[0].frame && !phase->top.items[0].frame->line &&
-                       period_length(phase->period) < run_ns / 2;
+        bool is_only_interpreter_exit =
+            phase->kind == RUN_SHUTDOWN && phase->top.count && phase->top.items[0].frame &&
+            !phase->top.items[0].frame->line && period_length(phase->period) < run_ns / 2;
 
-        if (phase->kind == RUN_LOOP || is_hang || is_exit)
+        if (phase->kind == RUN_LOOP || is_hang || is_only_interpreter_exit)
             continue;
         if ((phase->kind == RUN_STARTUP || is_long) && shown++ < MAX_PHASES)
             print_phase(out, name_of_phase(summary, phase), phase);

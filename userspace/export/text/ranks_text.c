@@ -42,7 +42,7 @@ static const struct rank_loop *main_waiter(const struct rank_job *job)
     const struct rank_loop *waiter = rank_losing_most(job, true),
                            *slow_rank = rank_losing_most(job, false);
 
-    /* A pipeline bubble is there by design, so a straggler takes precedence over one. */
+    /* A pipeline bubble is there by design, so a straggler is reported ahead of a bubble. */
     if (!waiter || !slow_rank || slow_rank->own.finding.cause == CATEGORY_PIPELINE_BUBBLE)
         return waiter;
     return slow_rank->own.finding.lost_ns / 2 > waiter->waits.straggler.lost_ns ? NULL : waiter;
@@ -110,13 +110,13 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
 {
     const struct rank_loop *waiter = main_waiter(job), *slow_rank = rank_losing_most(job, false);
     uint64_t unknown_ns = 0, length_ns = 0;
-    size_t unmeasured = 0, unsure = 0;
+    size_t ranks_without_collectives = 0, unsure_ranks = 0;
 
     vector_for_each (loop, &job->ranks) {
         if (!has_seen_collectives(*loop))
-            unmeasured++;
+            ranks_without_collectives++;
         if ((*loop)->own.verdict == VERDICT_UNSURE)
-            unsure++;
+            unsure_ranks++;
         unknown_ns += (*loop)->totals.categories_ns[CATEGORY_UNKNOWN];
         length_ns += (*loop)->totals.whole_ns;
     }
@@ -139,18 +139,18 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
             format_share(slow_rank->own.lost_ns, slow_rank->totals.whole_ns).text,
             format_share(slow_rank->own.finding.lost_ns, slow_rank->own.finding.whole_ns).text,
             category_info[slow_rank->own.finding.cause].phrase);
-    else if (unmeasured)
+    else if (ranks_without_collectives)
         print_wrapped(
             out, "UNSURE: ",
             "no collectives were seen on %s of the ranks, so a straggler would be missed.",
-            format_count(unmeasured).text);
+            format_count(ranks_without_collectives).text);
     else if (unknown_ns >= length_ns / MINOR_DIVISOR)
         print_wrapped(out, "UNSURE: ", "no straggler was seen, but %s of step time is unexplained.",
                       format_share(unknown_ns, length_ns).text);
-    else if (unsure)
+    else if (unsure_ranks)
         print_wrapped(out,
                       "UNSURE: ", "no straggler was seen, but %s of the ranks cannot be judged.",
-                      format_count(unsure).text);
+                      format_count(unsure_ranks).text);
     else if (!has_hung)
         print_ok(out, job);
     if (!waiter && rank_losing_most(job, true))

@@ -181,7 +181,7 @@ static void print_loops(FILE *out, const struct summary *summary, const char *ti
                    count - (size_t)max_u64(MAX_LOOPS, jobs));
 }
 
-static void print_cost(FILE *out, const struct summary *summary)
+static void print_losses_and_overhead(FILE *out, const struct summary *summary)
 {
     const struct recording *recording = &summary->model->recording;
     AUTO_FREE char *text = losses_matter(summary) ? describe_losses(recording) : NULL;
@@ -205,7 +205,7 @@ void print_viewer(FILE *out, const char *viewer_command)
     print_line(out, "      (pip install xprof; with that, tensorboard --logdir works too)");
 }
 
-static void print_screen(FILE *out, const struct summary *summary, const char *viewer_command,
+static void print_report(FILE *out, const struct summary *summary, const char *viewer_command,
                          enum text_detail detail)
 {
     const struct recording *recording = &summary->model->recording;
@@ -229,7 +229,7 @@ static void print_screen(FILE *out, const struct summary *summary, const char *v
     print_devices(out, summary);
     vector_for_each (warning, &summary->warnings)
         print_sentence(out, "Warning: %s", *warning);
-    print_cost(out, summary);
+    print_losses_and_overhead(out, summary);
     print_viewer(out, viewer_command);
 }
 
@@ -244,7 +244,7 @@ static bool fits_screen(const struct summary *summary, const char *viewer_comman
     if (!trial)
         return true;
     take_fd(&fd);
-    print_screen(trial, summary, viewer_command, detail);
+    print_report(trial, summary, viewer_command, detail);
     rewind(trial);
     /* print_sentence does not wrap in a file, so count the lines that a terminal would add. */
     for (int byte; (byte = fgetc(trial)) != EOF;) {
@@ -258,11 +258,12 @@ static bool fits_screen(const struct summary *summary, const char *viewer_comman
 void report_write_text(const struct summary *summary, const char *viewer_command, FILE *out)
 {
     enum text_detail detail = DETAIL_FULL;
-    /* The HTML page has no limit, and the report of a host or cgroup is meant to be longer. */
-    bool has_limit =
+    /* The HTML page's stream has no fd. That page and a host's or cgroup's report may be longer. */
+    bool must_fit_screen =
         fileno(out) >= 0 && !scope_has_many_jobs(summary->model->recording.settings.scope);
 
-    while (has_limit && detail < DETAIL_MINIMAL && !fits_screen(summary, viewer_command, detail))
+    while (must_fit_screen && detail < DETAIL_MINIMAL &&
+           !fits_screen(summary, viewer_command, detail))
         detail++;
-    print_screen(out, summary, viewer_command, detail);
+    print_report(out, summary, viewer_command, detail);
 }

@@ -9,10 +9,11 @@
 #include "export/text/terminal.h"
 #include "formats/probe_events.h"
 
-#define ROWS 5
-#define SHORT_ROWS 3
+#define MAX_ROWS 5
+#define MAX_DELAYED_PROCESSES 3
 #define SHOWN_PREEMPTORS 2
-#define MIN_DELAY_DIVISOR 10 /* a source is listed if it caused a tenth of the delay */
+#define MIN_DELAY_DIVISOR                                                                          \
+    10 /* list a preemptor or quota that caused a tenth of the delay or more */
 #define DELAY_SOURCE_LEAD "             "
 
 static char *name_preemptor(const struct time_total *preemptor, uint32_t delayed_pid)
@@ -53,7 +54,7 @@ static void print_busiest(FILE *out, const struct system_view *view, uint64_t wh
 
     print_line(out, "%11s %9s  %s", "CPUs", "delay", "busiest processes");
     hash_for_each (process, view->processes) {
-        if (rows++ == ROWS)
+        if (rows++ == MAX_ROWS)
             break;
         AUTO_FREE char *name = name_process(process->leader);
 
@@ -62,7 +63,7 @@ static void print_busiest(FILE *out, const struct system_view *view, uint64_t wh
     rows = 0;
     print_line(out, "%11s %9s  %s", "CPUs", "delay", "busiest cgroups");
     hash_for_each (cgroup, view->cgroups) {
-        if (rows++ == ROWS)
+        if (rows++ == MAX_ROWS)
             break;
         print_usage(out, &cgroup->usage, whole_ns, cgroup->key ?: "(not known)");
     }
@@ -90,8 +91,8 @@ static void print_delay_sources(FILE *out, const struct process_use *process)
 
 static void print_delays(FILE *out, const struct system_view *view)
 {
-    const struct process_use *delayed[SHORT_ROWS];
-    size_t count = most_delayed_processes(view, SHORT_ROWS, delayed);
+    const struct process_use *delayed[MAX_DELAYED_PROCESSES];
+    size_t count = most_delayed_processes(view, MAX_DELAYED_PROCESSES, delayed);
 
     if (count)
         print_line(out, "Run-queue delay:");
@@ -113,7 +114,7 @@ static void print_slow_work(FILE *out, const char *heading, struct slow_work *ta
     if (table)
         print_line(out, "%11s %9s %7s  %s", "total", "longest", "count", heading);
     hash_for_each (work, table) {
-        if (rows++ == ROWS)
+        if (rows++ == MAX_ROWS)
             break;
         AUTO_FREE char *who = name_thread(work->leader);
         AUTO_FREE char *lead =

@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 
-#define MIN_COLUMNS 60
+#define MIN_COLUMNS 60 /* a narrower terminal is treated as WIDEST_COLUMNS wide */
 
 void print_line(FILE *out, const char *format, ...)
 {
@@ -33,7 +33,7 @@ static size_t columns_of(FILE *out)
                                                                       : WIDEST_COLUMNS;
 }
 
-/* Treats every character from U+3000 up as two columns wide, so a line errs on the short side. */
+/* Counts every character from U+3000 up as two columns, so a line may wrap early but not late. */
 static size_t width_of(const char *text, size_t length)
 {
     size_t width = 0;
@@ -57,9 +57,14 @@ static size_t word_length(const char *text)
 {
     size_t length = strcspn(text, " ");
 
-    if (length && isdigit((unsigned char)text[length - 1]) && text[length] &&
-        strspn(text + length + 1, "nums") == strcspn(text + length + 1, " ,.;"))
-        length += 1 + strcspn(text + length + 1, " ");
+    if (!length || !isdigit((unsigned char)text[length - 1]) || !text[length])
+        return length;
+
+    const char *next = text + length + 1;
+    bool next_is_time_unit = strspn(next, "nums") == strcspn(next, " ,.;");
+
+    if (next_is_time_unit)
+        length += 1 + strcspn(next, " ");
     return length;
 }
 
@@ -87,16 +92,18 @@ static void wrap(FILE *out, const char *lead, const char *text)
     while (!*safe && lead_length && lead[lead_length - 1] == ' ')
         lead_length--;
     /* If the first word does not fit after a blank lead, move it left instead of down a line. */
-    bool skips_lead =
-        strspn(lead, " ") == lead_length && margin > columns / 4 &&
-        indent + width_of(safe + indent - margin, word_length(safe + indent - margin)) > columns;
+    const char *first_word = safe + strspn(safe, " ");
+    bool is_lead_blank = strspn(lead, " ") == lead_length;
+    bool is_lead_wide = margin > columns / 4;
+    bool skips_lead = is_lead_blank && is_lead_wide &&
+                      indent + width_of(first_word, word_length(first_word)) > columns;
 
     fwrite(lead, 1, skips_lead ? 0 : lead_length, out);
     for (const char *at = safe; *at;) {
         size_t spaces = strspn(at, " "), length = word_length(at + spaces);
         size_t width = width_of(at + spaces, length);
 
-        if ((at > safe || margin > columns / 4) && column + spaces + width > columns) {
+        if ((at > safe || is_lead_wide) && column + spaces + width > columns) {
             column = start_column(indent, width, columns);
             fprintf(out, "%s%*s", skips_lead ? "" : "\n", (int)column, "");
             at += spaces;

@@ -12,9 +12,9 @@
 PRINTF_LIKE(2, 3) void print_line(FILE *out, const char *format, ...);
 
 /*
- * Prints escaped text, wrapped at spaces to fit 80 columns or a narrower terminal. `lead` begins
- * the first line, and later lines are indented by its width. A word too long for a line is not
- * broken.
+ * Prints escaped text, wrapped at spaces to fit 80 columns, or a terminal of 60 to 79. `lead`
+ * begins the first line, and later lines are indented by its width. A word too long for a line is
+ * not broken.
  *
  * A memory stream is for the HTML page, which does its own wrapping. Such a stream gets one line,
  * with a tab after `lead`.

@@ -14,7 +14,7 @@
 #include "export/timeline/timeline_steps.h"
 
 #define FIRST_SYNTHETIC_ID 10000000 /* above any pid, though an imported tid may be larger */
-#define PROGRESS_EVENTS 4096
+#define EVENTS_PER_PROGRESS_UPDATE 4096
 
 struct row_owner {
     const void *key; /* the row */
@@ -48,7 +48,7 @@ struct trace {
     struct timeline timeline;
     struct chrome_stream stream;
     uint32_t last_id; /* the latest synthetic pid or tid */
-    int64_t order;
+    int64_t next_sort_index;
     struct progress progress;
     uint64_t events_written;
     struct row_owner *owners;
@@ -90,13 +90,13 @@ static void find_owners(struct trace *trace)
     }
 }
 
-static uint32_t add_process(struct trace *trace, const char *name)
+static uint32_t add_synthetic_process(struct trace *trace, const char *name)
 {
-    chrome_name_process(&trace->stream, ++trace->last_id, name, trace->order++);
+    chrome_name_process(&trace->stream, ++trace->last_id, name, trace->next_sort_index++);
     return trace->last_id;
 }
 
-static uint32_t process_of(struct trace *trace, const struct thread *thread)
+static uint32_t ensure_process_named(struct trace *trace, const struct thread *thread)
 {
     const struct named_process *known = hash_find(trace->processes, thread->pid ?: thread->tid);
 
@@ -104,7 +104,7 @@ static uint32_t process_of(struct trace *trace, const struct thread *thread)
         return known->key;
     known = hash_ensure(trace->processes, thread->pid ?: thread->tid);
     chrome_name_process(&trace->stream, known->key, thread->leader->name ?: "process",
-                        trace->order++);
+                        trace->next_sort_index++);
     return known->key;
 }
 
@@ -114,7 +114,7 @@ static struct chrome_track add_track(struct trace *trace, uint32_t pid, uint32_t
 {
     struct chrome_track track = {.pid = pid, .tid = tid ?: ++trace->last_id};
 
-    chrome_name_track(&trace->stream, track, name, trace->order++);
+    chrome_name_track(&trace->stream, track, name, trace->next_sort_index++);
     return track;
 }
 
@@ -135,7 +135,7 @@ static void put_event(void *context, const struct row *row, const struct row_eve
     struct chrome_stream *stream = &trace->stream;
     const struct event_names *type = &trace->types.items[event->type_id - 1];
 
-    if (++trace->events_written % PROGRESS_EVENTS == 0)
+    if (++trace->events_written % EVENTS_PER_PROGRESS_UPDATE == 0)
         progress_show(&trace->progress, trace->events_written);
     chrome_open_slice(stream, trace->track, trace->category, type->label ?: type->name,
                       event->period);
@@ -196,7 +196,7 @@ static void begin_plane(struct trace *trace, struct plane *plane)
 static void put_plane(struct trace *trace, struct plane *plane, const char *name,
                       const char *category)
 {
-    uint32_t pid = plane->rows.count ? add_process(trace, name) : 0;
+    uint32_t pid = plane->rows.count ? add_synthetic_process(trace, name) : 0;
 
     begin_plane(trace, plane);
     vector_for_each (row, &plane->rows)
@@ -216,10 +216,10 @@ static void put_host(struct trace *trace)
         const struct row_owner *owner = hash_find(trace->owners, *row);
 
         if (owner) {
-            put_row(trace, *row, process_of(trace, owner->thread),
+            put_row(trace, *row, ensure_process_named(trace, owner->thread),
                     owner->kind == ROW_STATES ? owner->thread->tid : 0, categories[owner->kind]);
         } else if ((*row)->has_instants && (*row)->events.count) {
-            memory_pid = memory_pid ?: add_process(trace, "Memory");
+            memory_pid = memory_pid ?: add_synthetic_process(trace, "Memory");
             put_memory(trace, *row, memory_pid);
         }
     }
@@ -266,7 +266,7 @@ static void put_step(struct chrome_stream *stream, struct chrome_track track,
     finish_step_slice(stream, track, &loop->inputs, step->period, step->categories_ns);
 }
 
-/* Writes every step, since the limit on steps applies only to XProf. */
+/* Writes every step: only XProf needs the limit in timeline_shown_steps. */
 static void put_loop(struct trace *trace, const struct loop_summary *loop)
 {
     struct timeline *timeline = &trace->timeline;
@@ -275,7 +275,7 @@ static void put_loop(struct trace *trace, const struct loop_summary *loop)
     AUTO_FREE char *name =
         format_string("%s of %s%s", loop->loop->is_evaluation ? "Evaluation" : "Steps",
                       timeline_thread_label(timeline, loop->loop->thread), rank ?: "");
-    uint32_t pid = add_process(trace, name);
+    uint32_t pid = add_synthetic_process(trace, name);
     struct chrome_track track = add_track(trace, pid, 0, "Steps");
     struct plane *plane = plane_set_add(&timeline->plane_set, 0, take(name));
     struct row *causes = plane_add_row(plane, 0, 0, copy_string("Causes"));
@@ -287,7 +287,7 @@ static void put_loop(struct trace *trace, const struct loop_summary *loop)
     put_row(trace, causes, pid, 0, "cause");
 }
 
-/* A CUDA graph's launch has many targets. A target's source may not be in the trace. */
+/* Writes an arrow to each target whose source is in the trace. A CUDA graph has many targets. */
 static void put_arrows(struct trace *trace)
 {
     for (size_t i = 0; i < trace->targets.count; i++) {

@@ -18,10 +18,10 @@ void chrome_put_text(struct chrome_stream *stream, const char *text)
 
     putc_unlocked('"', stream->out);
     for (const uint8_t *at = (const uint8_t *)valid; *at; at++) {
-        bool is_high_control = at[0] == 0xc2 && at[1] < 0xa0;
+        bool is_c1_control = at[0] == 0xc2 && at[1] < 0xa0;
 
-        if (*at < ' ' || is_high_control || (*at == '\\' && !at[1]))
-            fprintf(stream->out, "\\u%04x", is_high_control ? *++at : *at);
+        if (*at < ' ' || is_c1_control || (*at == '\\' && !at[1]))
+            fprintf(stream->out, "\\u%04x", is_c1_control ? *++at : *at);
         else if (*at == '"' || *at == '\\')
             fprintf(stream->out, "\\%c", *at);
         else
@@ -30,7 +30,7 @@ void chrome_put_text(struct chrome_stream *stream, const char *text)
     putc_unlocked('"', stream->out);
 }
 
-/* Writes microseconds. Times count from the origin, since a double would round a clock's value. */
+/* Writes microseconds. Callers subtract origin_ns, since a double would round a raw clock value. */
 static void put_time(struct chrome_stream *stream, const char *key, uint64_t time_ns)
 {
     fprintf(stream->out, ",\"%s\":%" PRIu64 ".%03" PRIu64, key, time_ns / MICROSECOND,
@@ -100,8 +100,8 @@ void chrome_close(struct chrome_stream *stream)
     fputs(stream->has_arguments ? "}}" : "}", stream->out);
 }
 
-static void put_names(struct chrome_stream *stream, struct chrome_track track,
-                      const char *const events[2], const char *name, int64_t order)
+static void put_name_and_order(struct chrome_stream *stream, struct chrome_track track,
+                               const char *const events[2], const char *name, int64_t order)
 {
     open_event(stream, 'M', track, events[0]);
     chrome_add_text(stream, "name", name);
@@ -114,14 +114,15 @@ static void put_names(struct chrome_stream *stream, struct chrome_track track,
 void chrome_name_process(struct chrome_stream *stream, uint32_t pid, const char *name,
                          int64_t order)
 {
-    put_names(stream, (struct chrome_track){.pid = pid, .tid = pid},
-              (const char *[]){"process_name", "process_sort_index"}, name, order);
+    put_name_and_order(stream, (struct chrome_track){.pid = pid, .tid = pid},
+                       (const char *[]){"process_name", "process_sort_index"}, name, order);
 }
 
 void chrome_name_track(struct chrome_stream *stream, struct chrome_track track, const char *name,
                        int64_t order)
 {
-    put_names(stream, track, (const char *[]){"thread_name", "thread_sort_index"}, name, order);
+    put_name_and_order(stream, track, (const char *[]){"thread_name", "thread_sort_index"}, name,
+                       order);
 }
 
 static void put_arrow_end(struct chrome_stream *stream, char phase, const char *name, uint64_t id,

@@ -14,9 +14,9 @@ struct chrome_track {
 
 struct chrome_stream {
     FILE *out;
-    uint64_t origin_ns;
+    uint64_t origin_ns; /* the time that is written as 0 */
     bool has_events;
-    bool has_arguments; /* whether the open event has any */
+    bool has_arguments; /* of the open event */
 };
 
 /* Writes arbitrary bytes as a JSON string. */

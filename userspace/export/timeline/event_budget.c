@@ -8,14 +8,17 @@ struct chooser {
     uint64_t events_left;
 };
 
-/* Adds the period if that leaves at least `reserve` events. Returns false if there is no room. */
-static bool try_to_add(struct chooser *chooser, struct period period, uint64_t reserve)
+/*
+ * Adds the period if that leaves at least `reserved_events`, and returns false otherwise. A period
+ * that overlaps one already chosen is not added, but returns true.
+ */
+static bool try_to_add(struct chooser *chooser, struct period period, uint64_t reserved_events)
 {
     uint64_t events = events_in(chooser->density, period);
 
     if (period_set_overlap(chooser->detailed, period))
         return true;
-    if (events + reserve > chooser->events_left)
+    if (events + reserved_events > chooser->events_left)
         return false;
     chooser->events_left -= events;
     period_set_add(chooser->detailed, period);
@@ -35,14 +38,14 @@ static void choose_steps(struct chooser *chooser, const struct loop_summary *loo
 {
     size_t count = loop->steps.count, warm_up = count - loop->totals.steps;
     AUTO_FREE struct period *slowest = allocate(count, sizeof(*slowest));
-    uint64_t reserve = chooser->events_left / 2;
+    uint64_t reserved_events = chooser->events_left / 2;
 
     for (size_t i = warm_up; i < count; i++)
         slowest[i - warm_up] = step_whole_period(&loop->steps.items[i]);
     qsort(slowest, count - warm_up, sizeof(*slowest), compare_longest_first);
-    /* The slowest steps get up to half of the budget. */
+    /* The slowest steps get up to half of the events that are left. */
     for (size_t i = 0; i < count - warm_up; i++)
-        if (!try_to_add(chooser, slowest[i], reserve))
+        if (!try_to_add(chooser, slowest[i], reserved_events))
             break;
 
     /* The rest goes to consecutive steps, outwards from the middle of the run. */
@@ -55,25 +58,25 @@ static void choose_steps(struct chooser *chooser, const struct loop_summary *loo
 }
 
 /*
- * Adds each hang with the step before it. If other threads make too many events during a hang, adds
- * only the start of the hang.
+ * Adds each hang, with one median step before it. If other threads make too many events during a
+ * hang, adds only the start of the hang, or nothing. Hangs get up to half of the budget.
  */
 static void choose_hangs(struct chooser *chooser, const struct summary *summary)
 {
-    uint64_t lead_ns = summary->loops.count ? summary->loops.items[0].totals.median_ns : 0;
-    uint64_t reserve = chooser->events_left / 2;
+    uint64_t margin_ns = summary->loops.count ? summary->loops.items[0].totals.median_ns : 0;
+    uint64_t reserved_events = chooser->events_left / 2;
 
-    lead_ns = lead_ns ?: 100 * MILLISECOND;
+    margin_ns = margin_ns ?: 100 * MILLISECOND;
     vector_for_each (hang, &summary->hangs) {
-        struct period period = {sub_sat(hang->period.start_ns, lead_ns), hang->period.end_ns};
-        struct period onset = {period.start_ns, hang->period.start_ns + lead_ns};
+        struct period period = {sub_sat(hang->period.start_ns, margin_ns), hang->period.end_ns};
+        struct period onset = {period.start_ns, hang->period.start_ns + margin_ns};
         uint64_t events = events_in(chooser->density, period);
 
-        if (events + reserve > chooser->events_left) {
+        if (events + reserved_events > chooser->events_left) {
             period = onset;
             events = events_in(chooser->density, period);
         }
-        if (events + reserve > chooser->events_left)
+        if (events + reserved_events > chooser->events_left)
             continue;
         chooser->events_left -= events;
         period_set_add(chooser->detailed, period);
@@ -85,13 +88,14 @@ void choose_detail(const struct summary *summary, uint64_t event_budget,
 {
     const struct event_density *density = &summary->density;
     struct period wanted = summary->picks_steps ? summary->period : (struct period){0, UINT64_MAX};
-    uint64_t before = events_before(density, wanted.start_ns);
-    uint64_t total = summary->picks_steps ? events_before(density, wanted.end_ns) - before
-                                          : events_in_all(density);
+    uint64_t events_earlier = events_before(density, wanted.start_ns);
+    uint64_t wanted_events = summary->picks_steps
+                                 ? events_before(density, wanted.end_ns) - events_earlier
+                                 : events_in_all(density);
     struct chooser chooser = {
         .density = density, .detailed = detailed, .events_left = event_budget};
 
-    if (total <= event_budget) {
+    if (wanted_events <= event_budget) {
         period_set_add(detailed, wanted);
         return;
     }
@@ -105,6 +109,8 @@ void choose_detail(const struct summary *summary, uint64_t event_budget,
     /* If no step was chosen, show the middle of the recording. */
     if (chooser.events_left == event_budget && detailed->periods.count == hang_periods)
         period_set_add(
-            detailed, (struct period){time_of_event(density, before + (total - event_budget) / 2),
-                                      time_of_event(density, before + (total + event_budget) / 2)});
+            detailed,
+            (struct period){
+                time_of_event(density, events_earlier + (wanted_events - event_budget) / 2),
+                time_of_event(density, events_earlier + (wanted_events + event_budget) / 2)});
 }

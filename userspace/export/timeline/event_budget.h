@@ -5,8 +5,8 @@
 #include "analyze/summary/summary.h"
 
 /*
- * Fills `detailed` with the whole recording if it fits the budget. Otherwise chooses the hangs, the
- * slowest steps and some typical steps.
+ * Fills `detailed` with the whole recording, or the steps that the user asked for, if that has at
+ * most `event_budget` events. Otherwise chooses the hangs, the slowest steps and typical steps.
  */
 void choose_detail(const struct summary *summary, uint64_t event_budget,
                    struct period_set *detailed);

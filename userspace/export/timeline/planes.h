@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The planes, rows and events of an XSpace, in a compact form. XProf needs each row sorted by start
- * time, but records arrive by end time, so all events are collected before any is written. The
- * event budget bounds their number.
+ * The planes, rows and events of an XSpace, in a compact form. A plane is a group of rows, such as
+ * those of the host or of one GPU. XProf needs each row sorted by start time, but records arrive by
+ * end time, so all events are collected before any is written. The timeline limits their number.
  */
 #pragma once
 
@@ -70,7 +70,7 @@ struct row {
     int64_t id;
     uint64_t order; /* rows are shown in ascending order */
     char *name;
-    bool has_instants; /* its events keep a length of 0, so they add no time to a step */
+    bool has_instants; /* its events are written with length 0, and so add no time to a step */
     VECTOR(struct row_event) events;
     VECTOR(struct event_stat) stats;
 };
@@ -81,13 +81,13 @@ struct plane {
     char *name;
     VECTOR(struct row *) rows;
     VECTOR(struct event_stat) stats;
-    struct string_pool texts;
-    struct string_pool names;
-    struct event_type *types;
+    struct string_pool texts; /* the values of text stats */
+    struct string_pool names; /* the names and labels of events */
+    struct event_type *types; /* each distinct pair of name and label */
 };
 
 struct plane_set {
-    uint64_t origin_ns;
+    uint64_t origin_ns; /* the time that is written as 0 */
     VECTOR(struct plane *) planes;
     size_t event_count;
 };
@@ -105,6 +105,7 @@ void row_add_event(struct row *row, struct period period, const char *name, cons
 void row_add_number(struct row *row, enum stat_key key, uint64_t number);
 void row_add_text(struct row *row, enum stat_key key, const char *text);
 
+/* A flow is an arrow between two events that share an id. These values are XProf's. */
 enum flow_end {
     FLOW_TARGET = 1,
     FLOW_SOURCE = 2
@@ -130,6 +131,7 @@ typedef void event_sink(void *context, const struct row *row, const struct row_e
 
 /*
  * Passes to `sink` one lane of a sorted row: events that nest or are disjoint. Removes those
- * events, and leaves the ones that partly overlap them for the next lane.
+ * events, and leaves the ones that partly overlap them for the next lane. `lane` counts from 0, and
+ * the last lane allowed takes all remaining events.
  */
 void row_take_lane(struct row *row, int64_t lane, event_sink *sink, void *context);

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-#define FIRST_NUMBERED_ROW 1000 /* lower orders are for the rows of steps */
+#define FIRST_NUMBERED_ROW_ORDER 1000 /* lower orders are for the rows of steps */
 
 bool timeline_shows(struct timeline *timeline, struct period period)
 {
@@ -36,17 +36,17 @@ const char *timeline_thread_label(struct timeline *timeline, const struct thread
 
 /*
  * Orders the training thread first, then the rest of its process, then all others. Ties go by pid,
- * then by order of appearance.
+ * then by order of appearance. The low 4 bits are left for the kind of row.
  */
 static uint64_t thread_order(const struct timeline *timeline, const struct thread *thread)
 {
-    const struct thread *step_thread =
+    const struct thread *training_thread =
         timeline->main_loop ? timeline->main_loop->loop->thread : NULL;
     uint64_t priority = 3;
 
-    if (thread == step_thread)
+    if (thread == training_thread)
         priority = 1;
-    else if (step_thread && thread->pid == step_thread->pid)
+    else if (training_thread && thread->pid == training_thread->pid)
         priority = 2;
     return priority << 60 | (uint64_t)(thread->pid & 0x3fffff) << 36 | (uint64_t)thread->index << 4;
 }
@@ -80,12 +80,12 @@ struct row *timeline_numbered_row(struct timeline *timeline, struct plane *plane
         hash_ensure(timeline->keyed_rows, ((struct row_key){.plane = plane, .id = id}));
 
     if (!keyed->row)
-        keyed->row = plane_add_row(plane, id, (uint64_t)FIRST_NUMBERED_ROW + id,
+        keyed->row = plane_add_row(plane, id, (uint64_t)FIRST_NUMBERED_ROW_ORDER + id,
                                    format_string("%s %u", kind, id));
     return keyed->row;
 }
 
-void timeline_add_group(struct row *row, const struct loop_summary *loop, size_t step_index)
+void timeline_add_step_id(struct row *row, const struct loop_summary *loop, size_t step_index)
 {
     /* XProf merges steps that have the same id, and accepts only ids from 0 to 2^31. */
     bool can_use_numbers = loop->has_rising_numbers && loop->steps.items[0].number >= 0 &&

@@ -8,7 +8,7 @@
 
 /* In the order in which a thread's rows are shown. */
 enum thread_row {
-    ROW_SPANS,
+    ROW_SPANS, /* named ranges and instant marks */
     ROW_OPERATORS,
     ROW_STATES,
     ROW_STACKS,
@@ -20,7 +20,10 @@ enum thread_row {
 struct thread_rows {
     struct row *rows[THREAD_ROWS];
     char *label;
-    /* The events of the thread's latest interval, which a later record may lengthen. */
+    /*
+     * The events of the thread's latest interval, which a later record may lengthen: [0] in the
+     * thread's row of states and, if it was running, [1] in the CPU's row.
+     */
     struct {
         struct row *row;
         size_t index;
@@ -45,10 +48,10 @@ struct keyed_row {
 struct timeline {
     const struct summary *summary;
     const struct loop_summary *main_loop; /* the one that XProf's step pages show; may be NULL */
-    const struct model *model;            /* of the second reading, while that is under way */
+    const struct model *model;            /* set only while the capture is being read again */
     struct plane_set plane_set;
-    struct period_set detailed;
-    size_t event_limit; /* a hard limit, since the budget relies on an estimate */
+    struct period_set detailed; /* the periods whose events are shown */
+    size_t event_limit; /* a hard cap, since `detailed` is chosen from estimated event counts */
     bool has_hit_limit;
 
     struct plane *host;
@@ -57,10 +60,10 @@ struct timeline {
     struct keyed_row *keyed_rows;
     VECTOR(struct gpu_plane) gpus;
     VECTOR(struct memory_curve) curves;
-    size_t gpu_curves; /* how many of the model's GPU memory curves fit the budget */
+    size_t gpu_curve_count; /* how many of the model's GPU memory curves are shown */
     struct kernel_name *kernel_names;
     struct stack_table stacks;
-    uint64_t wake_ups;
+    uint64_t wake_up_count;
 };
 
 struct gpu_plane {
@@ -69,7 +72,7 @@ struct gpu_plane {
     const struct loop_summary *loop; /* the loop whose steps the plane shows, or NULL */
 };
 
-/* Whether to add an event: its period must be shown in detail, and the limit not yet reached. */
+/* Whether to add an event: its period must be shown in detail, and `event_limit` not reached. */
 bool timeline_shows(struct timeline *timeline, struct period period);
 
 /* Returns a label such as "python 1234", with the thread's final name. The timeline owns it. */
@@ -82,7 +85,7 @@ struct row *timeline_numbered_row(struct timeline *timeline, struct plane *plane
                                   uint32_t id);
 
 /* Tags the row's latest event with the group_id by which XProf identifies the step. */
-void timeline_add_group(struct row *row, const struct loop_summary *loop, size_t step_index);
+void timeline_add_step_id(struct row *row, const struct loop_summary *loop, size_t step_index);
 
 /* Adds stacks to the row's latest event. Either may be NULL. */
 void timeline_add_stacks(struct row *row, const struct stack *python, const struct stack *native);

@@ -41,8 +41,8 @@ static void add_planes(struct timeline *timeline)
 {
     struct plane_set *plane_set = &timeline->plane_set;
 
-    /* XProf silently drops planes whose names it does not recognise. */
     plane_set->origin_ns = timeline->summary->model->recording.period.start_ns;
+    /* XProf silently drops planes whose names it does not recognise. */
     timeline->host = plane_set_add(plane_set, 0, copy_string("/host:CPU"));
     timeline->cpus = plane_set_add(plane_set, 0, copy_string("/device:CUSTOM:CPUs"));
     timeline_add_gpu_planes(timeline);
@@ -85,8 +85,8 @@ void timeline_deinit(struct timeline *timeline)
         free(timeline->threads[i].label);
     free(timeline->threads);
     hash_destroy(timeline->keyed_rows, free);
-    timeline_forget_kernel_names(timeline);
-    timeline_forget_memory(timeline);
+    timeline_free_kernel_names(timeline);
+    timeline_free_memory_curves(timeline);
     vector_deinit(&timeline->gpus);
     stack_table_deinit(&timeline->stacks);
     period_set_deinit(&timeline->detailed);

@@ -4,7 +4,10 @@
 
 #include "export/timeline/timeline.h"
 
-/* Reads the capture again. Deinit the timeline even if this fails. */
+/*
+ * Reads the capture again, and keeps about `event_budget` events. Deinit the timeline even if this
+ * fails.
+ */
 MUST_CHECK struct error *timeline_fill(struct timeline *timeline, const struct summary *summary,
                                        struct capture_reader *reader, uint64_t event_budget);
 

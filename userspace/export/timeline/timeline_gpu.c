@@ -16,7 +16,7 @@
 
 struct kernel_name {
     const char *key; /* the model's interned symbol */
-    char *readable;
+    char *demangled;
     char *brief;
     UT_hash_handle hh;
 };
@@ -33,12 +33,12 @@ static const char *const transfer_names[] = {
 
 static void kernel_name_destroy(struct kernel_name *name)
 {
-    free(name->readable);
+    free(name->demangled);
     free(name->brief);
     free(name);
 }
 
-void timeline_forget_kernel_names(struct timeline *timeline)
+void timeline_free_kernel_names(struct timeline *timeline)
 {
     hash_destroy(timeline->kernel_names, kernel_name_destroy);
 }
@@ -77,10 +77,12 @@ void timeline_add_gpu_planes(struct timeline *timeline)
         if (!gpu_device_was_used(device))
             continue;
         /*
-         * If any GPU plane exists, XProf reads steps only from GPU planes. So a device with no
-         * kernels, or without the steps that the host has, gets a custom plane.
+         * If any GPU plane exists, XProf reads steps only from GPU planes. So a device gets a
+         * custom plane if it ran no kernels, or if the host has steps and the device has none.
          */
-        if (device->kernels && (!main_loop || (main_loop->devices && gpu.loop))) {
+        bool has_steps = main_loop && main_loop->devices && gpu.loop;
+
+        if (device->kernels && (!main_loop || has_steps)) {
             gpu.plane = plane_set_add(&timeline->plane_set, device->id,
                                       format_string("/device:GPU:%u", device->id));
         } else {
@@ -134,19 +136,19 @@ static void add_kernel(struct timeline *timeline, struct row *row, const struct 
     bool is_collective = op->work == WORK_COLLECTIVE;
     char details[192];
 
-    if (!name->readable)
-        name->readable = demangle(kernel->name ?: "unnamed kernel");
+    if (!name->demangled)
+        name->demangled = demangle(kernel->name ?: "unnamed kernel");
     if (!name->brief)
-        name->brief = short_kernel_name(name->readable);
+        name->brief = short_kernel_name(name->demangled);
     snprintf(details, sizeof(details),
              "regs:%u static_shared:%u dynamic_shared:%u grid:%u,%u,%u block:%u,%u,%u",
              kernel->registers, kernel->static_shared_bytes, kernel->dynamic_shared_bytes,
              kernel->grid_x, kernel->grid_y, kernel->grid_z, kernel->block_x, kernel->block_y,
              kernel->block_z);
     /* XProf recognises a collective by the prefix "nccl", so drop the return type before it. */
-    row_add_event(row, op->period,
-                  name->readable + (starts_with(name->readable, "void nccl") ? strlen("void ") : 0),
-                  NULL);
+    row_add_event(
+        row, op->period,
+        name->demangled + (starts_with(name->demangled, "void nccl") ? strlen("void ") : 0), NULL);
     row_add_text(row, STAT_KERNEL_DETAILS, details);
     add_op_name(row, op->launch.operator_name ?: name->brief,
                 is_collective ? "Collective" : "Kernel");
@@ -182,11 +184,11 @@ void timeline_add_gpu_op(void *context, const struct gpu_op *op)
     struct timeline *timeline = context;
     const struct gpu_op_record *record = op->record;
     size_t index = vector_partition(&timeline->gpus, gpu, gpu->device < record->device);
-    uint64_t anchor_ns = op->launch.thread ? op->launch.period.start_ns : op->period.start_ns;
+    uint64_t launch_ns = op->launch.thread ? op->launch.period.start_ns : op->period.start_ns;
 
-    /* Filter by launch time, so that a step shown in detail has exactly its own GPU work. */
+    /* Filter by launch time, if known, so that a step shown in detail has exactly its own work. */
     if (index == timeline->gpus.count ||
-        !timeline_shows(timeline, (struct period){anchor_ns, anchor_ns}))
+        !timeline_shows(timeline, (struct period){launch_ns, launch_ns}))
         return;
     const struct gpu_plane *gpu = &timeline->gpus.items[index];
     struct row *row = timeline_numbered_row(timeline, gpu->plane, "Stream", record->stream);
@@ -205,5 +207,5 @@ void timeline_add_gpu_op(void *context, const struct gpu_op *op)
         return;
     size_t step = timeline_step_at(gpu->loop, op->launch.period.start_ns);
     if (step < gpu->loop->steps.count)
-        timeline_add_group(row, gpu->loop, step);
+        timeline_add_step_id(row, gpu->loop, step);
 }

@@ -8,4 +8,4 @@ void timeline_add_gpu_planes(struct timeline *timeline);
 void timeline_add_gpu_call(void *context, const struct gpu_call *call,
                            const struct gpu_call_record *record);
 void timeline_add_gpu_op(void *context, const struct gpu_op *op);
-void timeline_forget_kernel_names(struct timeline *timeline);
+void timeline_free_kernel_names(struct timeline *timeline);

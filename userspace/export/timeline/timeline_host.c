@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "export/timeline/timeline_steps.h"
 
-#define WAKE_UP_FLOWS (UINT64_C(1) << 55) /* keeps these ids distinct from those of launches */
+#define WAKE_UP_FLOW_BIT (UINT64_C(1) << 55) /* keeps these ids distinct from those of launches */
 #define NAME_BYTES 96
 
 static void remember_latest(struct thread_rows *rows, size_t which, struct row *row)
@@ -22,18 +22,19 @@ static void remember_latest(struct thread_rows *rows, size_t which, struct row *
  */
 static struct period lengthen_latest(struct thread_rows *rows, struct period period)
 {
-    uint64_t end_ns = min_u64(period.end_ns, rows->latest_limit_ns), joined_ns = period.start_ns;
+    uint64_t end_ns = min_u64(period.end_ns, rows->latest_limit_ns),
+             covered_until_ns = period.start_ns;
 
     for (size_t i = 0; i < ARRAY_LENGTH(rows->latest) && rows->latest[i].row; i++) {
         struct period *latest = &rows->latest[i].row->events.items[rows->latest[i].index].period;
 
         if (latest->end_ns == period.start_ns)
-            latest->end_ns = joined_ns = end_ns;
+            latest->end_ns = covered_until_ns = end_ns;
     }
-    return (struct period){joined_ns, period.end_ns};
+    return (struct period){covered_until_ns, period.end_ns};
 }
 
-/* XProf counts the training process's on-CPU time as compute, so split it at step boundaries. */
+/* XProf counts the training process's on-CPU time as compute, so split that time by step. */
 static void add_running(struct timeline *timeline, const struct thread *thread,
                         struct period period, uint32_t cpu)
 {
@@ -55,7 +56,7 @@ static void add_running(struct timeline *timeline, const struct thread *thread,
             row_add_event(row, piece, "running", NULL);
             row_add_number(row, STAT_CPU, cpu);
             if (is_in_step)
-                timeline_add_group(row, loop, index);
+                timeline_add_step_id(row, loop, index);
             row_add_event(cpu_row, piece, timeline_thread_label(timeline, thread), NULL);
             remember_latest(rows, 0, row);
             remember_latest(rows, 1, cpu_row);
@@ -104,7 +105,7 @@ static void add_runnable(struct timeline *timeline, struct row *row, struct peri
         row_add_text(row, STAT_WOKEN_BY, "a thread outside the job");
     } else {
         struct row *source = timeline_thread_row(timeline, waker, ROW_STATES);
-        uint64_t flow = WAKE_UP_FLOWS | ++timeline->wake_ups;
+        uint64_t flow = WAKE_UP_FLOW_BIT | ++timeline->wake_up_count;
 
         row_add_text(row, STAT_WOKEN_BY, timeline_thread_label(timeline, waker));
         row_add_flow(row, FLOW_TARGET, FLOW_WAKE_UP, flow);
@@ -158,7 +159,7 @@ void timeline_add_syscall(void *context, const struct thread *thread, const stru
     row_add_number(row, STAT_RESULT, (uint64_t)call->result);
 }
 
-/* The user's text is only the label. XProf would interpret a name like "train..." or "a:B". */
+/* The user's text goes in the label, since XProf would interpret a name like "train" or "a:B". */
 static void add_range(struct timeline *timeline, const struct thread *thread, struct period period,
                       const char *label, const char *note)
 {

@@ -5,10 +5,10 @@
 #include "export/timeline/timeline_steps.h"
 
 #define MAX_PROCESSES 16
-#define MAX_POINTS 1000 /* XProf draws no more */
-#define BUDGET_DIVISOR 20
-#define MEMORY_ROW_IDS (INT64_C(1) << 41) /* above the ids of threads' and steps' rows */
-#define MEMORY_ROW_ORDER (UINT64_C(4) << 60)
+#define MAX_POINTS 1000   /* XProf draws no more */
+#define BUDGET_DIVISOR 20 /* memory curves get a twentieth of the timeline's events */
+#define MEMORY_ROW_IDS (INT64_C(1) << 41)    /* above the ids of threads' and steps' rows */
+#define MEMORY_ROW_ORDER (UINT64_C(4) << 60) /* after all threads' rows */
 
 /* A curve's period is cut into slices. Each keeps its highest reading, so the peak is kept. */
 struct memory_curve {
@@ -41,15 +41,15 @@ static int compare_curves(const void *left, const void *right)
 uint64_t timeline_plan_memory(struct timeline *timeline, uint64_t event_budget)
 {
     const struct summary *summary = timeline->summary;
-    uint64_t allowed = event_budget / BUDGET_DIVISOR, planned = 0;
+    uint64_t allowed_events = event_budget / BUDGET_DIVISOR, planned_events = 0;
 
     vector_for_each (curve, &summary->model->gpu.memory.curves) {
-        if (planned + curve->points.count > allowed / 2)
+        if (planned_events + curve->points.count > allowed_events / 2)
             break;
-        planned += curve->points.count;
-        timeline->gpu_curves++;
+        planned_events += curve->points.count;
+        timeline->gpu_curve_count++;
     }
-    allowed -= planned;
+    allowed_events -= planned_events;
     vector_for_each (process, &summary->model->memory.processes) {
         struct period period = period_clip((*process)->period, summary->period);
 
@@ -61,14 +61,15 @@ uint64_t timeline_plan_memory(struct timeline *timeline, uint64_t event_budget)
                                            });
     }
     vector_sort(&timeline->curves, compare_curves);
-    timeline->curves.count = min_u64(timeline->curves.count, min_u64(MAX_PROCESSES, allowed));
+    timeline->curves.count =
+        min_u64(timeline->curves.count, min_u64(MAX_PROCESSES, allowed_events));
     vector_for_each (curve, &timeline->curves) {
-        uint64_t points = min_u64(MAX_POINTS, allowed / timeline->curves.count);
+        uint64_t points = min_u64(MAX_POINTS, allowed_events / timeline->curves.count);
 
         curve->slice_ns = period_length(curve->period) / points + 1;
-        planned += points;
+        planned_events += points;
     }
-    return planned;
+    return planned_events;
 }
 
 static uint64_t slice_of(const struct memory_curve *curve, uint64_t time_ns)
@@ -95,12 +96,12 @@ void timeline_add_memory(void *context, const struct memory_process *process,
 }
 
 /* As in the report, a reading on a step boundary belongs to the earlier step. */
-static void add_step_of(struct row *row, const struct loop_summary *loop, uint64_t time_ns)
+static void tag_with_step(struct row *row, const struct loop_summary *loop, uint64_t time_ns)
 {
     size_t index = loop ? timeline_step_at(loop, sub_sat(time_ns, 1)) : 0;
 
     if (loop && index < timeline_shown_steps(loop))
-        timeline_add_group(row, loop, index);
+        timeline_add_step_id(row, loop, index);
 }
 
 /* Takes ownership of `name`. XProf sorts allocators by name, and shows the first by default. */
@@ -121,13 +122,14 @@ static void add_point(struct timeline *timeline, struct row *row, uint64_t time_
     row_add_text(row, STAT_ALLOCATOR, row->name);
     row_add_number(row, STAT_BYTES_ALLOCATED, size_bytes);
     row_add_number(row, STAT_PEAK_BYTES, *peak_bytes);
-    add_step_of(row, timeline->main_loop, time_ns);
+    tag_with_step(row, timeline->main_loop, time_ns);
     /* Report the whole size as one allocation, or XProf's table would list it as "unused". */
     row_add_number(row, STAT_REQUESTED_BYTES, size_bytes);
     row_add_number(row, STAT_ALLOCATION_BYTES, size_bytes);
 }
 
-static void add_curve(struct timeline *timeline, const struct memory_curve *curve, size_t position)
+static void add_host_curve(struct timeline *timeline, const struct memory_curve *curve,
+                           size_t position)
 {
     const struct memory_process *process = curve->process;
     struct row *row =
@@ -177,13 +179,13 @@ static void add_gpu_curve(struct timeline *timeline, const struct gpu_memory_cur
 void timeline_add_memory_rows(struct timeline *timeline)
 {
     for (size_t i = 0; i < timeline->curves.count; i++)
-        add_curve(timeline, &timeline->curves.items[i], i);
-    for (size_t i = 0; i < timeline->gpu_curves; i++)
+        add_host_curve(timeline, &timeline->curves.items[i], i);
+    for (size_t i = 0; i < timeline->gpu_curve_count; i++)
         add_gpu_curve(timeline, &timeline->summary->model->gpu.memory.curves.items[i],
                       timeline->curves.count + i);
 }
 
-void timeline_forget_memory(struct timeline *timeline)
+void timeline_free_memory_curves(struct timeline *timeline)
 {
     vector_for_each (curve, &timeline->curves)
         vector_deinit(&curve->points);

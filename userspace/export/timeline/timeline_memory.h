@@ -4,9 +4,9 @@
 
 #include "export/timeline/timeline.h"
 
-/* Call this first. Returns the maximum number of events that the other functions will add. */
+/* Chooses the curves, so call this first. Returns the most events that they can add. */
 uint64_t timeline_plan_memory(struct timeline *timeline, uint64_t event_budget);
 void timeline_add_memory(void *context, const struct memory_process *process,
                          const struct memory_reading *reading);
 void timeline_add_memory_rows(struct timeline *timeline);
-void timeline_forget_memory(struct timeline *timeline);
+void timeline_free_memory_curves(struct timeline *timeline);

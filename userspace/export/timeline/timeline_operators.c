@@ -41,15 +41,15 @@ static char *copy_words(char *out, const char *text, size_t max_bytes, const cha
  * treat a name that starts with "train" or "test" as a step, unless the name has a slash, so such
  * names get the prefix "op/".
  */
-static const char *name_for_statistics(const char *name, char out[2 * NAME_BYTES + 16])
+static const char *name_for_op_stats(const char *name, char out[2 * NAME_BYTES + 16])
 {
-    const char *scope = strrchr(name, ':');
-    bool is_safe = isalpha((unsigned char)*name) && !starts_with(name, "train") &&
-                   !starts_with(name, "test") && !starts_with(name, "TraceContext");
-    char *type = copy_words(stpcpy(out, is_safe ? "" : "op/"), name, NAME_BYTES, "_/", '.');
+    const char *last_colon = strrchr(name, ':');
+    bool needs_no_prefix = isalpha((unsigned char)*name) && !starts_with(name, "train") &&
+                           !starts_with(name, "test") && !starts_with(name, "TraceContext");
+    char *type = copy_words(stpcpy(out, needs_no_prefix ? "" : "op/"), name, NAME_BYTES, "_/", '.');
 
     *type++ = ':';
-    char *end = copy_words(type, scope ? scope + 1 : name, NAME_BYTES, "_", '_');
+    char *end = copy_words(type, last_colon ? last_colon + 1 : name, NAME_BYTES, "_", '_');
     if (end == type || isdigit((unsigned char)*type))
         end = stpcpy(type, "Op");
     *end = '\0';
@@ -81,7 +81,7 @@ static void add_to_step(struct timeline *timeline, struct row *row, const struct
         return;
     size_t step = timeline_step_at(loop, start_ns);
     if (step < loop->steps.count)
-        timeline_add_group(row, loop, step);
+        timeline_add_step_id(row, loop, step);
 }
 
 static enum thread_row row_kind_of(const struct host_op_record *op)
@@ -106,7 +106,7 @@ void timeline_add_host_op(void *context, const struct thread *thread, const stru
     const char *name = label;
 
     if (!is_known_to_xprof(op, label))
-        name = op->is_annotation ? "range" : name_for_statistics(label, buffer);
+        name = op->is_annotation ? "range" : name_for_op_stats(label, buffer);
     row_add_event(row, period, name, label);
     add_to_step(context, row, record, name, period.start_ns);
 }

@@ -49,8 +49,8 @@ static bool is_detailed(const struct timeline *timeline, const struct step *step
            period_set_overlap(&timeline->detailed, period) == period_length(period);
 }
 
-static void add_marker(struct row *row, const struct loop_summary *loop, size_t index,
-                       struct period period, bool is_counted_by_xprof)
+static void add_step_marker(struct row *row, const struct loop_summary *loop, size_t index,
+                            struct period period, bool is_counted_by_xprof)
 {
     char label[48];
 
@@ -58,16 +58,17 @@ static void add_marker(struct row *row, const struct loop_summary *loop, size_t 
     row_add_event(row, period, "step", is_counted_by_xprof ? NULL : label);
     if (is_counted_by_xprof) {
         row_add_text(row, STAT_STEP_NAME, label);
-        timeline_add_group(row, loop, index);
+        timeline_add_step_id(row, loop, index);
     }
 }
 
 /* XProf counts a device event only if it has a correlation id. Any value will do. */
-static void add_counted(struct row *row, const struct loop_summary *loop, size_t index,
-                        struct period period, const char *name, const char *label)
+static void add_event_counted_by_xprof(struct row *row, const struct loop_summary *loop,
+                                       size_t index, struct period period, const char *name,
+                                       const char *label)
 {
     row_add_event(row, period, name, label);
-    timeline_add_group(row, loop, index);
+    timeline_add_step_id(row, loop, index);
     row_add_number(row, STAT_CORRELATION, 0);
 }
 
@@ -83,7 +84,7 @@ static void add_inputs(struct row *row, const struct loop_summary *loop, size_t 
         struct period wait = period_clip(inputs->periods.items[i], step);
 
         if (name)
-            add_counted(row, loop, index, wait, name, "waiting for input");
+            add_event_counted_by_xprof(row, loop, index, wait, name, "waiting for input");
         else
             row_add_event(row, wait, "waiting for input", NULL);
     }
@@ -92,7 +93,7 @@ static void add_inputs(struct row *row, const struct loop_summary *loop, size_t 
 static void add_total(struct row *row, const struct loop_summary *loop, size_t index,
                       struct period period, const char *name, const char *label)
 {
-    add_counted(row, loop, index, period, name, label);
+    add_event_counted_by_xprof(row, loop, index, period, name, label);
     row_add_text(row, STAT_NOTE, DERIVED_NOTE);
 }
 
@@ -107,8 +108,8 @@ static bool has_causes(const struct loop_summary *loop)
            loop->totals.categories_ns[CATEGORY_GROWTH];
 }
 
-/* Comparing steps gives only a total for each step, so draw these causes at the step's end. */
-static void add_compared_causes(struct row *row, const struct loop_summary *loop)
+/* These causes come from comparing steps and have no position, so draw them at the step's end. */
+static void add_causes_from_comparison(struct row *row, const struct loop_summary *loop)
 {
     static const enum category causes[] = {CATEGORY_GROWTH, CATEGORY_SLOW_STEPS};
 
@@ -132,7 +133,7 @@ static void add_compared_causes(struct row *row, const struct loop_summary *loop
 void timeline_add_causes(struct timeline *timeline, struct row *row,
                          const struct loop_summary *loop)
 {
-    add_compared_causes(row, loop);
+    add_causes_from_comparison(row, loop);
     vector_for_each (stall, &loop->stalls) {
         const struct stack *stack = stall->python ?: stall->native;
         AUTO_FREE char *site = stack ? describe_frame(stack_site(stack)) : NULL;
@@ -162,7 +163,7 @@ static void add_host_steps(struct timeline *timeline, const struct loop_summary 
         const struct step *step = &loop->steps.items[i];
         uint64_t compute_ns = step->work_state_ns[STATE_RUNNING], end_ns = step->period.end_ns;
 
-        add_marker(steps, loop, i, timeline_step_period(step), true);
+        add_step_marker(steps, loop, i, timeline_step_period(step), true);
         add_inputs(steps, loop, i, "IteratorGetNext");
         /* XProf drops a step in which nothing ran, so add a total where there is no detail. */
         if (!is_detailed(timeline, step) || !compute_ns)
@@ -185,16 +186,16 @@ static void add_other_steps(struct timeline *timeline, const struct loop_summary
                                             format_string("Causes in loop %zu", index + 1)),
                             loop);
     for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
-        add_marker(row, loop, i, timeline_step_period(&loop->steps.items[i]), false);
+        add_step_marker(row, loop, i, timeline_step_period(&loop->steps.items[i]), false);
         add_inputs(row, loop, i, NULL);
     }
 }
 
 /*
- * With a GPU, XProf ignores the host. XProf clips work to its step's marker, so the marker is
- * extended to the end of the step's GPU work. XProf counts only copies as input, so the host's
- * waits for input are named as copies. Where a kernel runs during such a wait, XProf counts the
- * kernel instead.
+ * With a GPU, XProf ignores the host. XProf clips work to the marker, the event that spans a step,
+ * so the marker is extended to the end of the step's GPU work. XProf counts only copies as input,
+ * so the host's waits for input are named as copies. Where a kernel runs during such a wait, XProf
+ * counts the kernel instead.
  */
 static void add_gpu_steps(struct timeline *timeline, const struct gpu_plane *gpu)
 {
@@ -215,14 +216,14 @@ static void add_gpu_steps(struct timeline *timeline, const struct gpu_plane *gpu
             max_u64(max_u64(step->period.end_ns, step->gpu.last_end_ns), marker.start_ns);
         if (!step->has_gpu)
             continue;
-        add_marker(steps, loop, i, marker, true);
+        add_step_marker(steps, loop, i, marker, true);
         if (is_detailed(timeline, step)) {
             add_inputs(inputs, loop, i, wait_name);
             continue;
         }
-        uint64_t before_ns =
+        uint64_t gap_starved_ns =
             sub_sat(step->gap.input_ns, step->gap.categories_ns[CATEGORY_GPU_BUSY]);
-        uint64_t starved_ns = min_u64(before_ns + step->gpu.starved_ns, period_length(marker));
+        uint64_t starved_ns = min_u64(gap_starved_ns + step->gpu.starved_ns, period_length(marker));
         uint64_t kernel_ns = min_u64(step->gpu.kernel_ns, period_length(marker) - starved_ns);
 
         add_total(totals, loop, i, (struct period){marker.start_ns, marker.start_ns + starved_ns},

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The rows of steps, and the derived events from which XProf works out its step pages. */
+/*
+ * The rows of steps, and the derived events from which XProf works out its step pages. A derived
+ * event was not recorded as such, but is made from a step's totals or its waits for input.
+ */
 #pragma once
 
 #include "export/timeline/timeline.h"
 
 /* Adds the rows of steps. Returns the number of steps that were left out. */
 size_t timeline_add_steps(struct timeline *timeline);
+/* Returns how many of the loop's steps XProf gets, counting from the first. */
 size_t timeline_shown_steps(const struct loop_summary *loop);
 /*
  * The step's period for XProf, which counts only time inside steps. If the batch was fetched in the

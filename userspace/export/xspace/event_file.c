@@ -44,7 +44,7 @@ void event_file_put(FILE *out, double wall_time_s)
     put_with_crc(out, payload, size);
 }
 
-static struct error *produce(FILE *out, void *realtime_ns)
+static struct error *produce_event_file(FILE *out, void *realtime_ns)
 {
     event_file_put(out, (double)*(uint64_t *)realtime_ns / (double)SECOND);
     return NULL;
@@ -75,6 +75,6 @@ struct error *event_file_ensure(const char *logdir, const char *host, uint64_t r
                                              logdir, second, host);
 
         if (lstat(path, &status) < 0)
-            return write_file(path, produce, &realtime_ns);
+            return write_file(path, produce_event_file, &realtime_ns);
     }
 }

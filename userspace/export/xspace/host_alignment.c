@@ -21,35 +21,35 @@ const struct rank_loop *loop_to_align(const struct capture_set *set, size_t capt
 }
 
 /*
- * Returns the time from the start of the capture to its job's first step. The result can be
- * negative.
+ * Returns the time from the start of the capture to its job's first step. The result is negative
+ * if that step began before this capture did.
  */
-static int64_t lead_ns(const struct capture_set *set, size_t capture)
+static int64_t time_to_first_step_ns(const struct capture_set *set, size_t capture)
 {
     const struct rank_loop *loop = loop_to_align(set, capture);
     const struct rank_loop *reference = loop->job ? loop->job->reference : loop;
-    uint64_t difference_ns = loop->job ? (uint64_t)clock_difference_ns(reference, loop) : 0;
+    uint64_t clock_offset_ns = loop->job ? (uint64_t)clock_difference_ns(reference, loop) : 0;
 
-    return (int64_t)(reference->start_ns - difference_ns -
+    return (int64_t)(reference->start_ns - clock_offset_ns -
                      set->captures.items[capture].period.start_ns);
 }
 
-void align_hosts(const struct capture_set *set, const bool *is_aligned,
+void align_hosts(const struct capture_set *set, const bool *should_align,
                  struct xspace_alignment *alignments)
 {
     const struct set_capture *earliest = NULL;
-    int64_t longest_lead_ns = 0;
+    int64_t longest_time_ns = 0;
 
     for (size_t i = 0; i < set->captures.count; i++) {
-        if (is_aligned[i] && (!earliest || lead_ns(set, i) > longest_lead_ns)) {
+        if (should_align[i] && (!earliest || time_to_first_step_ns(set, i) > longest_time_ns)) {
             earliest = &set->captures.items[i];
-            longest_lead_ns = lead_ns(set, i);
+            longest_time_ns = time_to_first_step_ns(set, i);
         }
     }
     for (size_t i = 0; i < set->captures.count; i++) {
-        if (is_aligned[i] && earliest)
+        if (should_align[i] && earliest)
             alignments[i] = (struct xspace_alignment){
-                .delay_ns = (uint64_t)longest_lead_ns - (uint64_t)lead_ns(set, i),
+                .delay_ns = (uint64_t)longest_time_ns - (uint64_t)time_to_first_step_ns(set, i),
                 .realtime_ns = earliest->realtime_ns,
             };
         else

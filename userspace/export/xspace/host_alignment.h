@@ -9,11 +9,11 @@
 #include "export/xspace/xspace.h"
 
 /*
- * Puts the captures for which `is_aligned` is true on one time axis. The ranks of a job are shifted
- * to end their steps together. Separate jobs are shifted to begin their first steps together. Both
- * arrays have one element for each capture.
+ * Puts the captures for which `should_align` is true on one time axis. The ranks of a job are
+ * shifted to end their steps together. Separate jobs are shifted to begin their first steps
+ * together. Both arrays have one element for each capture.
  */
-void align_hosts(const struct capture_set *set, const bool *is_aligned,
+void align_hosts(const struct capture_set *set, const bool *should_align,
                  struct xspace_alignment *alignments);
 
 /* The loop by which a capture is aligned, or NULL if it has no steps. */

@@ -7,8 +7,9 @@
 #include "xplane.pb-c.h"
 
 #define MAX_EVENT_STATS 8
-#define LANE_ID_SHIFT 48
-#define MAX_OFFSET_NS ((uint64_t)INT64_MAX / 2000) /* picoseconds run out after 106 days */
+#define LANE_ID_SHIFT 48 /* a lane's number goes in the high bits of its row's id */
+#define MAX_OFFSET_NS                                                                              \
+    ((uint64_t)INT64_MAX / 2000) /* half the range of int64 picoseconds: 53 days */
 
 /*
  * XProf reads one particular member of each stat's oneof, and sees 0 if another is set. So the
@@ -228,7 +229,8 @@ static void put_plane(struct proto_stream *stream, struct plane *plane)
     proto_close(stream, opened);
 }
 
-/* Packs an XLA module of one empty instruction, whose name has a gradient scope. */
+/* Packs an XLA module of one empty instruction, named like a gradient so as to look like training.
+ */
 static size_t pack_training_module(uint8_t *out)
 {
     const int32_t tuple = 13;

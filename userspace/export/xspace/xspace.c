@@ -33,8 +33,8 @@ static void add_environment(struct timeline *timeline, struct xspace_alignment a
                      alignment.realtime_ns + alignment.delay_ns + period_length(recording->period));
 }
 
-/* Moves the events later. Moving the origin earlier could put it before this host's clock began. */
-static void delay_events(struct plane_set *plane_set, uint64_t delay_ns)
+/* Moving the origin earlier instead could put the origin before the zero of this host's clock. */
+static void shift_events_later(struct plane_set *plane_set, uint64_t delay_ns)
 {
     vector_for_each (plane, &plane_set->planes) {
         vector_for_each (row, &(*plane)->rows) {
@@ -122,7 +122,7 @@ static void put_preamble(struct proto_stream *stream, const struct summary *summ
         put_warning(stream, "", omission);
 }
 
-static struct error *produce(FILE *out, void *context)
+static struct error *produce_xspace(FILE *out, void *context)
 {
     const struct request *request = context;
     const struct summary *summary = request->summary;
@@ -136,12 +136,13 @@ static struct error *produce(FILE *out, void *context)
         return error;
     add_environment(&timeline, request->alignment);
     *request->omission = timeline_omission(&timeline, timeline_add_steps(&timeline));
-    delay_events(&timeline.plane_set, request->alignment.delay_ns);
+    shift_events_later(&timeline.plane_set, request->alignment.delay_ns);
 
     put_preamble(&stream, summary, *request->omission);
     plane_set_write(&timeline.plane_set, &stream);
     /*
-     * A seek flushes the buffer, so a full disk shows as a failed seek. The caller reports errno.
+     * A seek flushes the buffer, so a full disk shows as a failed seek. In that case write_file
+     * reports errno.
      */
     if (!stream.failure)
         return NULL;
@@ -166,5 +167,5 @@ struct error *xspace_save(const struct summary *summary, struct capture_reader *
     };
 
     *omission = NULL;
-    return write_file(path, produce, &request);
+    return write_file(path, produce_xspace, &request);
 }
