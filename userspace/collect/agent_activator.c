@@ -52,8 +52,8 @@ void agent_activator_on_space_change(struct agent_activator *activator,
         agent_activator_add_candidate(activator, change->pid);
 }
 
-static void warn_unless_connected(struct agent_activator *activator, struct agent_source *agents,
-                                  uint32_t pid)
+static void warn_if_agent_unreached(struct agent_activator *activator, struct agent_source *agents,
+                                    uint32_t pid)
 {
     if (!activator->job_has_agent_address || activator->has_warned ||
         agent_source_has_activated(agents, pid) || agent_source_has_connected(agents, pid))
@@ -77,7 +77,7 @@ static void report_failure(struct agent_activator *activator, struct agent_sourc
 
     candidate->has_reported_failure = true;
     if (activator->job_has_agent_address)
-        warn_unless_connected(activator, agents, candidate->pid);
+        warn_if_agent_unreached(activator, agents, candidate->pid);
     else
         capture_add(activator->writer, &status);
 }
@@ -117,7 +117,7 @@ void agent_activator_update(struct agent_activator *activator, const struct kern
             if (!kernel_source_has_process(kernel, candidate->pid) ||
                 !try_activate(activator, agents, candidate) ||
                 candidate->attempts == MAX_ATTEMPTS) {
-                warn_unless_connected(activator, agents, candidate->pid);
+                warn_if_agent_unreached(activator, agents, candidate->pid);
                 continue;
             }
         }
@@ -145,5 +145,5 @@ void agent_activator_check_without_probes(struct agent_activator *activator,
 void agent_activator_finish(struct agent_activator *activator, struct agent_source *agents)
 {
     vector_for_each (candidate, &activator->candidates)
-        warn_unless_connected(activator, agents, candidate->pid);
+        warn_if_agent_unreached(activator, agents, candidate->pid);
 }

@@ -2,14 +2,15 @@
 /*
  * Activates the dormant agents in a job's processes, including agents that appear later. A
  * recording that attached to a running job activates every agent. A recording that started the job
- * activates only the agents that do not connect by themselves: those under another `record`, with a
- * cleared environment, or in a network namespace or a sandbox.
+ * activates only the agents that do not connect by themselves: those whose process runs under
+ * another `record`, has a cleared environment, or is in a network namespace or a sandbox.
  */
 #pragma once
 
 #include "collect/agent/agent_source.h"
 #include "collect/kernel/kernel_source.h"
 
+/* A process that may have a dormant agent. */
 struct activation_candidate {
     uint32_t pid;
     unsigned attempts;
@@ -21,10 +22,11 @@ struct activation_candidate {
 struct agent_activator {
     struct activation_settings activation;
     struct capture_writer *writer;
-    bool job_has_agent_address; /* if so, agents should connect, and activation is a fallback */
+    /* Whether the job was given our socket's address. If so, activation is only a fallback. */
+    bool job_has_agent_address;
 
     VECTOR(struct activation_candidate) candidates;
-    bool has_warned;
+    bool has_warned; /* of an agent that could not connect */
 };
 
 void agent_activator_deinit(struct agent_activator *activator);
@@ -42,7 +44,10 @@ void agent_activator_check_without_probes(struct agent_activator *activator,
 /* Warns about a process whose agent has neither connected nor been activated. */
 void agent_activator_finish(struct agent_activator *activator, struct agent_source *agents);
 
-/* Makes candidates of forked children. `change` may be from any process on the host. */
+/*
+ * Adds the forked child of an activated process, or of one that will be activated, as a candidate.
+ * `change` may be from any process on the host.
+ */
 void agent_activator_on_space_change(struct agent_activator *activator,
                                      const struct agent_source *agents,
                                      const struct space_change *change);

@@ -31,37 +31,37 @@
 #define MAX_UNTRUSTED_UPROBES ((size_t)17 * MAX_UPROBE_SITES)
 #define CHILD_TIMEOUT_S 20 /* a user can stop the broker's child, or make its file reads slow */
 #define MAX_COPY_BYTES (128 << 20)
-#define MAX_KEPT_FDS 4
+#define MAX_KEPT_FDS 4 /* in a child, including its socket */
 
 struct job_file_request {
     const struct code_location *location;
     const struct code_handles *handles;
     const struct identity *job;
     int namespace_fd;       /* the job's user namespace, or -1 if that is ours */
-    bool is_for_other_user; /* the reader's id may be unmapped in that namespace */
+    bool is_for_other_user; /* so the collector's ids may be unmapped in that namespace */
 };
 
 struct opened_code {
     int fd;
     struct code_file_status status;
-    bool has_reader; /* opening took the job's rights, so reading may need its ids */
-    struct identity reader;
+    bool has_reader;        /* opening needed the job's rights, so reading may need its ids too */
+    struct identity reader; /* the job's ids, if `has_reader` */
 };
 
-struct attached {
+struct attached_uprobe {
     struct bpf_link *link;
     enum uprobe_group group;
-    uint64_t library;
+    uint64_t library; /* as in struct broker_request */
 };
 
 struct broker {
     const struct broker_settings *settings;
     struct probes *probes;
     struct samplers *samplers;
-    struct opened_code selected;
-    struct uprobe_sites sites; /* in the selected file */
-    VECTOR(struct attached) attached;
-    size_t total_uprobes;
+    struct opened_code selected; /* by BROKER_SELECT_CODE */
+    struct uprobe_sites sites;   /* in the selected file */
+    VECTOR(struct attached_uprobe) attached;
+    size_t total_uprobes;  /* every attempt to attach one; detaching does not lower it */
     uint64_t start_cpu_ns; /* start-up is not counted as overhead: it precedes the job */
 };
 
@@ -89,8 +89,8 @@ static void close_all_but(int *fds, size_t count)
 }
 
 /*
- * Forks a child, in which the returned pid is 0. The child releases the probes, and closes all
- * descriptors except the standard three, `kept` and its socket.
+ * Forks a child. The returned pid is 0 in the child, and -1 on failure. The child releases the
+ * probes, and closes all descriptors except the standard three, `kept` and its socket.
  */
 static struct child start_child(const struct broker_settings *settings, const int *kept,
                                 size_t kept_count)
@@ -112,7 +112,7 @@ static struct child start_child(const struct broker_settings *settings, const in
 }
 
 /* Receives the child's answer and then kills the child. Returns 0 or an errno. */
-static int wait_for_child(struct child child, void *answer, size_t size, int *fd)
+static int receive_answer_and_kill(struct child child, void *answer, size_t size, int *fd)
 {
     AUTO_CLOSE int socket_fd = child.socket_fd;
 
@@ -183,7 +183,7 @@ static int open_as_job(const struct broker_settings *settings,
 
     if (!child.pid)
         open_and_answer(child.socket_fd, request);
-    int failure = wait_for_child(child, &answer, sizeof(answer), &fd);
+    int failure = receive_answer_and_kill(child, &answer, sizeof(answer), &fd);
 
     *status = answer.status;
     errno = failure ?: answer.errnum;
@@ -217,7 +217,7 @@ static struct error *find_sites_in_child(const struct broker_settings *settings,
 
     if (!child.pid)
         find_and_answer(child.socket_fd, settings, fd, reader, framework);
-    int failure = wait_for_child(child, sites, sizeof(*sites), &unwanted_fd);
+    int failure = receive_answer_and_kill(child, sites, sizeof(*sites), &unwanted_fd);
     bool is_valid = !failure && sites->count <= MAX_UPROBE_SITES;
 
     for (size_t i = 0; is_valid && i < sites->count; i++)
@@ -303,7 +303,7 @@ static int open_process_file(const struct broker_settings *settings,
  * Opens a program or library. A user's recording opens it with the rights of the user's process, or
  * with the user's own rights if there is no such process. Root's recording tries root's rights
  * first, and the process's rights if root is refused. If `may_copy`, the result may be a copy in
- * memory. Returns 0 or an errno, with the same errno values as code_file_open.
+ * memory. Returns 0 or an errno, as described for code_file_open.
  */
 static int open_code(const struct broker_settings *settings, struct code_location *location,
                      bool may_copy, struct opened_code *code)
@@ -353,7 +353,8 @@ static struct error *refusal_error(void)
 }
 
 /*
- * Lists pids for the collector, which cannot under hidepid or in a cgroup that only root may read.
+ * Lists pids for the collector, which cannot list them itself under hidepid or in a cgroup that
+ * only root may read.
  */
 static struct error *list_pids(const struct broker *broker, enum broker_verb verb,
                                struct broker_reply *reply, int *fd)
@@ -431,7 +432,7 @@ static struct error *find_sites(struct broker *broker, uint32_t framework)
                                framework, &broker->sites);
 }
 
-static struct error *check_group(const struct broker *broker, enum uprobe_group group)
+static struct error *check_group_may_attach(const struct broker *broker, enum uprobe_group group)
 {
     if (untrusted_client_uid() && broker->total_uprobes >= MAX_UNTRUSTED_UPROBES)
         return refusal_error();
@@ -450,11 +451,11 @@ static struct error *check_group(const struct broker *broker, enum uprobe_group 
 
 static struct error *attach_group(struct broker *broker, enum uprobe_group group, uint64_t library)
 {
-    struct error *error = check_group(broker, group);
+    struct error *error = check_group_may_attach(broker, group);
 
     for (size_t i = 0; !error && i < broker->sites.count; i++) {
         const struct uprobe_site *site = &broker->sites.each[i];
-        struct attached attached = {.group = group, .library = library};
+        struct attached_uprobe attached = {.group = group, .library = library};
 
         if (site->group != group)
             continue;
@@ -482,7 +483,7 @@ static void detach_uprobes(struct broker *broker, enum uprobe_group group, uint6
     VECTOR(pthread_t) threads = {0};
 
     for (size_t i = broker->attached.count; i--;) {
-        struct attached attached = broker->attached.items[i];
+        struct attached_uprobe attached = broker->attached.items[i];
         pthread_t thread;
 
         if ((group != GROUPS && attached.group != group) ||

@@ -14,14 +14,14 @@ struct broker_settings {
     struct probes *probes; /* NULL if there are none */
     const struct scope_request *scope;
     enum level level;
-    const char *step_function;
+    const char *step_function; /* empty if there is none */
     bool is_from_daemon;
 };
 
 /*
  * Forks the broker and connects this process to it; see broker_client.h. The broker closes
- * `unwanted_fds`. This process loses the probes even on failure, so call probes_take_rings first.
- * Call this function while the process has only one thread.
+ * `unwanted_fds`. The probes are destroyed in this process, even on failure, so call
+ * probes_take_rings first. Call this function while the process has only one thread.
  */
 MUST_CHECK struct error *broker_start(const struct broker_settings *settings, struct rings *rings,
                                       const int *unwanted_fds, size_t unwanted_count);

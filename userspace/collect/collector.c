@@ -30,8 +30,8 @@
 /* A wake-up costs more than reading a few events, so the pause is longer while events are few. */
 #define QUIET_PAUSE_MS 40
 #define BUSY_PAUSE_MS 10
-#define URGENT_PAUSE_MS 1
-#define BUSY_NS_PER_EVENT 40000
+#define URGENT_PAUSE_MS 1       /* the shortest pause; see kernel_source_urgent_fd */
+#define BUSY_NS_PER_EVENT 40000 /* a shorter mean gap between events counts as busy */
 
 #define CONTROL_FD 3
 #define KEPT_HEAP_BYTES (16 << 20)
@@ -39,10 +39,10 @@
 struct collector {
     enum collector_role role;
     bool is_from_daemon;
-    const char *no_sudo;
+    const char *no_sudo_reason;
     const char *missing_features; /* from privilege_missing_features, before dropping privileges */
     int capture_fd;
-    int listener_fd;
+    int listener_fd; /* the socket to which agents connect */
     struct capture_writer *writer;
     struct kernel_source *kernel; /* NULL if the probes cannot run */
     struct agent_source *agents;
@@ -97,8 +97,8 @@ static void raise_descriptor_limit(void)
 }
 
 /*
- * Faulting in new pages is expensive on a virtual machine. So keep the heap that loading the probes
- * used, which is enough for the rest of the recording.
+ * Faulting in new pages is expensive on a virtual machine. So keep the heap memory that was freed
+ * after loading the probes. It is enough for the rest of the recording.
  */
 static void keep_freed_memory(void)
 {
@@ -172,7 +172,7 @@ static void on_attach(void *context, uint32_t pid)
         agent_activator_add_candidate(&collector->activator, pid);
 }
 
-static void on_agent(void *context, uint32_t pid)
+static void on_agent_loaded(void *context, uint32_t pid)
 {
     struct collector *collector = context;
 
@@ -210,7 +210,7 @@ static char *title_of(struct collector *collector, const struct collector_reques
     return script ?: copy_string(status.name);
 }
 
-static uint32_t quota_of(const struct scope_request *scope)
+static uint32_t job_quota_millicpus(const struct scope_request *scope)
 {
     AUTO_FREE char *cgroup =
         scope_has_many_jobs(scope->kind) ? NULL : process_cgroup(scope->pids[0]);
@@ -218,8 +218,9 @@ static uint32_t quota_of(const struct scope_request *scope)
     return cgroup ? cpu_quota_millicpus(cgroup) : 0;
 }
 
-static void add_start(struct collector *collector, const struct collector_request *request,
-                      uint64_t start_ns, const char *no_probes_reason)
+static void write_start_records(struct collector *collector,
+                                const struct collector_request *request, uint64_t start_ns,
+                                const char *no_probes_reason)
 {
     AUTO_FREE char *host = run_host_name(), *title = title_of(collector, request);
     struct utsname system = {0};
@@ -237,7 +238,7 @@ static void add_start(struct collector *collector, const struct collector_reques
         .scope = request->scope.kind,
         .steps = request->steps[0] ? request->steps : NULL,
         .step_function = request->step_function[0] ? request->step_function : NULL,
-        .quota_millicpus = quota_of(&request->scope),
+        .quota_millicpus = job_quota_millicpus(&request->scope),
     };
 
     uname(&system);
@@ -265,13 +266,14 @@ static void set_failure(struct collector_reply *reply, struct error *error)
 }
 
 /*
- * Does all the work that needs privileges, starts a broker that keeps them, and drops them here. If
- * the probes are not loaded, sets `no_probes` to the reason, unless it is already set. This
- * function reads none of the job's data. Call it while the process has only one thread.
+ * Does all the work that needs privileges, starts a broker that keeps them, and drops them in this
+ * process. If the probes are not loaded, sets `no_probes_error` to the reason, unless it already
+ * holds one. This function reads none of the job's data. Call it while the process has only one
+ * thread.
  */
 static struct error *load_and_drop_privileges(struct collector *collector,
                                               const struct collector_request *request,
-                                              struct error **no_probes)
+                                              struct error **no_probes_error)
 {
     struct broker_settings broker = {
         .scope = &request->scope,
@@ -280,13 +282,13 @@ static struct error *load_and_drop_privileges(struct collector *collector,
         .is_from_daemon = collector->is_from_daemon,
     };
 
-    if (!*no_probes && request->wants_no_probes)
-        *no_probes = error_new("host_tracer_level is 0");
-    if (!*no_probes) {
-        *no_probes = kernel_source_load(request->role, request->level, request->buffer_bytes,
-                                        &collector->kernel, &broker.probes);
-        if (*no_probes && collector->no_sudo)
-            text_append(&(*no_probes)->message, "; ", collector->no_sudo);
+    if (!*no_probes_error && request->wants_no_probes)
+        *no_probes_error = error_new("host_tracer_level is 0");
+    if (!*no_probes_error) {
+        *no_probes_error = kernel_source_load(request->role, request->level, request->buffer_bytes,
+                                              &collector->kernel, &broker.probes);
+        if (*no_probes_error && collector->no_sudo_reason)
+            text_append(&(*no_probes_error)->message, "; ", collector->no_sudo_reason);
     }
     collector->missing_features = privilege_missing_features();
     if (!privilege_has_any())
@@ -304,10 +306,10 @@ static struct error *load_and_drop_privileges(struct collector *collector,
     return collector_drop_privileges(CONTROL_FD, collector->is_from_daemon);
 }
 
-/* Takes ownership of `no_probes`. Returns the reason why there are no probes, or NULL. */
+/* Takes ownership of `no_probes_error`. Returns the reason why there are no probes, or NULL. */
 static struct error *create_sources(struct collector *collector,
                                     const struct collector_request *request,
-                                    struct error *no_probes)
+                                    struct error *no_probes_error)
 {
     struct peer client = socket_peer(CONTROL_FD);
     struct kernel_settings kernel = {
@@ -320,7 +322,7 @@ static struct error *create_sources(struct collector *collector,
         /* The monitor never traces GPUs, and must not contradict the detailed captures that do. */
         .cuda_users = request->role == ROLE_MONITOR ? NULL : &collector->cuda_users,
         .on_attach = on_attach,
-        .on_agent = on_agent,
+        .on_agent_loaded = on_agent_loaded,
         .on_space_change = on_space_change,
         .context = collector,
     };
@@ -349,52 +351,53 @@ static struct error *create_sources(struct collector *collector,
         .job_has_agent_address = job_has_agent_address,
     };
     capture_limit_size(collector->writer, request->max_bytes);
-    if (!no_probes)
-        no_probes = kernel_source_begin(collector->kernel, &kernel, collector->writer);
-    if (no_probes && collector->kernel)
+    if (!no_probes_error)
+        no_probes_error = kernel_source_begin(collector->kernel, &kernel, collector->writer);
+    if (no_probes_error && collector->kernel)
         kernel_source_destroy(take(collector->kernel));
     memcpy(agents.token, request->token, sizeof(agents.token));
     collector->agents = agent_source_create(&agents, collector->writer);
-    add_start(collector, request, start_ns, no_probes ? no_probes->message : NULL);
+    write_start_records(collector, request, start_ns,
+                        no_probes_error ? no_probes_error->message : NULL);
     struct memory_settings memory = {
         .scope = &request->scope,
         .level = request->level,
-        .has_probes = !no_probes,
+        .has_probes = !no_probes_error,
         .owner = client.uid,
     };
 
     collector->memory = memory_source_create(&memory, collector->writer);
-    return no_probes;
+    return no_probes_error;
 }
 
 /*
- * Starts the recording. Takes ownership of `no_probes`, which is NULL unless the probes are already
- * ruled out. A command can be recorded without probes.
+ * Starts the recording. Takes ownership of `no_probes_error`, which is NULL unless the probes are
+ * already ruled out. A command can be recorded without probes.
  */
 static struct collector_reply begin_recording(struct collector *collector,
                                               const struct collector_request *request,
-                                              struct error *no_probes)
+                                              struct error *no_probes_error)
 {
     struct collector_reply reply = {0};
 
-    set_failure(&reply, load_and_drop_privileges(collector, request, &no_probes));
+    set_failure(&reply, load_and_drop_privileges(collector, request, &no_probes_error));
     if (reply.failure[0]) {
-        error_destroy(no_probes);
+        error_destroy(no_probes_error);
         return reply;
     }
-    no_probes = create_sources(collector, request, no_probes);
-    if (no_probes && !request->wants_no_probes)
+    no_probes_error = create_sources(collector, request, no_probes_error);
+    if (no_probes_error && !request->wants_no_probes)
         snprintf(reply.notice, sizeof(reply.notice), "recording only GPU work and marked steps: %s",
-                 no_probes->message);
-    else if (!no_probes)
+                 no_probes_error->message);
+    else if (!no_probes_error)
         snprintf(reply.notice, sizeof(reply.notice), "%s", collector->missing_features ?: "");
-    if (no_probes && !scope_has_agents(request->scope.kind))
-        set_failure(&reply, error_context(take(no_probes), "cannot attach"));
-    else if (no_probes && request->requires_probes)
-        set_failure(&reply, error_context(take(no_probes), "the probes are required"));
-    else if (!no_probes && !scope_is_open(request->scope.kind))
+    if (no_probes_error && !scope_has_agents(request->scope.kind))
+        set_failure(&reply, error_context(take(no_probes_error), "cannot attach"));
+    else if (no_probes_error && request->requires_probes)
+        set_failure(&reply, error_context(take(no_probes_error), "the probes are required"));
+    else if (!no_probes_error && !scope_is_open(request->scope.kind))
         set_failure(&reply, kernel_source_check(collector->kernel));
-    error_destroy(no_probes);
+    error_destroy(no_probes_error);
     activate_agents(collector);
     reply.write_errno = capture_flush(collector->writer);
     /* Loading the probes is not counted as overhead, because it precedes the job. */
@@ -402,6 +405,7 @@ static struct collector_reply begin_recording(struct collector *collector,
     return reply;
 }
 
+/* Runs every second and at the end. Brings the sources up to date, and writes a tick record. */
 static void checkpoint(struct collector *collector, bool is_last)
 {
     struct record tick = {
@@ -431,7 +435,7 @@ static void checkpoint(struct collector *collector, bool is_last)
  * that name them stay in the CPU's caches. So when it is safe, this function sleeps until the next
  * checkpoint. Returns false if the client sends a message or disconnects.
  */
-static bool pause_for(struct collector *collector, int pause_ms, uint64_t checkpoint_ns)
+static bool wait_for_next_drain(struct collector *collector, int pause_ms, uint64_t checkpoint_ns)
 {
     struct pollfd fds[2 + KERNEL_WAKE_FDS] = {
         {.fd = CONTROL_FD, .events = POLLIN},
@@ -475,15 +479,16 @@ static int collect(struct collector *collector)
     int pause_ms = BUSY_PAUSE_MS, failure = 0;
 
     while (!failure && !capture_is_full(collector->writer) && !broker_is_lost() &&
-           pause_for(collector, pause_ms, checkpoint_ns)) {
+           wait_for_next_drain(collector, pause_ms, checkpoint_ns)) {
         uint64_t now_ns = monotonic_ns();
         size_t events = agent_source_drain(collector->agents);
 
         if (collector->kernel)
             events += kernel_source_drain(collector->kernel);
         activate_agents(collector);
-        pause_ms =
-            events * BUSY_NS_PER_EVENT > now_ns - drained_ns ? BUSY_PAUSE_MS : QUIET_PAUSE_MS;
+        bool is_busy = events * BUSY_NS_PER_EVENT > now_ns - drained_ns;
+
+        pause_ms = is_busy ? BUSY_PAUSE_MS : QUIET_PAUSE_MS;
         memory_source_poll(collector->memory, false);
         monitor_gpus(collector);
         if (now_ns >= collector->cuda_users.scan_due_ns)
@@ -521,7 +526,8 @@ static int finish_recording(struct collector *collector, struct collector_reply 
     return capture_flush(collector->writer);
 }
 
-static int run_recording(int control_fd, bool is_verbose, bool is_from_daemon, const char *no_sudo)
+static int run_recording(int control_fd, bool is_verbose, bool is_from_daemon,
+                         const char *no_sudo_reason)
 {
     struct collector_request request;
     int fds[2];
@@ -531,7 +537,7 @@ static int run_recording(int control_fd, bool is_verbose, bool is_from_daemon, c
     CLEANUP(collector_deinit)
     struct collector collector = {.role = request.role,
                                   .is_from_daemon = is_from_daemon,
-                                  .no_sudo = no_sudo,
+                                  .no_sudo_reason = no_sudo_reason,
                                   .capture_fd = fds[0],
                                   .listener_fd = fds[1]};
     AUTO_ERROR struct error *no_procfs = procfs_remount_if_needed();
@@ -559,19 +565,19 @@ static int run_recording(int control_fd, bool is_verbose, bool is_from_daemon, c
         return EXIT_FAILURE;
     if (!reply.write_errno)
         reply.write_errno = capture_failure(collector.writer);
-    /* So that the reader need not wait for the probes to unload. */
+    /* Close it now, so that the capture's reader need not wait for the probes to unload. */
     close_indirect(&collector.capture_fd);
     socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0);
     return reply.write_errno ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int collector_run(int control_fd, bool is_verbose, const char *no_sudo)
+int collector_run(int control_fd, bool is_verbose, const char *no_sudo_reason)
 {
-    return run_recording(control_fd, is_verbose, false, no_sudo);
+    return run_recording(control_fd, is_verbose, false, no_sudo_reason);
 }
 
 void collector_run_for_daemon(int control_fd)
 {
-    _exit(run_recording(control_fd, false, true,
-                        NULL)); /* exit handlers could not run in the sandbox */
+    /* Use _exit, because exit handlers could not run in the sandbox. */
+    _exit(run_recording(control_fd, false, true, NULL));
 }

@@ -10,9 +10,9 @@
 
 /*
  * Detaches from the client's session and terminal, makes the recording, and returns an exit status.
- * `no_sudo` is the reason why the collector could not be started through sudo, or NULL.
+ * `no_sudo_reason` is the reason why the collector could not be started through sudo, or NULL.
  */
-int collector_run(int control_fd, bool is_verbose, const char *no_sudo);
+int collector_run(int control_fd, bool is_verbose, const char *no_sudo_reason);
 
 /* Like collector_run, but runs in a sandbox and exits when done; see client_identity.h. */
 _Noreturn void collector_run_for_daemon(int control_fd);

@@ -8,7 +8,7 @@
 
 #include "collect/proc/procfs.h"
 
-#define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
+#define NULL_TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
 static struct error *garbled_request_error(void)
 {
@@ -19,20 +19,20 @@ static bool is_well_formed(struct collector_request *request)
 {
     struct scope_request *scope = &request->scope;
 
-    TERMINATE(request->title);
-    TERMINATE(request->steps);
-    TERMINATE(request->step_range);
-    TERMINATE(request->step_function);
-    TERMINATE(request->first_files);
-    TERMINATE(request->no_gpu_reason);
-    TERMINATE(request->notice);
-    TERMINATE(scope->cgroup);
+    NULL_TERMINATE(request->title);
+    NULL_TERMINATE(request->steps);
+    NULL_TERMINATE(request->step_range);
+    NULL_TERMINATE(request->step_function);
+    NULL_TERMINATE(request->first_files);
+    NULL_TERMINATE(request->no_gpu_reason);
+    NULL_TERMINATE(request->notice);
+    NULL_TERMINATE(scope->cgroup);
     return request->level >= LEVEL_LIGHT && request->level <= LEVEL_FULL &&
            request->role <= ROLE_DETAILED_CAPTURE && scope->kind <= SCOPE_HOST &&
            scope->pid_count <= SCOPE_MAX_PIDS;
 }
 
-static bool is_single_child_of(const struct scope_request *scope, struct peer client)
+static bool is_one_process_and_child_of(const struct scope_request *scope, struct peer client)
 {
     struct process_status job;
 
@@ -49,7 +49,8 @@ struct error *request_check(struct collector_request *request, int capture_fd, s
         return NULL;
     if (request->role != ROLE_RECORDING)
         return error_new("only the daemon may ask for that kind of collector");
-    if (request->scope.kind == SCOPE_COMMAND && !is_single_child_of(&request->scope, client))
+    if (request->scope.kind == SCOPE_COMMAND &&
+        !is_one_process_and_child_of(&request->scope, client))
         return error_new("the command to record is not a child of the process that asks");
     /*
      * Writes to a regular file would bypass the user's quota, and count against the daemon's
@@ -67,8 +68,8 @@ struct error *request_check(struct collector_request *request, int capture_fd, s
 }
 
 /*
- * Under sudo, the collector connects to a socket that is named in its arguments. So a connection
- * that was accepted came through the daemon.
+ * Under sudo, the collector connects to a socket that is named in its arguments. So if our end of
+ * the connection came from accept(), the client came through the daemon.
  */
 static enum client_trust trust_of(struct peer client, int control_fd)
 {

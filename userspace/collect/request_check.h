@@ -6,12 +6,16 @@
 #include "formats/collector_protocol.h"
 #include "privilege/client_identity.h"
 
-/* Returns NULL if the request is allowed. Also terminates the request's strings. */
+/*
+ * Returns NULL if the request is allowed. Also null-terminates the request's strings, and gives an
+ * untrusted client the default buffer size if it asked for none.
+ */
 MUST_CHECK struct error *request_check(struct collector_request *request, int capture_fd,
                                        struct peer client, enum client_trust trust);
 
 /*
- * Receives a request and its descriptors. On false, the client has gone or has been sent an error.
+ * Receives a request, and in `fds` the capture's descriptor and the agents' listener. On false, the
+ * client has gone or has been sent an error.
  */
 bool request_receive(int control_fd, struct collector_request *request, int fds[2]);
 /*

@@ -5,10 +5,10 @@
 #include "base/clock.h"
 #include "base/hash.h"
 
-#define HOLD_BACK_NS SECOND
-#define MAX_WAITING 65536
-#define MAX_LIVE 65536
-#define MAX_BYTES (INT64_C(1) << 56)
+#define MAX_ARRIVAL_DELAY_NS SECOND
+#define MAX_WAITING_CHANGES 65536
+#define MAX_LIVE_ALLOCATIONS 65536
+#define MAX_PLAUSIBLE_BYTES (INT64_C(1) << 56)
 /* Of the totals within a window of this length, only the highest and the last are written. */
 #define WINDOW_NS (10 * MILLISECOND)
 
@@ -39,20 +39,21 @@ static void write_reading(struct agent_memory *memory, uint32_t device, struct r
     capture_add(memory->writer, &record);
 }
 
-static void close_window(struct agent_memory *memory, uint32_t device, uint64_t now_ns)
+static void close_window_if_due(struct agent_memory *memory, uint32_t device, uint64_t now_ns)
 {
     struct device_total *total = &memory->devices[device];
 
-    if (!total->opened_ns || now_ns < total->opened_ns + WINDOW_NS)
+    if (!total->window_start_ns || now_ns < total->window_start_ns + WINDOW_NS)
         return;
     if (total->peak.bytes > total->last.bytes)
         write_reading(memory, device, total->peak);
     write_reading(memory, device, total->last);
-    total->opened_ns = total->peak.bytes = 0;
+    total->window_start_ns = total->peak.bytes = 0;
 }
 
 /* Returns the change in the total, counting only memory that was allocated since tracing began. */
-static int64_t late_change(struct agent_memory *memory, const struct agent_gpu_allocation *change)
+static int64_t change_in_late_trace(struct agent_memory *memory,
+                                    const struct agent_gpu_allocation *change)
 {
     struct live_allocation *live = hash_find(memory->live, change->address);
     int64_t released_bytes = live ? (int64_t)live->bytes : 0;
@@ -63,7 +64,7 @@ static int64_t late_change(struct agent_memory *memory, const struct agent_gpu_a
     }
     if (change->is_release)
         return -released_bytes;
-    if (HASH_COUNT(memory->live) == MAX_LIVE) {
+    if (HASH_COUNT(memory->live) == MAX_LIVE_ALLOCATIONS) {
         memory->uncounted++;
         return 0;
     }
@@ -77,20 +78,20 @@ static void apply(struct agent_memory *memory, const struct agent_gpu_allocation
     int64_t bytes = (int64_t)change->bytes;
 
     if (memory->is_late)
-        bytes = late_change(memory, change);
+        bytes = change_in_late_trace(memory, change);
     else if (change->is_release)
         bytes = -bytes;
-    if (!bytes || llabs(total->bytes + bytes) > MAX_BYTES)
+    if (!bytes || llabs(total->bytes + bytes) > MAX_PLAUSIBLE_BYTES)
         return;
-    close_window(memory, change->device, change->time_ns);
+    close_window_if_due(memory, change->device, change->time_ns);
     /* The total is negative only while an allocation's record is delayed behind a long kernel. */
     total->bytes += bytes;
     total->last = (struct reading){
         .time_ns = max_u64(change->time_ns, total->last.time_ns + 1),
         .bytes = total->bytes > 0 ? (uint64_t)total->bytes : 0,
     };
-    if (!total->opened_ns)
-        total->opened_ns = total->last.time_ns;
+    if (!total->window_start_ns)
+        total->window_start_ns = total->last.time_ns;
     if (total->last.bytes > total->peak.bytes)
         total->peak = total->last;
 }
@@ -104,7 +105,7 @@ static int compare_times(const void *left, const void *right)
 
 void agent_memory_flush(struct agent_memory *memory, uint64_t now_ns)
 {
-    uint64_t due_ns = sub_sat(now_ns, HOLD_BACK_NS);
+    uint64_t due_ns = sub_sat(now_ns, MAX_ARRIVAL_DELAY_NS);
 
     vector_sort(&memory->waiting, compare_times);
     size_t due = vector_partition(&memory->waiting, change, change->time_ns < due_ns);
@@ -113,14 +114,14 @@ void agent_memory_flush(struct agent_memory *memory, uint64_t now_ns)
         apply(memory, &memory->waiting.items[i]);
     vector_remove(&memory->waiting, 0, due);
     for (uint32_t device = 0; device < AGENT_MEMORY_DEVICES; device++)
-        close_window(memory, device, due_ns);
+        close_window_if_due(memory, device, due_ns);
 }
 
 bool agent_memory_add(struct agent_memory *memory, const struct agent_gpu_allocation *allocation)
 {
-    if (allocation->device >= AGENT_MEMORY_DEVICES || allocation->bytes > MAX_BYTES)
+    if (allocation->device >= AGENT_MEMORY_DEVICES || allocation->bytes > MAX_PLAUSIBLE_BYTES)
         return false;
-    if (memory->waiting.count == MAX_WAITING)
+    if (memory->waiting.count == MAX_WAITING_CHANGES)
         agent_memory_flush(memory, UINT64_MAX);
     vector_push(&memory->waiting, *allocation);
     return true;

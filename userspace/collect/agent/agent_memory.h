@@ -14,7 +14,7 @@ struct agent_memory {
     uint32_t pid;
     bool is_late; /* tracing began late, so some releases have no known allocation */
 
-    /* Not yet sorted: each thread sends its own batches. */
+    /* Changes that are not yet in the totals. Unsorted, since each thread sends its own batches. */
     VECTOR(struct agent_gpu_allocation) waiting;
     struct live_allocation *live; /* tracked only if `is_late` */
     struct device_total {
@@ -22,8 +22,8 @@ struct agent_memory {
         struct reading {
             uint64_t time_ns;
             uint64_t bytes;
-        } peak, last;
-        uint64_t opened_ns; /* time of the first unwritten change, or 0 */
+        } peak, last;             /* the highest and the latest total among the unwritten changes */
+        uint64_t window_start_ns; /* time of the first unwritten change, or 0 */
     } devices[AGENT_MEMORY_DEVICES];
     uint64_t uncounted; /* allocations that did not fit in `live` */
 };
@@ -33,5 +33,8 @@ void agent_memory_deinit(struct agent_memory *memory);
 /* Returns false if the allocation is invalid. Its time must be on the collector's clock. */
 bool agent_memory_add(struct agent_memory *memory, const struct agent_gpu_allocation *allocation);
 
-/* Writes the totals that are old enough to be unlikely to change. UINT64_MAX writes all of them. */
+/*
+ * Writes the totals that are old enough to be unlikely to change. A `now_ns` of UINT64_MAX writes
+ * all of them.
+ */
 void agent_memory_flush(struct agent_memory *memory, uint64_t now_ns);

@@ -31,8 +31,8 @@ static uint32_t translate_tid(struct agent_identity *identity, uint32_t agent_ti
 
     if (!pair && HASH_COUNT(identity->tids) < MAX_KNOWN_TIDS) {
         pair = hash_ensure(identity->tids, agent_tid);
-        pair->collector_tid =
-            thread_with_inner_id(identity->pid, agent_tid); /* 0 if it has ended */
+        /* This stores 0 if the thread has ended. */
+        pair->collector_tid = thread_with_inner_id(identity->pid, agent_tid);
     }
     return pair ? pair->collector_tid : 0;
 }

@@ -10,7 +10,7 @@
 struct agent_identity {
     uint32_t pid;            /* from the kernel, not from the agent */
     bool is_in_namespace;    /* its thread ids differ from the collector's */
-    bool has_other_users;    /* so the agent could claim another user's thread id */
+    bool has_other_users;    /* in the recording, so the agent could claim their thread ids */
     int64_t clock_offset_ns; /* how far its time namespace is ahead of the collector's */
     struct tid_pair *tids;   /* cache from the agent's thread ids to the collector's */
     bool is_gpu_trace_late;  /* according to its latest status */

@@ -11,9 +11,10 @@
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
-#define HEAD_LOCK 1
+#define HEAD_LOCK 1 /* this bit misaligns the head, which stops writers from claiming space */
 /*
- * Rewind only past this offset: between a rewind's two stores, the agent has only this much room.
+ * Rewind only past this offset: after a rewind has moved the head and until it moves the tail, the
+ * agent has only this much room.
  */
 #define REWIND_FROM_BYTES (512U << 10)
 
@@ -22,7 +23,7 @@ static void wake_agent(struct agent_ring *ring)
     syscall(SYS_futex, &ring->shared->stop, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-static char *ring_bytes(const struct agent_ring *ring)
+static char *ring_data(const struct agent_ring *ring)
 {
     return (char *)ring->shared + AGENT_RING_OFFSET;
 }
@@ -72,7 +73,7 @@ static void release_space(struct agent_ring *ring, uint64_t size_bytes)
 {
     __atomic_store_n(&ring->shared->next_tail, ring->tail + size_bytes, __ATOMIC_RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    memset(ring_bytes(ring) + offset_of_tail(ring), 0, size_bytes);
+    memset(ring_data(ring) + offset_of_tail(ring), 0, size_bytes);
     ring->tail += size_bytes;
     __atomic_store_n(&ring->shared->tail, ring->tail, __ATOMIC_RELEASE);
 }
@@ -80,7 +81,7 @@ static void release_space(struct agent_ring *ring, uint64_t size_bytes)
 bool agent_ring_next(struct agent_ring *ring, uint32_t *kind, struct cursor *body)
 {
     size_t offset = offset_of_tail(ring);
-    struct agent_message *message = (void *)(ring_bytes(ring) + offset);
+    struct agent_message *message = (void *)(ring_data(ring) + offset);
     uint32_t size_bytes = __atomic_load_n(&message->size_bytes, __ATOMIC_ACQUIRE);
 
     /*
@@ -109,7 +110,7 @@ bool agent_ring_has_unread(const struct agent_ring *ring)
     return __atomic_load_n(&ring->shared->head, __ATOMIC_RELAXED) != ring->tail;
 }
 
-static uint64_t start_of_next_round(const struct agent_ring *ring)
+static uint64_t next_wrap_position(const struct agent_ring *ring)
 {
     return ring->tail - offset_of_tail(ring) + ring->capacity;
 }
@@ -123,7 +124,7 @@ static void move_tail(struct agent_ring *ring, uint64_t tail)
 
 void agent_ring_rewind(struct agent_ring *ring)
 {
-    uint64_t head = ring->tail, start = start_of_next_round(ring);
+    uint64_t head = ring->tail, start = next_wrap_position(ring);
 
     if (ring->is_corrupt || offset_of_tail(ring) < REWIND_FROM_BYTES ||
         message_fits(ring, start - ring->tail))
@@ -138,8 +139,8 @@ void agent_ring_rewind(struct agent_ring *ring)
 /* Finishes or undoes the rewind of a collector that was killed in the middle of one. */
 static void recover_rewind(struct agent_ring *ring)
 {
-    const struct agent_message *message = (void *)(ring_bytes(ring) + offset_of_tail(ring));
-    uint64_t start = start_of_next_round(ring);
+    const struct agent_message *message = (void *)(ring_data(ring) + offset_of_tail(ring));
+    uint64_t start = next_wrap_position(ring);
 
     if (__atomic_load_n(&ring->shared->next_tail, __ATOMIC_RELAXED) != start ||
         message_fits(ring, start - ring->tail))

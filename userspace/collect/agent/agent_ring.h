@@ -13,10 +13,14 @@ struct agent_ring {
     uint64_t capacity; /* in bytes, after the header */
     uint64_t tail;     /* a private copy; the shared tail is only for the agent to read */
     bool is_corrupt;
-    _Alignas(AGENT_MESSAGE_ALIGN) uint8_t copy[AGENT_MAX_TEXT_BYTES + 128];
+    _Alignas(
+        AGENT_MESSAGE_ALIGN) uint8_t copy[AGENT_MAX_TEXT_BYTES + 128]; /* the current message */
 };
 
-/* Maps the ring. Returns false unless `fd` is a memfd of a ring's size that cannot shrink. */
+/*
+ * Maps the ring, and starts an agent that waits for a delayed start. Returns false unless `fd` is a
+ * memfd of a ring's size that cannot shrink.
+ */
 bool agent_ring_init(struct agent_ring *ring, int fd);
 void agent_ring_deinit(struct agent_ring *ring);
 
@@ -35,6 +39,7 @@ bool agent_ring_has_unread(const struct agent_ring *ring);
  */
 void agent_ring_rewind(struct agent_ring *ring);
 
+/* Shows the agent that the collector is alive. */
 void agent_ring_heartbeat(struct agent_ring *ring);
 void agent_ring_request_stop(struct agent_ring *ring);
 

@@ -33,11 +33,11 @@ struct agent {
     int socket_fd;  /* open until the hello message arrives */
     int process_fd; /* a pidfd, opened after the hello; -1 if the process has gone */
     uint64_t accepted_ns;
-    uint64_t dormant_inode; /* 0 for an agent that connected */
-    uint64_t execed_ns;     /* when its process called exec; or 0 */
-    uint64_t superseded_ns; /* when a newer agent in its process got CUPTI; or 0 */
-    bool has_begun_gpu;
-    bool is_tracing_gpu;
+    uint64_t dormant_inode;        /* of its ring, if it was activated; 0 if it connected */
+    uint64_t execed_ns;            /* when its process called exec; or 0 */
+    uint64_t superseded_ns;        /* when a newer agent in its process got CUPTI; or 0 */
+    bool has_begun_gpu;            /* whether it has ever traced the GPU */
+    bool is_tracing_gpu;           /* according to its latest status */
     uint64_t lost[AGENT_COUNTERS]; /* as last read while the ring was not corrupt */
     struct agent_identity identity;
     struct agent_memory memory;
@@ -51,8 +51,8 @@ struct agent_source {
     VECTOR(struct agent *) agents;
     struct id_set connected; /* every pid that has ever connected */
     uint64_t lost[AGENT_COUNTERS];
-    uint64_t invalid;
-    uint64_t refused;
+    uint64_t invalid_messages;
+    uint64_t refused_agents;
     uint64_t uncounted_allocations;
     struct string_pool warnings; /* to drop duplicates: every rank sends the same warnings */
 };
@@ -120,7 +120,7 @@ struct error *agent_source_activate(struct agent_source *source, uint32_t pid,
         if ((*known)->identity.pid == pid && (*known)->dormant_inode == mapping->inode)
             return NULL;
     if (source->agents.count == MAX_AGENTS) {
-        source->refused++;
+        source->refused_agents++;
         return NULL;
     }
     struct agent *agent = agent_create(pid);
@@ -167,13 +167,18 @@ static void accept_agents(struct agent_source *source)
         struct peer peer = socket_peer(fd);
         uid_t owner = source->settings.owner;
 
-        /* Root's job may become any user. Another user's job may become root, through sudo. */
-        if (peer.pid <= 0 ||
-            (owner != 0 && peer.uid != owner && (peer.uid != 0 || untrusted_client_uid())))
+        /*
+         * Root's job may become any user. Another user's job may become root through sudo, which
+         * counts unless the client is untrusted.
+         */
+        bool may_be_in_job =
+            owner == 0 || peer.uid == owner || (peer.uid == 0 && !untrusted_client_uid());
+
+        if (peer.pid <= 0 || !may_be_in_job)
             continue;
         id_set_add(&source->connected, (uint64_t)peer.pid);
         if (source->agents.count == MAX_AGENTS) {
-            source->refused++;
+            source->refused_agents++;
             continue;
         }
         struct agent *agent = agent_create((uint32_t)peer.pid);
@@ -201,13 +206,13 @@ static bool receive_hello(struct agent_source *source, struct agent *agent)
         bool is_pending = errno == EAGAIN && monotonic_ns() - agent->accepted_ns < HELLO_TIMEOUT_NS;
 
         if (!is_pending)
-            source->refused++; /* for example, the agent could not create its ring */
+            source->refused_agents++; /* for example, the agent could not create its ring */
         return is_pending;
     }
     if (memcmp(hello.token, source->settings.token, sizeof(hello.token)) != 0)
         return false;
     if (hello.protocol != AGENT_PROTOCOL || !agent_ring_init(&agent->ring, ring_fd)) {
-        source->refused++;
+        source->refused_agents++;
         return false;
     }
     close_indirect(&agent->socket_fd);
@@ -216,8 +221,8 @@ static bool receive_hello(struct agent_source *source, struct agent *agent)
 }
 
 /*
- * A process has only one CUPTI. So if an older agent in the same process was using it, the process
- * has called exec, whether or not the collector saw that.
+ * A process has only one CUPTI. So if an older agent in the same process was using CUPTI, the
+ * process has called exec, whether or not the collector saw the exec.
  */
 static void begin_gpu(struct agent_source *source, struct agent *agent, uint64_t time_ns)
 {
@@ -288,7 +293,7 @@ static size_t read_messages(struct agent_source *source, struct agent *agent, si
 
     for (; count < max_count && agent_ring_next(&agent->ring, &kind, &body); count++)
         if (!handle_message(source, agent, kind, body))
-            source->invalid++;
+            source->invalid_messages++;
     for (size_t i = 0; i < AGENT_COUNTERS && !agent->ring.is_corrupt; i++) {
         uint64_t lost = __atomic_load_n(&agent->ring.shared->lost[i], __ATOMIC_RELAXED);
 
@@ -327,15 +332,15 @@ static bool drain_agent(struct agent_source *source, struct agent *agent, size_t
     if (agent->socket_fd >= 0)
         return true;
     bool is_gone = agent->execed_ns || has_exited(agent);
-    size_t whole_ring = AGENT_RING_BYTES / AGENT_MESSAGE_ALIGN;
+    size_t max_messages_in_ring = AGENT_RING_BYTES / AGENT_MESSAGE_ALIGN;
 
-    *messages += read_messages(source, agent, is_gone ? whole_ring : MESSAGES_PER_DRAIN);
+    *messages += read_messages(source, agent, is_gone ? max_messages_in_ring : MESSAGES_PER_DRAIN);
     agent_ring_rewind(&agent->ring);
     agent_ring_heartbeat(&agent->ring);
     if (agent->is_tracing_gpu && !agent->execed_ns)
         agent->execed_ns = agent->superseded_ns;
     if (agent->ring.is_corrupt) {
-        source->invalid++;
+        source->invalid_messages++;
         capture_notice(source->writer,
                        "Process %u overwrote the memory that it shares with the tracer, so its "
                        "later steps, ranges and GPU work are missing.",
@@ -349,7 +354,7 @@ static bool drain_agent(struct agent_source *source, struct agent *agent, size_t
         report_gpu_cut_short(source, agent, "the process called exec");
     } else if (is_gone) {
         if (agent_ring_has_unread(&agent->ring))
-            source->invalid++;
+            source->invalid_messages++;
         report_gpu_cut_short(source, agent, "the process ended without running its exit handlers");
     }
     return !is_gone && !agent->execed_ns && !agent->ring.is_corrupt;
@@ -388,8 +393,8 @@ void agent_source_checkpoint(struct agent_source *source)
         flush_memory(source, *agent, monotonic_ns());
     for (size_t i = 0; i < AGENT_COUNTERS; i++)
         capture_loss(source->writer, counter_names[i], source->lost[i]);
-    capture_loss(source->writer, "agent_invalid", source->invalid);
-    capture_loss(source->writer, "agents_refused", source->refused);
+    capture_loss(source->writer, "agent_invalid", source->invalid_messages);
+    capture_loss(source->writer, "agents_refused", source->refused_agents);
     capture_loss(source->writer, "gpu_allocations_uncounted", source->uncounted_allocations);
 }
 
@@ -398,14 +403,14 @@ void agent_source_finish(struct agent_source *source)
     uint64_t deadline_ns = monotonic_ns() + FINISH_TIMEOUT_NS;
 
     while (monotonic_ns() < deadline_ns) {
-        bool is_waiting = agent_source_drain(source) >= MESSAGES_PER_DRAIN;
+        bool must_wait = agent_source_drain(source) >= MESSAGES_PER_DRAIN;
 
         vector_for_each (agent, &source->agents) {
             if ((*agent)->ring.shared)
                 agent_ring_request_stop(&(*agent)->ring);
-            is_waiting |= (*agent)->is_tracing_gpu;
+            must_wait |= (*agent)->is_tracing_gpu;
         }
-        if (!is_waiting)
+        if (!must_wait)
             break;
         poll(NULL, 0, 5);
     }

@@ -15,7 +15,7 @@ struct agent_settings {
     int listener_fd; /* borrowed */
     uid_t owner;     /* the user who owns the job */
     bool has_many_jobs;
-    char token[AGENT_TOKEN_BYTES];
+    char token[AGENT_TOKEN_BYTES]; /* an agent's hello must match it */
     void (*on_mark)(void *context, const struct mark_record *mark);
     void (*on_gpu_status)(void *context, uint32_t pid);
     void *context;
@@ -42,7 +42,8 @@ bool agent_source_has_activated(const struct agent_source *source, uint32_t pid)
 bool agent_source_has_connected(struct agent_source *source, uint32_t pid);
 
 /*
- * Call when a process execs. An exec ends the agent with no last message, and the process lives on.
+ * Call when a process execs. Nothing else would reveal that the agent has ended: it sends no last
+ * message, and the process lives on.
  */
 void agent_source_on_exec(struct agent_source *source, uint32_t pid, uint64_t time_ns);
 

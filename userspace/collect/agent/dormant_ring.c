@@ -12,13 +12,13 @@
 #include "collect/ipc/broker_client.h"
 #include "collect/proc/procfs.h"
 
-#define LINE_END(name) " /memfd:" name " (deleted)\n"
+#define MAPS_LINE_ENDING(name) " /memfd:" name " (deleted)\n"
 #define SHARED_PERMISSIONS " rw-s "
 
-static const char *const line_ends[] = {
-    [ROLE_RECORDING] = LINE_END(DORMANT_RING_NAME),
-    [ROLE_MONITOR] = LINE_END(MONITOR_RING_NAME),
-    [ROLE_DETAILED_CAPTURE] = LINE_END(DETAILED_RING_NAME),
+static const char *const maps_line_endings[] = {
+    [ROLE_RECORDING] = MAPS_LINE_ENDING(DORMANT_RING_NAME),
+    [ROLE_MONITOR] = MAPS_LINE_ENDING(MONITOR_RING_NAME),
+    [ROLE_DETAILED_CAPTURE] = MAPS_LINE_ENDING(DETAILED_RING_NAME),
 };
 
 bool is_agent_library(const char *path)
@@ -54,7 +54,7 @@ void dormant_rings_find_for(uint32_t pid, enum collector_role role, struct dorma
     *rings = (struct dormant_rings){0};
     while (maps && rings->count < MAX_DORMANT_RINGS && getline(&line, &capacity, maps) >= 0) {
         rings->has_library |= is_agent_library(line);
-        if (ends_with(line, line_ends[role]) &&
+        if (ends_with(line, maps_line_endings[role]) &&
             parse_maps_line(line, &rings->mappings[rings->count]))
             rings->count++;
     }
@@ -113,7 +113,7 @@ static struct error *lock_ring(uint32_t pid, int fd, const struct agent_ring *ri
 
 /*
  * Makes each agent's thread check its other rings. The thread sleeps on the ring for users'
- * recordings, which may be in use, so set only STOP_RECHECK there.
+ * recordings. Another collector may be using that ring, so set only STOP_RECHECK in it.
  */
 static void request_recheck(uint32_t pid, uid_t owner)
 {

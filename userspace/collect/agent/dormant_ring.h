@@ -13,7 +13,7 @@
 
 bool is_agent_library(const char *path);
 
-/* A process has one ring of each kind for each copy of the library that it has loaded. */
+/* A process has one ring per collector role for each copy of the library that it has loaded. */
 #define MAX_DORMANT_RINGS 4
 
 struct dormant_rings {
@@ -38,9 +38,9 @@ struct activation_settings {
 };
 
 /*
- * Maps an empty ring, which stays locked for this collector until agent_ring_deinit. The error's
- * errnum is EAGAIN if there is nothing to tell the user: the process has just forked, or has
- * exited.
+ * Maps and empties the agent's ring, and activates the agent. The ring stays locked for this
+ * collector until agent_ring_deinit. The error's errnum is EAGAIN if there is nothing to tell the
+ * user: the process has just forked, or has exited.
  */
 MUST_CHECK struct error *dormant_ring_activate(uint32_t pid, const struct dormant_mapping *mapping,
                                                const struct activation_settings *activation,

@@ -68,7 +68,8 @@ static int open_any_way(const struct code_handles *handles, const struct code_lo
 }
 
 /*
- * The broker returns only files that pass this check, so never a key, password file or core dump.
+ * The broker returns only files that pass this check, so it never returns a key, a password file or
+ * a core dump.
  */
 static bool is_code(int fd)
 {

@@ -9,7 +9,7 @@
 
 struct code_location {
     uint32_t pid; /* the process in whose root the path lies; 0 for the caller's root */
-    /* Of a mapping of the file in that process; start and end are 0 if there is none. */
+    /* The addresses at which that process maps the file; both are 0 if there is no mapping. */
     uint64_t start;
     uint64_t end;
     uint64_t device;
@@ -18,7 +18,8 @@ struct code_location {
 };
 
 /*
- * O_PATH descriptors. Opening them needs rights over the process, not the file. Either may be -1.
+ * O_PATH descriptors of the mapped file and of the process's root directory. Opening them needs
+ * rights over the process, not the file. Either may be -1.
  */
 struct code_handles {
     int mapping_fd;

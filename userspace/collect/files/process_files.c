@@ -108,7 +108,7 @@ static bool append_all_fd_info(int copy_fd, int directory_fd)
     return list != NULL;
 }
 
-static bool append(int copy_fd, int directory_fd, const struct process_file *file)
+static bool append_contents(int copy_fd, int directory_fd, const struct process_file *file)
 {
     char text[PATH_MAX];
 
@@ -143,7 +143,8 @@ int process_file_open_at(int directory_fd, const struct process_file *file)
     }
     AUTO_CLOSE int copy_fd = memfd_create("proc", MFD_CLOEXEC);
 
-    if (copy_fd < 0 || !append(copy_fd, directory_fd, file) || lseek(copy_fd, 0, SEEK_SET) < 0)
+    if (copy_fd < 0 || !append_contents(copy_fd, directory_fd, file) ||
+        lseek(copy_fd, 0, SEEK_SET) < 0)
         return -1;
     return take_fd(&copy_fd);
 }

@@ -21,7 +21,9 @@ enum process_file_kind {
     PROC_THREADS,       /* the directory */
     PROC_THREAD_STATUS, /* of the thread `number` */
     PROC_DORMANT_RING,  /* an agent's ring, mapped from `number` to `end`; opened read-write */
-    /* The kernel checks the rights of whoever reads the rest, so they are copied into a memfd. */
+    /*
+     * For the kinds below, the kernel checks rights at each read, so they are copied into a memfd.
+     */
     PROC_ROOT_LINK,
     PROC_THREAD_SYSCALL, /* of the thread `number` */
     PROC_FD_INFO,        /* of the descriptor `number` */
@@ -32,6 +34,7 @@ enum process_file_kind {
 struct process_file {
     uint32_t kind; /* enum process_file_kind */
     uint32_t pid;
+    /* The meaning of these two depends on `kind`. */
     uint64_t number;
     uint64_t end;
 };

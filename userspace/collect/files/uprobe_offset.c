@@ -16,7 +16,7 @@
 
 /*
  * Instructions that a uprobe may be placed after: none branches or moves the stack. PyTorch's
- * function that ends a range consists of the last two and a tail call.
+ * function that ends a range consists of the last two in this table and a tail call.
  */
 static const struct {
     const char *opcode;

@@ -11,10 +11,13 @@
 #define UPROBE_CODE_BYTES 16
 
 struct uprobe_offset {
-    uint64_t skipped_bytes; /* every call reaches this offset, with the stack as on entry */
+    uint64_t skipped_bytes; /* from the entry; every call gets there with the stack unchanged */
     uint64_t hit_ns;        /* the estimated cost of one hit */
 };
 
-/* `code` is the function's first bytes, padded with zeros. */
+/*
+ * `code` is the function's first bytes, padded with zeros. If the probe `reads_arguments`, no
+ * instruction that changes them is skipped.
+ */
 struct uprobe_offset uprobe_offset_choose(const uint8_t code[UPROBE_CODE_BYTES],
                                           bool reads_arguments);

@@ -20,7 +20,7 @@ static const struct symbol_row {
     enum uprobe_group group;
     enum uprobe_id uprobe;
     const char *symbol_prefix;
-    const char *usual_suffix;
+    const char *usual_suffix; /* see struct elf_function */
 } rows[] = {
     /* PyPI's builds before 2.7 use the old string ABI, so their symbol continues with "Ss". */
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_START,

@@ -14,7 +14,7 @@ enum framework {
     JAX,
     CUDA,
     FRAMEWORKS,
-    NO_FRAMEWORK = FRAMEWORKS, /* the step function */
+    NO_FRAMEWORK = FRAMEWORKS, /* selects the step function instead */
 };
 
 /*
@@ -35,13 +35,13 @@ enum uprobe_group {
 struct uprobe_site {
     uint32_t uprobe; /* enum uprobe_id */
     uint32_t group;  /* enum uprobe_group */
-    uint64_t offset;
-    uint64_t cookie;
-    uint64_t hit_ns;
+    uint64_t offset; /* in the file */
+    uint64_t cookie; /* for a CUDA wait, the argument for cuda_wait_name */
+    uint64_t hit_ns; /* the estimated cost of one hit */
 };
 
 struct uprobe_sites {
-    uint32_t missing_groups; /* a bit for each of the framework's groups that this build lacks */
+    uint32_t missing_groups; /* a bit for each of the framework's groups that the file lacks */
     uint32_t count;
     struct uprobe_site each[MAX_UPROBE_SITES]; /* in the order in which to attach them */
 };

@@ -86,7 +86,9 @@ int process_open(struct process_file file)
 {
     struct broker_reply reply;
 
-    /* A user's collector may not write to any file, so only the broker can make a copy. */
+    /*
+     * A user's collector may not write to any file, so only the broker can copy one into a memfd.
+     */
     if (!broker.pid || !process_file_is_copied(&file)) {
         AUTO_CLOSE int directory_fd = process_directory_open(file.pid);
         int fd = directory_fd < 0 ? -1 : process_file_open_at(directory_fd, &file);

@@ -29,7 +29,8 @@ int process_open_code(const struct code_location *location);
 
 /*
  * `verb` is BROKER_LIST_PROCESSES or BROKER_LIST_CGROUP. Returns a descriptor for id_list_read, or
- * -1 if the caller must list the processes itself.
+ * -1 if the caller must list the processes itself. Sets `hidden` to the number of processes that
+ * are outside this PID namespace.
  */
 int broker_list(enum broker_verb verb, size_t *hidden);
 
@@ -54,19 +55,21 @@ MUST_CHECK struct error *broker_set_sampling(struct sampling_request sampling);
 #define UPROBE_SUM(uprobe) (PROBE_COUNTERS + (uprobe))
 #define ALL_SUMS UINT32_MAX
 
-/* Reads the totals whose bits are set in `wanted`. */
+/* Reads the totals whose SUM_BIT is set in `wanted`; see probes_sum. The others become 0. */
 void broker_read_sums(uint32_t wanted, uint64_t sums[PROBE_SUMS]);
 
-/* Also sets `cpu_ns` to the CPU time that the broker has used. */
+/* Returns probes_skipped_runs. Also sets `cpu_ns` to the CPU time that the broker has used. */
 uint64_t broker_read_skipped_runs(uint64_t *cpu_ns);
 
 /*
- * Call these three in order, with no other request between them. broker_select_code returns 0 or an
- * errno.
+ * To attach uprobes to a file, call these three in order, with no other request between them.
+ * broker_attach may be repeated. `library` is the caller's number for the file. broker_select_code
+ * returns 0 or an errno.
  */
 int broker_select_code(const struct code_location *location, struct code_file_status *status);
 MUST_CHECK struct error *broker_find_sites(enum framework framework, struct uprobe_sites *sites);
 MUST_CHECK struct error *broker_attach(enum uprobe_group group, uint64_t library);
 
+/* A `group` of GROUPS and a `library` of 0 match any. */
 void broker_detach(enum uprobe_group group, uint64_t library);
 bool broker_has_uprobes(void);

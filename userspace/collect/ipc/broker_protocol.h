@@ -10,11 +10,11 @@
 #include "collect/files/process_files.h"
 #include "collect/files/uprobe_sites.h"
 
-#define PROBE_SUMS (SUM_STACK_NS + 1)
+#define PROBE_SUMS (SUM_STACK_NS + 1) /* the number of totals; see probes_sum */
 
 enum broker_verb {
     BROKER_OPEN_PROCESS_FILE,
-    BROKER_OPEN_CODE,
+    BROKER_OPEN_CODE, /* a program, library or debug file */
     /* These two return a file of 32-bit pids, and are allowed only in root's recordings. */
     BROKER_LIST_PROCESSES,
     BROKER_LIST_CGROUP,
@@ -41,12 +41,12 @@ struct sampling_request {
     uint32_t mode; /* enum sampling_mode */
     uint32_t has_many_jobs;
     uint32_t has_step_function;
-    uint32_t renews_samplers;
+    uint32_t renews_samplers; /* whether to reopen the perf events, at the mode's rate */
 };
 
 struct broker_request {
     uint32_t verb;
-    uint32_t id; /* the thread or process that a copy, a Python layout or an iterator is for */
+    uint32_t id; /* the tid for an argument copy, path copy or iterator; exec_pid for `python` */
     union {
         struct process_file process_file;
         struct code_location code;
@@ -71,9 +71,9 @@ struct broker_request {
 
 struct broker_reply {
     int32_t errnum;
-    char failure[400]; /* a message; empty on success, or if errnum is enough */
-    uint32_t uprobe_count;
-    uint64_t cpu_ns; /* the broker's and its children's, with BROKER_READ_SKIPPED_RUNS */
+    char failure[400];     /* a message; empty on success, or if errnum is enough */
+    uint32_t uprobe_count; /* attached now */
+    uint64_t cpu_ns;       /* the broker's and its children's, with BROKER_READ_SKIPPED_RUNS */
     union {
         uint64_t count; /* of skipped runs, or of the processes that a PID namespace hides */
         uint64_t sums[PROBE_SUMS];

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "formats/probe_events.h"
 
-/* Heavy context switching makes about 40 MB/s per busy CPU, which is drained every 10 ms. */
+/* Heavy context switching makes about 40 MB/s per busy CPU, and a drain comes every 10 ms. */
 #define BYTES_PER_CPU (512 << 10)
 /*
  * A ring is mapped twice, so it counts double in resident memory. The daemon's own recordings
@@ -112,7 +112,7 @@ size_t rings_drain(struct rings *rings, event_sink *sink, void *context)
 {
     struct epoll_event wake_ups[PROBE_MAX_RINGS];
 
-    epoll_wait(rings->epoll_fd, wake_ups, PROBE_MAX_RINGS, 0);
+    epoll_wait(rings->epoll_fd, wake_ups, PROBE_MAX_RINGS, 0); /* only to clear the wake-ups */
     rings->sink = sink;
     rings->context = context;
     rings->until_ns = monotonic_ns();
@@ -129,7 +129,7 @@ int rings_wake_fd(const struct rings *rings)
 
 struct error *rings_run_iterator(int fd, struct rings *rings, event_sink *sink, void *context)
 {
-    char reported[TASKS_PER_DRAIN];
+    char reported[TASKS_PER_DRAIN]; /* the iterator writes a byte for each task that it reports */
 
     /* The kernel returns EAGAIN when an iterator has run for a long time with no output. */
     for (ssize_t result; (result = read(fd, reported, sizeof(reported)));) {

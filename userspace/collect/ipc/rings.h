@@ -17,17 +17,18 @@ typedef void event_sink(void *context, const void *event, size_t size_bytes);
 uint32_t rings_count(enum collector_role role);
 
 /*
- * Creates the rings and stores them in `table_fd`, the probes' map of rings. If `buffer_bytes` is
- * 0, the size depends on the number of CPUs.
+ * Creates the rings and stores them in `table_fd`, the probes' map of rings. `buffer_bytes` is
+ * their total size; if it is 0, the size depends on the number of CPUs. The daemon's own recordings
+ * ignore it.
  */
 MUST_CHECK struct error *rings_create(enum collector_role role, uint64_t buffer_bytes, int table_fd,
                                       struct rings **rings);
 void rings_destroy(struct rings *rings);
 
 /*
- * Delivers the events that were made before this call, and returns their number. Stopping at that
- * time keeps a busy ring from starving the others, and keeps the collector off the cache lines that
- * the job is writing.
+ * Delivers the events that were made before this call, plus at most one later event from each ring,
+ * and returns their number. Stopping at that time keeps a busy ring from starving the others, and
+ * keeps the collector off the cache lines that the job is writing.
  */
 size_t rings_drain(struct rings *rings, event_sink *sink, void *context);
 

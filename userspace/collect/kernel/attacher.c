@@ -12,8 +12,8 @@
 #define MAX_INITIAL_SWEEPS 8
 
 struct listed_process {
-    uint32_t key; /* pid */
-    unsigned sweep;
+    uint32_t key;   /* pid */
+    unsigned sweep; /* the latest one that listed it, counting from 1 */
     UT_hash_handle hh;
 };
 
@@ -27,17 +27,17 @@ static void keep_new_pids(struct attacher *attacher, struct id_list *pids)
 {
     size_t kept = 0;
 
-    attacher->sweeps++;
+    attacher->sweep_count++;
     vector_for_each (pid, &pids->ids) {
         struct listed_process *listed = hash_ensure(attacher->listed, *pid);
 
         if (!listed->sweep)
             pids->ids.items[kept++] = *pid;
-        listed->sweep = attacher->sweeps;
+        listed->sweep = attacher->sweep_count;
     }
     pids->ids.count = kept;
     hash_for_each (listed, attacher->listed) {
-        if (listed->sweep != attacher->sweeps) {
+        if (listed->sweep != attacher->sweep_count) {
             HASH_DEL(attacher->listed, listed); /* NOLINT(clang-analyzer-*): false positive */
             free(listed);
         }
@@ -46,7 +46,7 @@ static void keep_new_pids(struct attacher *attacher, struct id_list *pids)
 
 static void report_refusal(struct attacher *attacher)
 {
-    if (!attacher->refused++)
+    if (!attacher->refused_count++)
         capture_notice(attacher->writer,
                        "Other users' processes are left out%s (run all of stallplane under sudo to "
                        "record them).",
@@ -148,7 +148,9 @@ static void prepare_process(struct attacher *attacher, uint32_t pid)
     }
     AUTO_CLOSE int memory_fd = process_open_memory(pid);
 
-    /* For an untrusted client the probes also refuse such a process, which has its own notice. */
+    /*
+     * For an untrusted client the probes refuse an unreadable process, and report_refusal says so.
+     */
     if (memory_fd < 0 && errno == EACCES && !attacher->has_warned_of_memory &&
         !untrusted_client_uid()) {
         attacher->has_warned_of_memory = true;
@@ -157,7 +159,7 @@ static void prepare_process(struct attacher *attacher, uint32_t pid)
                        "CAP_SYS_PTRACE (record as root).",
                        pid);
     }
-    if (address_spaces_add_running(attacher->spaces, pid, is_marked_library))
+    if (address_spaces_add_running(attacher->spaces, pid, is_framework_file))
         framework_marks_inspect(attacher->marks, pid);
     if (memory_fd >= 0)
         copy_blocked_threads_arguments(pid, memory_fd);
@@ -170,7 +172,7 @@ static struct error *sweep(struct attacher *attacher, size_t *attached)
     AUTO_IDS struct id_list pids = {0}, batch = {0};
     struct error *error = NULL;
 
-    attacher->hidden = scope_list(attacher->scope, &pids);
+    attacher->hidden_count = scope_list(attacher->scope, &pids);
     keep_new_pids(attacher, &pids);
     *attached = 0;
     for (size_t i = 0; i < pids.ids.count && !error; i++) {
@@ -249,11 +251,11 @@ struct error *attacher_check(const struct attacher *attacher)
 
     if (probe_records_has_seen_threads(attacher->records))
         return NULL;
-    if (attacher->refused)
+    if (attacher->refused_count)
         return error_new("nothing was recorded: those processes are other users'%s (run all of "
                          "stallplane under sudo)",
                          untrusted_client_uid() ? ", or privileged" : "");
-    if (attacher->hidden)
+    if (attacher->hidden_count)
         return error_new("nothing was recorded: the processes of %s are outside this PID namespace "
                          "(record from the host, or give the container --pid=host or hostPID)",
                          scope->cgroup);

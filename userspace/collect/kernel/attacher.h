@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Adds processes that are already running to a recording, without stopping them. The probes did not
- * see these processes start, so that information is read from /proc instead.
+ * see these processes start, so their mappings and blocked syscalls are read from /proc.
  */
 #pragma once
 
@@ -21,12 +21,13 @@ struct attacher {
     void (*on_attach)(void *context, uint32_t pid); /* may be NULL */
     void *context;
 
-    struct listed_process *listed; /* the processes that the last sweep listed */
-    unsigned sweeps;
-    size_t hidden;  /* processes that are outside this PID namespace */
-    size_t refused; /* processes that `owner` may not trace */
-    bool has_warned_of_exec;
-    bool has_warned_of_memory;
+    /* A sweep is one listing of the scope's processes. */
+    struct listed_process *listed; /* by the last sweep */
+    unsigned sweep_count;
+    size_t hidden_count;       /* processes that are outside this PID namespace */
+    size_t refused_count;      /* processes that `owner` may not trace */
+    bool has_warned_of_exec;   /* of a privileged program */
+    bool has_warned_of_memory; /* that cannot be read */
 };
 
 void attacher_deinit(struct attacher *attacher);

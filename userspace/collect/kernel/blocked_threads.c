@@ -9,10 +9,10 @@
 #include "collect/proc/procfs.h"
 
 /*
- * The most time to spend in each second. Thousands of threads may wait for one lock, and the rings
- * keep filling during the search.
+ * Limits the time spent on finding holders and copying native stacks. Thousands of threads may wait
+ * for one lock, and the rings keep filling during the search.
  */
-#define SEARCH_BUDGET_NS (300 * MILLISECOND)
+#define MAX_SEARCH_NS_PER_SECOND (300 * MILLISECOND)
 
 static void read_python_stack(struct blocked_threads *blocked_threads,
                               const struct blocked_thread_event *event)
@@ -95,20 +95,22 @@ const struct blocked_thread *blocked_thread_read(struct blocked_threads *blocked
     read_python_stack(blocked_threads, event);
 
     uint64_t began_ns = monotonic_ns();
-    if (began_ns >= blocked_threads->budget_from_ns + SECOND) {
-        blocked_threads->budget_from_ns = began_ns;
+    if (began_ns >= blocked_threads->second_start_ns + SECOND) {
+        blocked_threads->second_start_ns = began_ns;
         blocked_threads->spent_ns = 0;
     }
-    if (blocked_threads->spent_ns >= SEARCH_BUDGET_NS)
+    if (blocked_threads->spent_ns >= MAX_SEARCH_NS_PER_SECOND)
         return blocked;
     if (is_on_lock)
         set_holder(blocked, holder_of_lock(event));
     else if (writes_to_pipe(event))
         set_holder(blocked, reader_of_pipe(event->pid, event->pipe_fd));
     /* Unwinding opens every library on the stack, which is too costly for idle pool threads. */
-    if (!blocked->stack.python.depth &&
-        (is_on_lock || event->is_uninterruptible ||
-         (blocked_threads->unwinds_main_threads && event->header.tid == event->pid)))
+    bool is_main_thread = event->header.tid == event->pid;
+    bool is_worth_unwinding = is_on_lock || event->is_uninterruptible ||
+                              (blocked_threads->unwinds_main_threads && is_main_thread);
+
+    if (!blocked->stack.python.depth && is_worth_unwinding)
         blocked->has_copy = copy_native_stack(event, &blocked->copy);
     blocked_threads->spent_ns += monotonic_ns() - began_ns;
     return blocked;

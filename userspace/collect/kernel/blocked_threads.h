@@ -10,18 +10,18 @@
 struct blocked_thread {
     struct stack_event stack;
     struct python_frame frames[PROBE_PYTHON_DEPTH];
-    bool has_copy;
+    bool has_copy; /* of the native stack */
     struct stack_copy copy;
     uint32_t holder_tid; /* the holder of the awaited lock or the pipe's read end; 0 if unknown */
-    char holder[16];
+    char holder[16];     /* that thread's name */
 };
 
 struct blocked_threads {
     struct address_spaces *spaces;
     bool unwinds_main_threads; /* false for a whole host, where most belong to idle daemons */
-    uint64_t budget_from_ns;
-    uint64_t spent_ns;
-    struct blocked_thread last;
+    uint64_t second_start_ns;
+    uint64_t spent_ns;          /* on holders and native stacks, since second_start_ns */
+    struct blocked_thread last; /* storage for the result */
 };
 
 /* The result is valid until the next call. */

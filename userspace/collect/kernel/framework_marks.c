@@ -12,8 +12,9 @@
 #include "collect/proc/procfs.h"
 #include "privilege/client_identity.h"
 
-#define BUDGET_PERCENT 10 /* of a CPU, for each process that loaded a framework */
-#define SECONDS_OVER_BUDGET 3
+/* A group of uprobes is detached if it costs more than this for this many seconds in a row. */
+#define MAX_COST_PERCENT 10 /* of a CPU, for each process that may hit the uprobes */
+#define MAX_COSTLY_SECONDS 3
 #define TRACERS_WITHOUT_BREAKPOINTS " strace py-spy "
 #define MAX_UNTRUSTED_LIBRARIES 16 /* detaching a uprobe delays every other user's perf events */
 
@@ -23,7 +24,7 @@ static const struct framework_files {
     const char *versions; /* as in docs/internals/versions.md */
     const char *library;
     const char *older_library; /* only a stub in the versions that have both libraries */
-    const char *later_file; /* loaded after the library, so it reveals a version that renamed it */
+    const char *later_file; /* loaded after `library`; if it appears alone, `library` was renamed */
 } frameworks[FRAMEWORKS] = {
     [TORCH] = {.name = "PyTorch", .versions = "2.1 to 2.16", .library = "/libtorch_cpu.so"},
     [TENSORFLOW] = {.name = "TensorFlow",
@@ -50,9 +51,9 @@ static const char *const group_names[GROUPS] = {
 };
 
 struct library {
-    uint64_t number;
+    uint64_t number; /* identifies it to the broker */
     struct stat status;
-    bool is_overlaid;
+    bool is_overlaid; /* on overlayfs */
 };
 
 struct framework_marks {
@@ -61,18 +62,18 @@ struct framework_marks {
     bool avoids_debuggers;
     bool has_seen_debugger;
     VECTOR(struct library) libraries; /* the libraries that have already been handled */
-    uint64_t last_library;
+    uint64_t last_library_number;
     VECTOR(struct library) step_files; /* the files that have the step function */
-    size_t step_functions;
-    struct id_list processes;
+    size_t step_functions;             /* how many functions have that name */
+    struct id_list processes;          /* that may hit the uprobes */
     struct {
-        uint64_t hit_ns;
-        uint64_t hits;
+        uint64_t hit_ns; /* the estimated cost of one hit */
+        uint64_t hits;   /* the total at the last check */
         enum uprobe_group group;
     } uprobes[UPROBES];
-    unsigned seconds_over_budget[GROUPS];
-    uint64_t budget_checked_ns;
-    uint64_t cost_ns;
+    unsigned costly_seconds[GROUPS];
+    uint64_t cost_checked_ns;
+    uint64_t cost_ns; /* of all hits so far */
 };
 
 struct framework_marks *framework_marks_create(bool marks_cuda, bool avoids_debuggers,
@@ -83,7 +84,7 @@ struct framework_marks *framework_marks_create(bool marks_cuda, bool avoids_debu
     marks->writer = writer;
     marks->marks_cuda = marks_cuda;
     marks->avoids_debuggers = avoids_debuggers;
-    marks->budget_checked_ns = monotonic_ns();
+    marks->cost_checked_ns = monotonic_ns();
     return marks;
 }
 
@@ -103,7 +104,7 @@ static bool path_matches(const char *path, const char *name)
     return false;
 }
 
-bool is_marked_library(const char *path)
+bool is_framework_file(const char *path)
 {
     for (const struct framework_files *files = frameworks; files < frameworks + FRAMEWORKS; files++)
         if (path_matches(path, files->library) || path_matches(path, files->older_library) ||
@@ -166,7 +167,8 @@ static void attach_group(struct framework_marks *marks, const struct uprobe_site
     warn(marks, group, error);
 }
 
-static struct error *mark_selected_library(struct framework_marks *marks, enum framework framework)
+static struct error *attach_to_selected_library(struct framework_marks *marks,
+                                                enum framework framework)
 {
     struct uprobe_sites sites;
     struct error *error = broker_find_sites(framework, &sites);
@@ -175,7 +177,7 @@ static struct error *mark_selected_library(struct framework_marks *marks, enum f
         if (sites.missing_groups >> group & 1)
             warn(marks, group, unsupported_error(framework));
         else
-            attach_group(marks, &sites, group, marks->last_library);
+            attach_group(marks, &sites, group, marks->last_library_number);
     }
     return error;
 }
@@ -214,18 +216,18 @@ static int select_library(const struct code_location *location, struct library *
     return failure;
 }
 
-static bool is_new_library(struct framework_marks *marks, struct library *library)
+static bool add_library_if_new(struct framework_marks *marks, struct library *library)
 {
     vector_for_each (known, &marks->libraries)
         if (is_same_library(known, library))
             return false;
-    library->number = ++marks->last_library;
+    library->number = ++marks->last_library_number;
     vector_push(&marks->libraries, *library);
     return true;
 }
 
-static struct error *mark_mapping(struct framework_marks *marks, const struct space_change *mapping,
-                                  enum framework framework)
+static struct error *attach_to_mapping(struct framework_marks *marks,
+                                       const struct space_change *mapping, enum framework framework)
 {
     struct code_location location = {
         .pid = mapping->pid,
@@ -244,16 +246,16 @@ static struct error *mark_mapping(struct framework_marks *marks, const struct sp
 
     if (failure && code_file_is_unreadable(failure))
         return error_remedy(error_system(failure, "cannot read it"), UNREADABLE_CODE_REMEDY);
-    if (failure || !is_new_library(marks, &library))
+    if (failure || !add_library_if_new(marks, &library))
         return NULL; /* the process or the mapping may have gone */
-    if (marks->last_library > MAX_UNTRUSTED_LIBRARIES && untrusted_client_uid()) {
-        if (marks->last_library > MAX_UNTRUSTED_LIBRARIES + 1)
+    if (marks->last_library_number > MAX_UNTRUSTED_LIBRARIES && untrusted_client_uid()) {
+        if (marks->last_library_number > MAX_UNTRUSTED_LIBRARIES + 1)
             return NULL; /* the limit has already been reported */
         return error_new("the job has more than %d framework libraries (record with "
                          "--no-daemon, through sudo)",
                          MAX_UNTRUSTED_LIBRARIES);
     }
-    return mark_selected_library(marks, framework);
+    return attach_to_selected_library(marks, framework);
 }
 
 void framework_marks_add_process(struct framework_marks *marks, uint32_t pid)
@@ -274,12 +276,12 @@ struct inspection {
     } found[FRAMEWORKS];
 };
 
-static void mark_or_warn(struct framework_marks *marks, const struct space_change *mapping,
-                         enum framework framework, const char *library)
+static void attach_or_warn(struct framework_marks *marks, const struct space_change *mapping,
+                           enum framework framework, const char *library)
 {
     if ((framework == CUDA && !marks->marks_cuda) || check_for_debugger(marks, mapping->pid))
         return;
-    AUTO_ERROR struct error *error = mark_mapping(marks, mapping, framework);
+    AUTO_ERROR struct error *error = attach_to_mapping(marks, mapping, framework);
 
     framework_marks_add_process(marks, mapping->pid);
     if (error)
@@ -297,7 +299,7 @@ static void inspect_mapping(void *context, const struct space_change *mapping)
 
         if (path_matches(mapping->path, files->library)) {
             inspection->found[framework].has_library = true;
-            mark_or_warn(inspection->marks, mapping, framework, files->library);
+            attach_or_warn(inspection->marks, mapping, framework, files->library);
         } else if (path_matches(mapping->path, files->older_library)) {
             inspection->found[framework].older_library = *mapping;
             inspection->found[framework].older_library.path = NULL;
@@ -321,7 +323,7 @@ void framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
         if (inspection.found[framework].has_library)
             continue;
         if (older->size_bytes) {
-            mark_or_warn(marks, older, framework, frameworks[framework].older_library);
+            attach_or_warn(marks, older, framework, frameworks[framework].older_library);
         } else if (inspection.found[framework].has_later_file) {
             AUTO_ERROR struct error *error = unsupported_error(framework);
 
@@ -330,7 +332,7 @@ void framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
     }
 }
 
-static struct error *mark_step_function(struct framework_marks *marks, const char *name)
+static struct error *attach_to_step_function(struct framework_marks *marks, const char *name)
 {
     struct uprobe_sites sites;
 
@@ -365,7 +367,7 @@ bool framework_marks_attach_step_function(struct framework_marks *marks,
         return false;
     vector_push(&marks->step_files, library);
     marks->step_functions += sites.count;
-    warn(marks, STEP_FUNCTION, mark_step_function(marks, name));
+    warn(marks, STEP_FUNCTION, attach_to_step_function(marks, name));
     return true;
 }
 
@@ -374,14 +376,14 @@ bool framework_marks_has_step_function(const struct framework_marks *marks)
     return marks->step_functions > 0;
 }
 
-uint64_t framework_marks_enforce_budget(struct framework_marks *marks,
+uint64_t framework_marks_limit_overhead(struct framework_marks *marks,
                                         const uint64_t sums[PROBE_SUMS])
 {
     uint64_t now_ns = monotonic_ns(), spent_ns[GROUPS] = {0};
-    uint64_t budget_ns = (now_ns - marks->budget_checked_ns) *
-                         max_u64(marks->processes.ids.count, 1) * BUDGET_PERCENT / 100;
+    uint64_t max_cost_ns = (now_ns - marks->cost_checked_ns) *
+                           max_u64(marks->processes.ids.count, 1) * MAX_COST_PERCENT / 100;
 
-    marks->budget_checked_ns = now_ns;
+    marks->cost_checked_ns = now_ns;
     id_list_forget_gone(&marks->processes);
     vector_for_each (pid, &marks->processes.ids)
         check_for_debugger(marks, *pid);
@@ -393,17 +395,17 @@ uint64_t framework_marks_enforce_budget(struct framework_marks *marks,
         marks->uprobes[id].hits = hits;
     }
     for (enum uprobe_group group = 0; group < GROUPS; group++) {
-        unsigned *seconds = &marks->seconds_over_budget[group];
+        unsigned *seconds = &marks->costly_seconds[group];
 
         marks->cost_ns += spent_ns[group];
-        *seconds = spent_ns[group] > budget_ns ? *seconds + 1 : 0;
-        if (*seconds == SECONDS_OVER_BUDGET) {
+        *seconds = spent_ns[group] > max_cost_ns ? *seconds + 1 : 0;
+        if (*seconds == MAX_COSTLY_SECONDS) {
             broker_detach(group, 0);
             capture_notice(marks->writer,
                            "Stopped watching %s part of the way through: they came so often that "
                            "it took over %d%% of a CPU (mark steps with NVTX ranges or "
                            "stallplane.h, which cost far less).",
-                           group_names[group], BUDGET_PERCENT);
+                           group_names[group], MAX_COST_PERCENT);
         }
     }
     return marks->cost_ns;
@@ -412,7 +414,7 @@ uint64_t framework_marks_enforce_budget(struct framework_marks *marks,
 static bool is_mapped(const struct library *library, const struct module_table *modules)
 {
     hash_for_each (module, modules->modules)
-        if (has_inode(library, module->key.inode) && is_marked_library(module->path))
+        if (has_inode(library, module->key.inode) && is_framework_file(module->path))
             return true;
     return false;
 }

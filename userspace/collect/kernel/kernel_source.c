@@ -26,7 +26,7 @@
 #define MAX_FOLLOWED_THREADS 256
 /*
  * Python frames can be named only while their process lives, and a new process may be short-lived.
- * So the collector does not idle for this long after a loop or a worker starts.
+ * So the collector keeps draining often for these times after a loop or a worker starts.
  */
 #define NEW_LOOP_NS (500 * MILLISECOND)
 #define NEW_WORKER_NS (10 * SECOND)
@@ -58,16 +58,16 @@ struct kernel_source {
     struct address_spaces spaces;
     struct sampling_controller sampling;
     struct attacher attacher;
-    void (*on_agent)(void *context, uint32_t pid);
+    void (*on_agent_loaded)(void *context, uint32_t pid);
     space_change_sink *on_space_change;
     void *context;
     uint32_t job_pid;
     enum scope scope;
     const char *native_step_function; /* NULL unless the name could be a native function's */
-    struct id_list followed;
-    VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
+    struct id_list followed;          /* threads; see kernel_source_follow */
+    VECTOR(uint32_t) framework_pids;  /* to be inspected in this drain */
     struct cuda_users *cuda_users;
-    VECTOR(uint32_t) cuda_pids; /* that mapped the driver in this drain */
+    VECTOR(uint32_t) cuda_pids; /* processes that mapped the CUDA driver in this drain */
     uint64_t lost_mappings;
     uint64_t pruned_ns;
 };
@@ -90,7 +90,8 @@ static void *load_kallsyms(void *context)
 }
 
 /*
- * Loads the probes and kallsyms in parallel. Each takes a tenth of a second, while the job waits.
+ * Loads the probes and kallsyms in parallel. Each takes a tenth of a second, and the job is
+ * waiting.
  */
 static struct error *load_in_parallel(struct kernel_source *source, uint64_t buffer_bytes,
                                       struct probes **probes)
@@ -183,7 +184,7 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
 
     address_spaces_init(&source->spaces, writer);
     source->spaces.modules.indexes_eagerly = source->level == LEVEL_FULL;
-    source->spaces.modules.closes_early = source->role == ROLE_MONITOR;
+    source->spaces.modules.is_for_monitor = source->role == ROLE_MONITOR;
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces,
                                            settings->ranks, scope, source->role);
     source->marks = framework_marks_create(!scope_has_agents(scope) && source->role != ROLE_MONITOR,
@@ -244,7 +245,7 @@ struct error *kernel_source_load(enum collector_role role, enum level level, uin
     if (error)
         return error;
     source->rings = probes_take_rings(*probes);
-    source->copies_stacks = probes_copy_stacks(*probes);
+    source->copies_stacks = probes_can_copy_stacks(*probes);
     source->knows_wakers = probes_can_identify_wakers(*probes);
     *out = take(source);
     return NULL;
@@ -263,7 +264,7 @@ struct error *kernel_source_begin(struct kernel_source *source,
     source->job_pid = settings->scope->pids[0];
     source->writer = writer;
     source->cuda_users = settings->cuda_users;
-    source->on_agent = settings->on_agent;
+    source->on_agent_loaded = settings->on_agent_loaded;
     source->on_space_change = settings->on_space_change;
     source->context = settings->context;
     set_up(source, settings);
@@ -324,15 +325,15 @@ static void handle_space_change(void *context, const struct space_change *change
     struct kernel_source *source = context;
 
     address_spaces_apply(&source->spaces, change);
-    if (change->kind == SPACE_MAPPED && is_marked_library(change->path))
+    if (change->kind == SPACE_MAPPED && is_framework_file(change->path))
         vector_push(&source->framework_pids, change->pid);
     if (change->kind == SPACE_MAPPED && source->cuda_users && is_cuda_driver(change->path) &&
         address_space_at(&source->spaces, change->pid, change->time_ns))
         vector_push(&source->cuda_pids, change->pid);
-    if (change->kind == SPACE_MAPPED && source->on_agent && is_agent_library(change->path) &&
+    if (change->kind == SPACE_MAPPED && source->on_agent_loaded && is_agent_library(change->path) &&
         (!scope_has_agents(source->scope) ||
          address_space_at(&source->spaces, change->pid, change->time_ns)))
-        source->on_agent(source->context, change->pid);
+        source->on_agent_loaded(source->context, change->pid);
     if (source->on_space_change)
         source->on_space_change(source->context, change);
 }
@@ -374,13 +375,11 @@ bool kernel_source_may_idle(const struct kernel_source *source, int wake_fds[KER
     bool has_new_loop = source->sampling.mode == SAMPLING_SPARSE &&
                         now_ns < source->sampling.changed_ns + NEW_LOOP_NS;
 
-    /*
-     * Idling needs sampling: at `normal`, the sampling probe is what checks how full the rings are.
-     */
-    bool needs_every_name =
+    bool needs_every_frame_named =
         source->sampling.mode == SAMPLING_DENSE || framework_marks_has_jax(source->marks);
+    /* Idling needs sampling: at `normal`, the sampling probe checks how full the rings are. */
     bool is_quiet_job = source->sampling.takes_samples && source->level == LEVEL_NORMAL &&
-                        !needs_every_name && !has_new_worker && !has_new_loop;
+                        !needs_every_frame_named && !has_new_worker && !has_new_loop;
 
     if (!is_quiet_job && !(source->role == ROLE_MONITOR && source->mappings))
         return false;
@@ -445,7 +444,10 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
 
     kernel_source_drain(source);
     warn(source, "Some processes are missing", attacher_update(&source->attacher));
-    /* A thread that is stuck on the GIL may be running a retry during one pass, but not two. */
+    /*
+     * A thread that is stuck on the GIL wakes briefly to retry, so one pass may miss its wait. Two
+     * passes will not.
+     */
     if (is_last)
         report_threads(source, ITERATE_TO_REPORT_GIL_WAITS);
     report_threads(source, is_last ? ITERATE_TO_REPORT_ALL : ITERATE_TO_REPORT);
@@ -469,7 +471,7 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
 
     tick->host_idle_ns = host_idle_ns();
     tick->stack_cost_ns = sums[SUM_STACK_NS];
-    tick->uprobe_cost_ns = framework_marks_enforce_budget(source->marks, sums);
+    tick->uprobe_cost_ns = framework_marks_limit_overhead(source->marks, sums);
 }
 
 void kernel_source_follow(struct kernel_source *source, uint32_t tid, bool begins_step)

@@ -24,8 +24,9 @@ struct kernel_settings {
     struct cuda_users *cuda_users; /* borrowed; may be NULL */
     /* Any of these callbacks may be NULL. */
     void (*on_attach)(void *context, uint32_t pid); /* for a process that was already running */
-    void (*on_agent)(void *context, uint32_t pid);  /* a traced process has loaded the agent */
-    space_change_sink *on_space_change;             /* in any process, traced or not */
+    void (*on_agent_loaded)(void *context,
+                            uint32_t pid); /* a traced process has loaded the agent */
+    space_change_sink *on_space_change;    /* in any process, traced or not */
     void *context;
 };
 
@@ -56,8 +57,8 @@ size_t kernel_source_drain(struct kernel_source *source);
 bool kernel_source_may_idle(const struct kernel_source *source, int wake_fds[KERNEL_WAKE_FDS]);
 
 /*
- * Returns a descriptor, or -1. Drain as soon as it is readable, because a newly mapped library may
- * have the step function.
+ * Returns a descriptor, or -1 if there is no native step function to watch for. Drain as soon as it
+ * is readable, because a newly mapped library may have the step function.
  */
 int kernel_source_urgent_fd(const struct kernel_source *source);
 
@@ -66,7 +67,7 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
 
 bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid);
 
-/* Lists the live processes, but only if no perf events report their mappings. */
+/* Lists the live processes if their mappings must be polled, for lack of perf events; else none. */
 void kernel_source_list_for_polling(const struct kernel_source *source, struct id_list *pids);
 
 /* See address_spaces_script. */
@@ -75,5 +76,8 @@ char *kernel_source_script(struct kernel_source *source, uint32_t pid);
 /* Returns NULL if any thread has been seen, or else an error that says why none was. */
 MUST_CHECK struct error *kernel_source_check(const struct kernel_source *source);
 
-/* Call for a thread that makes marks, so that all its time is accounted for even at `light`. */
+/*
+ * Call for a thread that makes marks. The probes then follow it: they report its every cycle, even
+ * at `light`, so that all its time is accounted for.
+ */
 void kernel_source_follow(struct kernel_source *source, uint32_t tid, bool begins_step);

@@ -20,10 +20,10 @@
 #define WORKER_GENERATIONS 2 /* a worker may be the child of a fork server */
 
 struct process {
-    uint32_t key; /* pid */
-    uint32_t creator_tid;
-    bool is_new;
-    bool makes_marks;
+    uint32_t key;             /* pid */
+    uint32_t creator_tid;     /* the thread that forked it */
+    bool is_new;              /* not yet visited by probe_records_visit_new_processes */
+    bool makes_marks;         /* set only in the monitor */
     bool has_own_environment; /* false for a forked process, which has its parent's */
     UT_hash_handle hh;
 };
@@ -43,14 +43,14 @@ struct probe_records {
     struct rank_source *ranks;
     struct process *processes;
     bool has_seen_threads;
-    bool examines_only_jobs;
+    bool is_for_monitor;
     struct user_stacks stacks;
     struct blocked_threads blocked_threads;
     struct memory_log memory;
     struct recent_resource recent[RECENT_RESOURCES];
     /* Storage for the current record's strings. */
     char syscall[24];
-    char path[PROBE_PATH_BYTES + 16];
+    char path[PROBE_PATH_BYTES + 16]; /* or a thread's name */
     char cgroup[PROBE_CGROUP_BYTES + 8];
     char preemptor[17];
     char stack[2048];
@@ -66,7 +66,7 @@ struct probe_records *probe_records_create(struct capture_writer *writer,
     records->writer = writer;
     records->kallsyms = kallsyms;
     records->ranks = ranks;
-    records->examines_only_jobs = role == ROLE_MONITOR;
+    records->is_for_monitor = role == ROLE_MONITOR;
     records->stacks.spaces = spaces;
     records->stacks.writer = writer;
     records->memory.writer = writer;
@@ -114,7 +114,7 @@ bool probe_records_has_seen_threads(const struct probe_records *records)
 void probe_records_read_ranks(struct probe_records *records)
 {
     hash_for_each (process, records->processes) {
-        if (!process->has_own_environment || records->examines_only_jobs)
+        if (!process->has_own_environment || records->is_for_monitor)
             continue;
         const struct address_space *space =
             address_space_at(records->stacks.spaces, process->key, UINT64_MAX);
@@ -143,7 +143,9 @@ static const char *name_syscall(struct probe_records *records, uint32_t number)
     return records->syscall;
 }
 
-/* Joins null-terminated components, which are stored innermost first, into `path`. */
+/*
+ * Joins null-terminated components, which take `end` bytes and are stored last first, into `path`.
+ */
 static const char *join_path(const char *components, size_t end, enum path_extent extent,
                              char *path)
 {
@@ -240,7 +242,8 @@ static const char *name_resource(struct probe_records *records, const struct res
     return recent->name;
 }
 
-static const char *name_stack(struct probe_records *records, const struct event_detail *detail)
+static const char *name_kernel_stack(struct probe_records *records,
+                                     const struct event_detail *detail)
 {
     size_t depth = detail ? min_u64(detail->stack_bytes / sizeof(__u64), PROBE_STACK_DEPTH) : 0;
     char *out = records->stack;
@@ -299,7 +302,7 @@ static void convert_cycle(struct probe_records *records, const struct cycle_even
         .waker_tid = has_slept && event->wake_context != WAKE_UNKNOWN ? event->waker_tid : 0,
         .syscall = name_syscall(records, (uint32_t)event->syscall),
         .resource = name_resource(records, &event->resource, detail),
-        .kernel_stack = name_stack(records, detail),
+        .kernel_stack = name_kernel_stack(records, detail),
     };
     if (detail)
         convert_delay(records, &detail->delay, &record->cycle);
@@ -319,8 +322,8 @@ static void convert_syscall(struct probe_records *records, const struct syscall_
     };
 }
 
-static void convert_sum(struct probe_records *records, const struct syscall_sum_event *event,
-                        struct record *record)
+static void convert_syscall_sum(struct probe_records *records,
+                                const struct syscall_sum_event *event, struct record *record)
 {
     record->kind = RECORD_SYSCALL_SUM;
     record->syscall_sum = (struct syscall_sum_record){
@@ -388,13 +391,13 @@ static void convert_mark(struct probe_records *records, const struct mark_event 
         .name = event->name[0] ? event->name : NULL,
     };
     struct process *process =
-        records->examines_only_jobs ? hash_find(records->processes, event->pid) : NULL;
+        records->is_for_monitor ? hash_find(records->processes, event->pid) : NULL;
 
     if (process)
         process->makes_marks = true;
     if (event->kind == MARK_BACKWARD || event->kind == MARK_FETCH_END ||
         event->kind == MARK_STEP_BEGIN)
-        rank_source_read(records->ranks, event->pid);
+        rank_source_on_training(records->ranks, event->pid);
     if (size_bytes > sizeof(*event))
         record->mark.value =
             mark_value_from_frames(&records->stacks, event, (const void *)(event + 1));
@@ -414,11 +417,11 @@ static void convert_stack(struct probe_records *records, const struct stack_even
         .flags = event->flags | (event->resource.is_stream ? STACK_ON_STREAM : 0),
         .syscall = name_syscall(records, (uint32_t)event->syscall),
         .resource = name_resource(records, &event->resource, &event->detail),
-        .kernel = name_stack(records, &event->detail),
+        .kernel = name_kernel_stack(records, &event->detail),
         .generations = event->generations,
     };
     if (event->trigger == TRIGGER_JITTED)
-        rank_source_read(records->ranks, event->pid);
+        rank_source_on_training(records->ranks, event->pid);
     name_user_stacks(&records->stacks, event, frames, copy, stack);
     /* The probes cannot tell a page fault from the work that follows an interrupt. */
     if (stack->kernel && (strstr(stack->kernel, "softirq") || strstr(stack->kernel, "schedule")))
@@ -445,7 +448,7 @@ static bool is_worth_examining(const struct probe_records *records,
 
     for (int i = 0; i < WORKER_GENERATIONS && process && !process->makes_marks; i++)
         process = hash_find(records->processes, process->creator_tid);
-    return !records->examines_only_jobs || (process && process->makes_marks);
+    return !records->is_for_monitor || (process && process->makes_marks);
 }
 
 static void convert_blocked_thread(struct probe_records *records,
@@ -485,7 +488,7 @@ static void add_memory(struct probe_records *records, uint64_t time_ns, uint32_t
 }
 
 /* Call after writing the event's own record, which may be the first to mention the process. */
-static void add_memory_of(struct probe_records *records, const struct event_header *header)
+static void add_memory_of_event(struct probe_records *records, const struct event_header *header)
 {
     const struct thread_probe_event *thread = (const void *)header;
     const struct mark_event *mark = (const void *)header;
@@ -496,7 +499,7 @@ static void add_memory_of(struct probe_records *records, const struct event_head
     else if (header->kind == EVENT_STACK)
         add_memory(records, header->time_ns, stack->pid, stack->resident, KEEP_REPEATS);
     else if (header->kind != EVENT_THREAD || thread->event == THREAD_FORK)
-        return; /* a forked process's memory is still its parent's */
+        return; /* other events have no reading, and a forked process's is still its parent's */
     else if (thread->event == THREAD_EXIT && header->tid == thread->pid)
         memory_log_end(&records->memory, header->time_ns, thread->pid);
     else
@@ -518,7 +521,7 @@ void probe_records_add(void *context, const void *event, size_t size_bytes)
         convert_syscall(records, event, size_bytes, &record);
         break;
     case EVENT_SYSCALL_SUM:
-        convert_sum(records, event, &record);
+        convert_syscall_sum(records, event, &record);
         break;
     case EVENT_THREAD:
         convert_thread(records, event, &record);
@@ -539,5 +542,5 @@ void probe_records_add(void *context, const void *event, size_t size_bytes)
         break;
     }
     capture_add(records->writer, &record);
-    add_memory_of(records, header);
+    add_memory_of_event(records, header);
 }

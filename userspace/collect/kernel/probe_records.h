@@ -22,7 +22,10 @@ void probe_records_destroy(struct probe_records *records);
 /* An event_sink, whose context is a struct probe_records. */
 void probe_records_add(void *context, const void *event, size_t size_bytes);
 
-/* Forgets the processes whose exit was lost, or was drained ahead of an earlier event. */
+/*
+ * Forgets the processes that are gone: their exit event was lost, or an earlier event from another
+ * ring added them again.
+ */
 void probe_records_forget_gone(struct probe_records *records);
 
 /* Whether the events so far show `pid` as a live process of the recording. */
@@ -32,7 +35,9 @@ void probe_records_list_processes(const struct probe_records *records, struct id
 
 bool probe_records_has_seen_threads(const struct probe_records *records);
 
-/* Call every second. Reads the ranks of the programs that are still running. */
+/*
+ * Call every second. Reads the ranks of the live processes that have called exec or were attached.
+ */
 void probe_records_read_ranks(struct probe_records *records);
 
 /* Visits the live processes that were found, forked or called exec since the last call. */

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "collect/ipc/broker_client.h"
 
-/* Marks count as stopped after the longer of this timeout and TIMEOUT_GAPS recent gaps. */
+/* Marks count as stopped after this long, or TIMEOUT_GAPS times mark_gap_ns if that is longer. */
 #define MIN_MARK_TIMEOUT_NS (2 * SECOND)
 #define TIMEOUT_GAPS 3
 #define GAP_DECAY_DIVISOR 8 /* each mark shrinks the gap by 1/8, to forget one long compilation */
@@ -65,14 +65,15 @@ static void check_uprobe_hits(struct sampling_controller *sampling, uint64_t now
     uint64_t sums[PROBE_SUMS];
 
     broker_read_sums(SUM_BIT(BACKWARD) | SUM_BIT(FETCH) | SUM_BIT(JITTED), sums);
-    uint64_t framework_marks = sums[BACKWARD] + sums[FETCH], jitted_calls = sums[JITTED];
+    uint64_t framework_mark_count = sums[BACKWARD] + sums[FETCH], jitted_call_count = sums[JITTED];
 
-    if (framework_marks != sampling->framework_marks)
+    if (framework_mark_count != sampling->framework_mark_count)
         sampling->framework_marked_ns = now_ns;
-    if (framework_marks != sampling->framework_marks || jitted_calls != sampling->jitted_calls)
+    if (framework_mark_count != sampling->framework_mark_count ||
+        jitted_call_count != sampling->jitted_call_count)
         sampling->has_new_step = true;
-    sampling->framework_marks = framework_marks;
-    sampling->jitted_calls = jitted_calls;
+    sampling->framework_mark_count = framework_mark_count;
+    sampling->jitted_call_count = jitted_call_count;
 }
 
 static bool is_recent(const struct sampling_controller *sampling, uint64_t mark_ns, uint64_t now_ns)

@@ -13,16 +13,16 @@ struct sampling_controller {
     bool takes_samples;
     bool has_many_jobs; /* if so, the probes choose the mode for each thread */
     bool has_step_function;
-    bool stays_dense;
+    bool stays_dense; /* even while the job marks steps */
 
     enum sampling_mode mode;
-    uint64_t changed_ns;
-    uint64_t marked_ns;   /* when a mark was last noticed; 0 if none has been */
-    uint64_t mark_gap_ns; /* the longest recent gap between two marks */
-    uint64_t framework_marks;
-    uint64_t framework_marked_ns;
-    uint64_t jitted_calls;
-    bool has_new_step; /* from the API or NVTX, since the last update */
+    uint64_t changed_ns;           /* when `mode` last changed */
+    uint64_t marked_ns;            /* when a mark was last noticed; 0 if none has been */
+    uint64_t mark_gap_ns;          /* the longest recent gap between two marks */
+    uint64_t framework_mark_count; /* PyTorch's backward passes and tf.data's fetches so far */
+    uint64_t framework_marked_ns;  /* when that count last rose */
+    uint64_t jitted_call_count;
+    bool has_new_step; /* from an agent or a uprobe, since the last update */
 };
 
 /* Before calling this, set the first group of members and zero the rest. */

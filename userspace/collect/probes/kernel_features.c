@@ -16,7 +16,7 @@
 #include "privilege/client_identity.h"
 #include "symbols/kallsyms.h"
 
-#define INITIAL_PID_NAMESPACE 0xeffffffcU
+#define INITIAL_PID_NAMESPACE 0xeffffffcU /* its fixed inode number */
 
 DEFINE_GUARD(struct btf *, btf__free)
 
@@ -27,7 +27,7 @@ static const struct btf_type *find_type(const struct btf *btf, const char *name,
     return id > 0 ? btf__type_by_id(btf, (uint32_t)id) : NULL;
 }
 
-/* The previous task's state became an argument in 5.18. */
+/* The previous task's state became an argument of sched_switch in Linux 5.18. */
 static bool switch_has_state(const struct btf *btf)
 {
     const struct btf_type *type = find_type(btf, "btf_trace_sched_switch", BTF_KIND_TYPEDEF);
@@ -66,14 +66,14 @@ static int64_t member_offset(const struct btf *btf, const struct btf_type *type,
 {
     for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
         const struct btf_member *member = btf_members(type) + i;
-        int64_t inside = -1;
+        int64_t inner_offset = -1;
 
         if (!member->name_off)
-            inside = member_offset(btf, btf__type_by_id(btf, member->type), name);
+            inner_offset = member_offset(btf, btf__type_by_id(btf, member->type), name);
         else if (strcmp(btf__name_by_offset(btf, member->name_off), name) == 0)
-            inside = 0;
-        if (inside >= 0)
-            return btf_member_bit_offset(type, i) / 8 + inside;
+            inner_offset = 0;
+        if (inner_offset >= 0)
+            return btf_member_bit_offset(type, i) / 8 + inner_offset;
     }
     return -1;
 }
@@ -82,16 +82,16 @@ static int64_t member_offset(const struct btf *btf, const struct btf_type *type,
 static int64_t preempt_count_from_rq(const struct btf *btf)
 {
     int64_t rq = per_cpu_offset(btf, "runqueues");
-    int64_t count = per_cpu_offset(btf, "__preempt_count");
+    int64_t preempt_count = per_cpu_offset(btf, "__preempt_count");
 
-    if (count < 0) { /* from 6.2 to 6.14 it is a member of pcpu_hot */
+    if (preempt_count < 0) { /* from 6.2 to 6.14 it is a member of pcpu_hot */
         int64_t hot = per_cpu_offset(btf, "pcpu_hot");
-        int64_t inside =
+        int64_t inner_offset =
             member_offset(btf, find_type(btf, "pcpu_hot", BTF_KIND_STRUCT), "preempt_count");
 
-        count = hot < 0 || inside < 0 ? -1 : hot + inside;
+        preempt_count = hot < 0 || inner_offset < 0 ? -1 : hot + inner_offset;
     }
-    return rq < 0 || count < 0 ? 0 : count - rq;
+    return rq < 0 || preempt_count < 0 ? 0 : preempt_count - rq;
 }
 
 struct error *kernel_describe(struct probe_settings *settings)

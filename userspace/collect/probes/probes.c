@@ -12,7 +12,7 @@
 #include "privilege/privilege.h"
 
 #define CALIBRATION_TRIES 5
-/* The preempt count's bits in which any kernel counts hard interrupts. */
+/* The bits of the preempt count that may count hard interrupts. Each kernel uses four of them. */
 #define HARDIRQ_BITS 0x0fff0000U
 
 /*
@@ -120,6 +120,7 @@ static struct error *calibrate(struct probes *probes)
 
 /*
  * Loads only the programs that are needed: verifying the syscall probes is a quarter of load time.
+ * Returns false on failure.
  */
 static bool choose_programs(struct probes *probes, enum level level, bool has_perf)
 {
@@ -141,8 +142,8 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
         return error;
     /*
      * libbpf searches the kernel modules for any type that vmlinux lacks, and old releases fail if
-     * they lack the privilege for that. Naming the kernel's BTF prevents the search, but parses it
-     * again.
+     * they lack the privilege for that. Naming the kernel's BTF prevents the search, but makes
+     * libbpf parse that BTF again.
      */
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "stallplane",
                 .btf_custom_path = privilege_is_admin() ? NULL : BTF_PATH);
@@ -277,7 +278,7 @@ int probes_program_fd(const struct probes *probes, const char *name)
     return bpf_program__fd(program_named(probes, name));
 }
 
-bool probes_copy_stacks(const struct probes *probes)
+bool probes_can_copy_stacks(const struct probes *probes)
 {
     return probes->copies_stacks;
 }

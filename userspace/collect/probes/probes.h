@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Loads, attaches and controls the BPF programs. After loading, a collector uses its broker for
- * this.
+ * Loads, attaches and controls the BPF programs. Once they are loaded, a collector calls these
+ * functions through its broker.
  */
 #pragma once
 
@@ -57,7 +57,7 @@ int probes_program_fd(const struct probes *probes, const char *name);
 /*
  * Whether the probes copy native stacks. They do at `full`, unless the verifier rejected that code.
  */
-bool probes_copy_stacks(const struct probes *probes);
+bool probes_can_copy_stacks(const struct probes *probes);
 
 /* Whether a wake-up by an interrupt can be told from one by a thread. */
 bool probes_can_identify_wakers(const struct probes *probes);
@@ -66,6 +66,7 @@ bool probes_can_identify_wakers(const struct probes *probes);
  * Returns a total since loading. `index` selects a counter, a uprobe or a sum; see probe_events.h.
  */
 uint64_t probes_sum(const struct probes *probes, uint32_t index);
+/* Returns how often the kernel skipped a probe to prevent recursion. */
 uint64_t probes_skipped_runs(const struct probes *probes);
 
 static inline bool is_return_probe(enum uprobe_id uprobe)
@@ -78,5 +79,5 @@ MUST_CHECK struct error *probes_attach_uprobe(struct probes *probes, enum uprobe
                                               int file_fd, uint64_t offset, uint64_t cookie,
                                               struct bpf_link **link);
 
-/* Takes a tenth of a second for a uprobe. Any thread may call it. */
+/* Detaching a uprobe takes a tenth of a second. Any thread may call this. */
 void probes_detach(struct bpf_link *link);

@@ -10,14 +10,13 @@
 #include "base/files.h"
 #include "base/text.h"
 
-#define NO_LIMIT_BYTES                                                                             \
-    (UINT64_C(1) << 62) /* for no limit, v1 has a huge number and v2 has "max"                     \
-                         */
+/* A limit this high means that there is none: v1 then has a huge number, and v2 has "max". */
+#define NO_LIMIT_BYTES (UINT64_C(1) << 62)
 
 static const struct hierarchy {
     const char *controllers; /* as /proc/self/cgroup has them */
     const char *mount, *limit, *usage;
-    const char *cached[2];
+    const char *cached[2]; /* the labels in memory.stat of the page cache's sizes */
 } hierarchies[] = {
     {
         .controllers = "::",
@@ -62,7 +61,10 @@ static uint64_t headroom_of(const struct hierarchy *hierarchy, const char *direc
     return sub_sat(limit, used);
 }
 
-/* A container may have only its own cgroup mounted. The walk then finds it at the mount's root. */
+/*
+ * A container may have only its own cgroup mounted. The walk then finds that cgroup at the mount's
+ * root.
+ */
 static uint64_t headroom_up_from(const struct hierarchy *hierarchy, char *group)
 {
     uint64_t minimum = UINT64_MAX;
@@ -94,7 +96,10 @@ uint64_t memory_headroom_bytes(void)
     return minimum;
 }
 
-/* Returns millicpus, or UINT64_MAX. v2 has "QUOTA PERIOD". For no quota, v2 has "max" and v1 -1. */
+/*
+ * Returns the quota in millicpus, or UINT64_MAX if there is none. v2's cpu.max holds "QUOTA
+ * PERIOD". With no quota, QUOTA is "max" in v2 and -1 in v1.
+ */
 static uint64_t quota_of(const char *group)
 {
     AUTO_FREE char *v2 = format_string("/sys/fs/cgroup%s", group);

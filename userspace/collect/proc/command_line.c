@@ -16,7 +16,7 @@
 /* Where `uv run` and similar tools find a project's programs. */
 #define PROJECT_PROGRAMS ".venv/bin"
 
-/* `env CONFIG=base.py` and `--config=base.py` name no script. */
+/* Rejects options and assignments, such as `--config=base.py` and `env CONFIG=base.py`. */
 static bool is_file_with_suffix(const char *word, const char *suffix)
 {
     const char *assignment = strchr(word, '=');
@@ -94,7 +94,7 @@ static bool find_execvp(void *context, const Elf64_Sym *symbols, size_t count)
     return !search->is_found;
 }
 
-/* A program that runs a command from its arguments has to import execvp. */
+/* A wrapper is a program that runs a command from its arguments, so it has to import execvp. */
 static bool is_wrapper(const char *word)
 {
     AUTO_FREE char *path = find_program(word);

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "collect/proc/procfs.h"
 
-#define MUTEX_OWNER_OFFSET 8
+#define MUTEX_OWNER_OFFSET 8 /* of __owner, in glibc's pthread_mutex_t */
 #define SEARCH_TIMEOUT_NS (200 * MILLISECOND)
 
 struct file_lock {
@@ -161,8 +161,8 @@ uint32_t reader_of_pipe(uint32_t writer_pid, uint32_t fd)
 }
 
 /*
- * glibc's internal locks have no owner field, so the value counts only if it is the id of one of
- * the process's threads.
+ * glibc's internal locks have no owner field, so the value at that offset is believed only if it is
+ * the id of one of the process's threads.
  */
 uint32_t holder_of_mutex(uint32_t pid, uint64_t address)
 {

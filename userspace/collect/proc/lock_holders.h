@@ -13,7 +13,8 @@
 uint32_t holder_of_file_lock(uint32_t waiter_pid, uint32_t inode);
 
 /*
- * Finds a process with the read end of the pipe or FIFO. Prefers any other process to the writer.
+ * Finds a process with the read end of the pipe or FIFO. Returns the writer itself only if no other
+ * process is found.
  */
 uint32_t reader_of_pipe(uint32_t writer_pid, uint32_t fd);
 

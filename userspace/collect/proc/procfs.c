@@ -27,7 +27,7 @@
  * NSpid has one id for each namespace from /proc's down to the process's. Count the ids instead of
  * comparing them, because they can be equal.
  */
-static bool has_one_id(const char *status_path)
+static bool has_single_nspid(const char *status_path)
 {
     AUTO_FCLOSE FILE *status = fopen(status_path, "re");
     AUTO_FREE char *line = NULL;
@@ -41,14 +41,14 @@ static bool has_one_id(const char *status_path)
 
 bool procfs_matches_pid_namespace(void)
 {
-    return has_one_id("/proc/self/status");
+    return has_single_nspid("/proc/self/status");
 }
 
 bool process_shares_pid_namespace(uint32_t pid)
 {
     AUTO_FREE char *path = format_string("/proc/%u/status", pid);
 
-    return has_one_id(path);
+    return has_single_nspid(path);
 }
 
 struct error *procfs_remount_if_needed(void)
@@ -160,6 +160,7 @@ static size_t read_text_of(uint32_t pid, enum process_file_kind kind, size_t siz
 /* /proc/PID/stat has "PID (NAME) STATE" and then numbers. The name may contain parentheses. */
 bool process_read_status(uint32_t pid, struct process_status *status)
 {
+    /* Indexes among the numbers that follow STATE. */
     enum {
         PARENT = 0,
         FLAGS = 5,
@@ -253,7 +254,10 @@ int64_t process_clock_offset_ns(uint32_t pid)
     return seconds * (int64_t)SECOND + strtoll(at, NULL, 10);
 }
 
-/* Ranks a hierarchy: v1's CPU controller is best, then v2, then the rest of v1, then any root. */
+/*
+ * Scores a line of /proc/PID/cgroup. v1's CPU controller scores highest, then v2, then the rest of
+ * v1. A root cgroup scores lowest in any hierarchy.
+ */
 static int cgroup_preference(const char *controllers, const char *path)
 {
     AUTO_FREE char *listed = format_string(",%s,", controllers);

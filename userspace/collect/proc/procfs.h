@@ -42,15 +42,15 @@ struct process_status {
     uint32_t parent_pid;
     uint32_t flags; /* enum process_flag */
     uid_t owner;    /* root, if the process has gained privileges */
-    bool has_ended;
+    bool has_ended; /* a zombie with no threads left */
     char name[16];
 };
 
 bool process_read_status(uint32_t pid, struct process_status *status);
 
 /*
- * These two convert a thread id to and from the id in the thread's own PID namespace. They return 0
- * if there is no such thread.
+ * These two convert a thread id to and from its inner id, the one in the thread's own PID
+ * namespace. They return 0 if there is no such thread.
  */
 uint32_t inner_id_of(uint32_t pid, uint32_t tid);
 uint32_t thread_with_inner_id(uint32_t pid, uint32_t inner_tid);

@@ -23,7 +23,7 @@ static bool is_cgroup(const char *path)
 
 DEFINE_GUARD(FILE *, endmntent)
 
-/* Ranks hierarchies in the same order as process_cgroup. Returns 0 for any other mount. */
+/* Scores hierarchies in the same order as process_cgroup. Returns 0 for any other mount. */
 static int mount_preference(const struct mntent *mount)
 {
     if (strcmp(mount->mnt_type, "cgroup") == 0)
@@ -54,7 +54,8 @@ struct error *scope_find_cgroup(const char *name, char directory[PATH_MAX])
                      name);
 }
 
-/* Takes ownership of the descriptor. NOLINTNEXTLINE(misc-no-recursion): the depth is bounded */
+/* Takes ownership of the descriptor. Returns the number of members outside this PID namespace. */
+/* NOLINTNEXTLINE(misc-no-recursion): the depth is bounded */
 static size_t list_cgroup(int directory_fd, int depth, struct id_list *pids)
 {
     AUTO_CLOSEDIR DIR *directory = directory_fd < 0 ? NULL : fdopendir(directory_fd);

@@ -12,6 +12,7 @@ MUST_CHECK struct error *scope_find_cgroup(const char *name, char directory[PATH
 
 /*
  * Lists the scope's processes, including descendants and members of child cgroups. Returns the
- * number of further processes that are outside this PID namespace.
+ * number of a cgroup's processes that cannot be listed, because they are outside this PID
+ * namespace.
  */
 size_t scope_list(const struct scope_request *scope, struct id_list *pids);

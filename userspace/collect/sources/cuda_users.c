@@ -10,14 +10,14 @@
 #define ACTIVATION_TIMEOUT_NS (6 * SECOND) /* long enough to activate a dormant agent */
 #define MIN_SCAN_INTERVAL_NS (100 * MILLISECOND)
 #define SCAN_DELAY_FACTOR 1000 /* so that scans take a thousandth of a CPU */
-#define NOT_INJECTED                                                                               \
+#define NOT_INJECTED_REASON                                                                        \
     "the process loaded libcuda but never initialised CUDA, or it lost CUDA_INJECTION64_PATH or "  \
     "STALLPLANE_AGENT from its environment (pass both on to it)"
 
 struct cuda_user {
     uint32_t key; /* pid */
     uint64_t seen_ns;
-    bool has_status;
+    bool has_status; /* a gpu_status record has been written for it */
     UT_hash_handle hh;
 };
 
@@ -31,14 +31,14 @@ bool is_cuda_driver(const char *path)
     return starts_with(basename(path), "libcuda.so");
 }
 
-static bool is_known(const struct cuda_users *users, uint32_t pid)
+static bool is_cuda_user(const struct cuda_users *users, uint32_t pid)
 {
     return hash_find(users->processes, pid) != NULL;
 }
 
 void cuda_users_add(struct cuda_users *users, uint32_t pid)
 {
-    if (!is_known(users, pid) && HASH_COUNT(users->processes) < MAX_PROCESSES)
+    if (!is_cuda_user(users, pid) && HASH_COUNT(users->processes) < MAX_PROCESSES)
         hash_ensure(users->processes, pid)->seen_ns = monotonic_ns();
 }
 
@@ -52,10 +52,10 @@ void cuda_users_scan(struct cuda_users *users, uint32_t pid)
     struct process_status status;
     bool is_found = false;
 
-    if (is_known(users, pid) || !process_read_status(pid, &status))
+    if (is_cuda_user(users, pid) || !process_read_status(pid, &status))
         return;
     /* A data loader's forked workers inherit the mapping, but never use it. */
-    if (!(status.flags & PROCESS_HAS_EXECED) && is_known(users, status.parent_pid))
+    if (!(status.flags & PROCESS_HAS_EXECED) && is_cuda_user(users, status.parent_pid))
         return;
     process_list_code_mappings(pid, find_driver, &is_found);
     if (is_found)
@@ -93,13 +93,16 @@ void cuda_users_checkpoint(struct cuda_users *users, bool is_last)
     hash_for_each (process, users->processes) {
         if (process->has_status || (!is_last && now_ns < process->seen_ns + ACTIVATION_TIMEOUT_NS))
             continue;
-        /* Use the early time, so that a failed activation's more exact reason replaces this one. */
+        /*
+         * Date the job-wide reason from when the process was first seen, so that a failed
+         * activation's later and more exact reason replaces it.
+         */
         struct record record = {
             .kind = RECORD_GPU_STATUS,
             .time_ns = has_reason ? process->seen_ns : now_ns,
             .gpu_status = {.pid = process->key,
                            .state = GPU_UNAVAILABLE,
-                           .detail = has_reason ? users->reason : NOT_INJECTED},
+                           .detail = has_reason ? users->reason : NOT_INJECTED_REASON},
         };
 
         capture_add(users->writer, &record);

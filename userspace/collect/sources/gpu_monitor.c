@@ -54,14 +54,14 @@ void gpu_monitor_start(struct gpu_monitor *monitor)
 
 static void end_helper(struct gpu_monitor *monitor)
 {
-    int ms = 0;
+    int waited_ms = 0;
 
     if (!monitor->helper)
         return;
     close(monitor->socket_fd);
-    for (; ms < EXIT_TIMEOUT_MS && waitpid(monitor->helper, NULL, WNOHANG) == 0; ms++)
+    for (; waited_ms < EXIT_TIMEOUT_MS && waitpid(monitor->helper, NULL, WNOHANG) == 0; waited_ms++)
         poll(NULL, 0, 1);
-    monitor->stuck_helper = ms == EXIT_TIMEOUT_MS ? monitor->helper : 0;
+    monitor->stuck_helper = waited_ms == EXIT_TIMEOUT_MS ? monitor->helper : 0;
     monitor->helper = 0;
 }
 

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Runs stallplane-nvml, and turns its readings into records. Nothing here waits for NVML. */
+/*
+ * Runs the helper process stallplane-nvml, and turns its readings into records. Nothing here waits
+ * for NVML.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -16,7 +19,7 @@ struct gpu_monitor {
     bool was_spawned;
     bool was_started;
     struct gpu_reading reading;
-    char pids[MAX_GPU_PROCESSES * sizeof("4294967295")];
+    char pids[MAX_GPU_PROCESSES * sizeof("4294967295")]; /* the current record's, as text */
 };
 
 /*
@@ -26,12 +29,13 @@ struct gpu_monitor {
 void gpu_monitor_spawn(struct gpu_monitor *monitor);
 
 /*
- * Starts the readings. Further calls do nothing until a stop, so a failed helper is not run again.
+ * Starts the readings. Further calls do nothing until gpu_monitor_stop, so a failed helper is not
+ * run again.
  */
 void gpu_monitor_start(struct gpu_monitor *monitor);
 
 /* Returns false if no reading is pending. The record's strings are valid until the next call. */
 bool gpu_monitor_next(struct gpu_monitor *monitor, struct record *record);
 
-/* The monitor may be started again afterwards. */
+/* The readings may be started again afterwards. */
 void gpu_monitor_stop(struct gpu_monitor *monitor);

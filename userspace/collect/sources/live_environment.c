@@ -21,13 +21,13 @@ static void search_mapping(void *context, const struct space_change *change)
 {
     struct search *search = context;
     const char *name = basename(change->path);
-    bool is_executable = !search->modules.modules;
+    bool is_main_program = !search->modules.modules;
     bool is_libc =
         starts_with(name, "libc.so") || starts_with(name, "libc-") || starts_with(name, "ld-musl");
     uint64_t file_address;
     Elf64_Sym symbol;
 
-    if (search->address || !change->inode || !(is_executable || is_libc))
+    if (search->address || !change->inode || !(is_main_program || is_libc))
         return;
     struct mapping mapping = module_table_map(&search->modules, change);
 

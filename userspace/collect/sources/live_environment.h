@@ -11,5 +11,8 @@
 /* Returns the address of `environ` in the process, or 0. */
 uint64_t live_environment_find(uint32_t pid);
 
-/* Writes the environment in the form of /proc/PID/environ. Returns its size, or 0 on failure. */
+/*
+ * Copies the environment to `out`, in the form of /proc/PID/environ. `address` is from
+ * live_environment_find. Returns its size, or 0 on failure.
+ */
 size_t live_environment_read(uint32_t pid, uint64_t address, size_t size, char *out);

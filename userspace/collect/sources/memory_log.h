@@ -10,7 +10,8 @@ struct memory_log {
 };
 
 /*
- * A step has a memory figure only if a reading falls within it, so some repeats are worth keeping.
+ * What to do with a repeat: a reading that equals the previous one. A step has a memory figure only
+ * if a reading falls within it, so some repeats are worth keeping.
  */
 enum memory_repeats {
     DROP_REPEATS,

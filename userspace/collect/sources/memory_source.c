@@ -10,7 +10,8 @@
 #include "collect/ipc/broker_client.h"
 #include "collect/sources/memory_log.h"
 
-#define STEP_PAUSE_MS 20          /* half of this would cost over 1% of a CPU, mostly in wake-ups */
+/* A pause half as long would cost over 1% of a CPU, mostly in wake-ups. */
+#define STEP_PAUSE_MS 20
 #define MAX_FOLLOWED_THREADS 4096 /* the job controls how many threads make marks */
 /* Use an eighth of the descriptor limit, leaving the rest for agents. */
 #define DESCRIPTOR_DIVISOR 8
@@ -21,10 +22,10 @@
 #define MAX_DELAY_NS SECOND
 
 struct polled_process {
-    uint32_t key;  /* pid */
-    int status_fd; /* still refers to this process if its pid is reused */
-    bool is_followed;
-    char name[64]; /* as last recorded */
+    uint32_t key;     /* pid */
+    int status_fd;    /* still refers to this process if its pid is reused */
+    bool is_followed; /* see memory_source_follow */
+    char name[64];    /* as last recorded */
     UT_hash_handle hh;
 };
 
@@ -36,16 +37,16 @@ struct followed_thread {
 struct memory_source {
     uid_t owner;
     bool has_probes;
-    bool is_needed;
-    bool has_overflowed;
+    bool should_poll;
+    bool has_overflowed; /* max_processes has been reached */
     struct memory_log log;
     struct polled_process *processes;
     size_t max_processes;
     size_t followed_processes;
     struct followed_thread *threads;
-    struct id_list known; /* the host's processes at the last search, sorted */
-    uint64_t search_due_ns;
-    uint64_t unfollowed_due_ns;
+    struct id_list known;       /* the host's processes at the last search, sorted */
+    uint64_t search_due_ns;     /* for new children */
+    uint64_t unfollowed_due_ns; /* for reading the processes that are not followed */
 };
 
 /* Starts polling the process. Returns its entry, or NULL if it cannot be polled. */
@@ -68,7 +69,8 @@ static struct polled_process *start_polling(struct memory_source *source, uint32
     struct stat file;
 
     /*
-     * Check the owner: an agent may name any thread, and the collector may see more than its user.
+     * Check the owner: an agent may name any thread, and the collector may be able to read
+     * processes that its client cannot.
      */
     if (fd < 0 || fstat(fd, &file) < 0 ||
         (source->owner && source->owner != geteuid() && file.st_uid != source->owner))
@@ -94,10 +96,10 @@ struct memory_source *memory_source_create(const struct memory_settings *setting
     source->max_processes = limit.rlim_cur / DESCRIPTOR_DIVISOR;
     source->owner = settings->owner;
     source->has_probes = settings->has_probes;
-    source->is_needed =
+    source->should_poll =
         settings->has_probes ? settings->level == LEVEL_LIGHT : procfs_matches_pid_namespace();
     source->log.writer = writer;
-    for (size_t i = 0; source->is_needed && !source->has_probes && i < settings->scope->pid_count;
+    for (size_t i = 0; source->should_poll && !source->has_probes && i < settings->scope->pid_count;
          i++)
         start_polling(source, settings->scope->pids[i]);
     return source;
@@ -116,7 +118,7 @@ void memory_source_follow(struct memory_source *source, uint32_t tid)
 {
     const struct followed_thread *known = hash_find(source->threads, tid);
 
-    if (known || !source->is_needed || HASH_COUNT(source->threads) == MAX_FOLLOWED_THREADS)
+    if (known || !source->should_poll || HASH_COUNT(source->threads) == MAX_FOLLOWED_THREADS)
         return;
     hash_ensure(source->threads, tid);
     struct polled_process *process = start_polling(source, process_of_thread(tid));
@@ -199,7 +201,10 @@ static bool contains_pid(const struct id_list *sorted, uint32_t pid)
     return index < sorted->ids.count && sorted->ids.items[index] == pid;
 }
 
-/* Reads the parent only of new processes, so a host with many processes costs only one listing. */
+/*
+ * Looks up the parents of new processes only, so that on a host with many processes a search costs
+ * little more than one listing.
+ */
 static void search_for_children(struct memory_source *source)
 {
     AUTO_IDS struct id_list all = {0};

@@ -11,16 +11,17 @@
 #define MAX_WORLD_SIZE (1 << 24)
 
 /*
- * The innermost launcher comes first, because srun often starts one torchrun on each host. The
- * variables in `job` identify the job. They exclude MASTER_ADDR, because the first host may call
- * itself localhost, and the restart count, because each host keeps its own.
+ * Each string names an environment variable. The innermost launcher comes first, because srun often
+ * starts one torchrun on each host. The variables in `job` identify the job. They exclude
+ * MASTER_ADDR, because the first host may call itself localhost. They also exclude the restart
+ * count, because each host keeps its own.
  */
 static const struct launcher {
     const char *rank;
     const char *world_size;
     const char *job[3];
     uint32_t min_world_size; /* below this, the launcher only started an ordinary program */
-    const char *node;
+    const char *node;        /* NULL unless `rank` counts only within a node */
 } launchers[] = {
     {"RANK", "WORLD_SIZE", {"TORCHELASTIC_RUN_ID", "MASTER_PORT", "SLURM_JOB_ID"}, 1},
     {"LOCAL_RANK", "WORLD_SIZE", {"MASTER_PORT", "SLURM_JOB_ID"}, 2, "NODE_RANK"},
@@ -57,7 +58,7 @@ static bool read_number(struct environment environment, const char *name, uint32
     return true;
 }
 
-static uint64_t identity_of(struct environment environment, const struct launcher *launcher,
+static uint64_t job_hash_of(struct environment environment, const struct launcher *launcher,
                             uint32_t world_size)
 {
     uint64_t hash = hash_mix((unsigned char)*launcher->rank, world_size);
@@ -123,7 +124,7 @@ bool rank_from_environment(const char *environment, size_t size_bytes, struct ra
             (launcher->node && !read_number(entries, launcher->node, &info->node)) ||
             info->world_size < launcher->min_world_size || info->rank >= info->world_size)
             continue;
-        info->job = identity_of(entries, launcher, info->world_size);
+        info->job = job_hash_of(entries, launcher, info->world_size);
         if (strcmp(launcher->world_size, "WORLD_SIZE") == 0)
             read_master(entries, info);
         return true;

@@ -14,8 +14,8 @@ struct rank_info {
     uint32_t rank;
     uint32_t world_size;
     /*
-     * Whether `rank` counts only within `node`. Lightning's own launcher gives only such a rank,
-     * and the launcher process is itself the node's first rank.
+     * Whether `rank` counts only within `node`. Lightning's own launcher gives only a local rank,
+     * and the launcher process is itself local rank 0.
      */
     bool is_local;
     uint32_t node;

@@ -13,20 +13,20 @@
 #include "collect/sources/rank_environment.h"
 
 #define MAX_ENVIRONMENT_BYTES (2 << 20) /* the kernel's limit, with the usual stack */
-#define MAX_KNOWN 65536                 /* without probes, exits are not reported */
+#define MAX_KNOWN_IDS 65536             /* without probes, exits are not reported */
 #define MIN_REREAD_NS (500 * MILLISECOND)
 #define MAX_REREAD_NS (16 * SECOND)
 
 /* A process that has been read, or a thread of such a process. */
 struct known_id {
-    uint32_t key;
+    uint32_t key; /* pid or tid */
     uint64_t first_read_ns;
     uint64_t reread_due_ns;
     uint64_t environ_address; /* 0 if it has not been found */
-    bool is_followed;
-    uint32_t pid; /* of a followed thread; 0 if unknown */
+    bool is_followed;         /* passed to rank_source_follow */
+    uint32_t pid;             /* of a followed thread; 0 if unknown */
     bool was_read;
-    bool has_trained;
+    bool has_shown_training;
     bool has_rank;
     struct rank_info info;
     uint32_t parent_pid; /* set only if info.is_local */
@@ -35,7 +35,7 @@ struct known_id {
 
 struct rank_source {
     struct capture_writer *writer;
-    uid_t owner;
+    uid_t owner;         /* whose processes may be read; 0 for any */
     uint32_t caller_pid; /* the caller of stallplane_start, or 0 */
     uint32_t client_pid;
     struct known_id *known;
@@ -86,12 +86,13 @@ static uint64_t network_identity(uint32_t pid)
 }
 
 /*
- * Reads the live environment if possible. The fallback is /proc/PID/environ, which has the
- * environment from the program's start. For the caller of stallplane_start, the fallback is the
- * recorder's environment, which includes what the script had set before the call.
+ * Reads the live environment (live_environment.h) if its address is known, or if `tries_live` and
+ * the address can be found. The fallback is /proc/PID/environ, which has the environment from the
+ * program's start. For the caller of stallplane_start, the fallback is the recorder's environment,
+ * which includes what the script had set before the call.
  */
-static bool read_rank_info(const struct rank_source *source, struct known_id *process, bool is_live,
-                           struct rank_info *info)
+static bool read_rank_info(const struct rank_source *source, struct known_id *process,
+                           bool tries_live, struct rank_info *info)
 {
     uint32_t pid = process->key;
     AUTO_CLOSE int fd = process_open((struct process_file){
@@ -103,7 +104,7 @@ static bool read_rank_info(const struct rank_source *source, struct known_id *pr
         return false;
     AUTO_FREE char *environment = reallocate(NULL, MAX_ENVIRONMENT_BYTES + 1, 1);
 
-    if (is_live && !process->environ_address)
+    if (tries_live && !process->environ_address)
         process->environ_address = live_environment_find(pid);
     if (process->environ_address)
         size = live_environment_read(pid, process->environ_address, MAX_ENVIRONMENT_BYTES,
@@ -148,9 +149,10 @@ static void assign_node_ranks(struct rank_source *source, const struct known_id 
 {
     const struct rank_info *info = &new_process->info;
     struct known_id *parent = hash_find(source->known, new_process->parent_pid);
-    uint64_t per_node = 1;
-    bool has_first = false;
+    uint64_t ranks_per_node = 1;
+    bool has_local_rank_0 = false;
 
+    /* The launcher is local rank 0, though its own environment may not say so. */
     if (info->rank && parent && !is_on_node(parent, info)) {
         parent->has_rank = true;
         parent->info = *info;
@@ -159,18 +161,20 @@ static void assign_node_ranks(struct rank_source *source, const struct known_id 
     hash_for_each (process, source->known) {
         if (!is_on_node(process, info))
             continue;
-        per_node = max_u64(per_node, process->info.rank + 1);
-        has_first |= !process->info.rank;
+        ranks_per_node = max_u64(ranks_per_node, process->info.rank + 1);
+        has_local_rank_0 |= !process->info.rank;
     }
-    bool is_count_plausible = has_first && per_node != 1 && info->world_size % per_node == 0 &&
-                              (info->node + 1) * per_node <= info->world_size;
+    bool is_count_plausible = has_local_rank_0 && ranks_per_node != 1 &&
+                              info->world_size % ranks_per_node == 0 &&
+                              (info->node + 1) * ranks_per_node <= info->world_size;
 
     /* Node 0's local ranks are already global, whatever the number of ranks per node. */
     if (info->node && !is_count_plausible)
         return;
     hash_for_each (process, source->known)
         if (is_on_node(process, info))
-            add_record(source, process, (uint32_t)(info->node * per_node) + process->info.rank);
+            add_record(source, process,
+                       (uint32_t)(info->node * ranks_per_node) + process->info.rank);
 }
 
 /* Returns NULL if `id` is 0 or the table is full. */
@@ -178,7 +182,7 @@ static struct known_id *ensure_known(struct rank_source *source, uint32_t id)
 {
     struct known_id *known = hash_find(source->known, id);
 
-    if (known || !id || HASH_COUNT(source->known) >= MAX_KNOWN)
+    if (known || !id || HASH_COUNT(source->known) >= MAX_KNOWN_IDS)
         return known;
     known = hash_ensure(source->known, id);
     known->first_read_ns = monotonic_ns();
@@ -190,12 +194,12 @@ static bool is_same_rank(const struct rank_info *a, const struct rank_info *b)
     return a->job == b->job && a->master == b->master && a->rank == b->rank && a->node == b->node;
 }
 
-static void read_process(struct rank_source *source, struct known_id *process, bool is_live)
+static void read_process(struct rank_source *source, struct known_id *process, bool tries_live)
 {
     struct rank_info info;
     struct process_status status;
-    bool is_first = !process->was_read;
-    bool has_changed = read_rank_info(source, process, is_live, &info) &&
+    bool is_first_read = !process->was_read;
+    bool has_changed = read_rank_info(source, process, tries_live, &info) &&
                        !(process->has_rank && is_same_rank(&info, &process->info));
 
     process->was_read = true;
@@ -211,7 +215,7 @@ static void read_process(struct rank_source *source, struct known_id *process, b
     }
     if (has_changed)
         add_record(source, process, info.rank);
-    if (!is_first || !source->has_local_ranks)
+    if (!is_first_read || !source->has_local_ranks)
         return;
     hash_for_each (child, source->known)
         if (child->parent_pid == process->key)
@@ -219,21 +223,21 @@ static void read_process(struct rank_source *source, struct known_id *process, b
 }
 
 /* The interval between reads grows with the time since the first read. */
-static void read_and_schedule(struct rank_source *source, struct known_id *process, bool is_live)
+static void read_and_schedule(struct rank_source *source, struct known_id *process, bool tries_live)
 {
     uint64_t now_ns = monotonic_ns(), pause_ns = (now_ns - process->first_read_ns) / 4;
 
     process->reread_due_ns = now_ns + min_u64(max_u64(pause_ns, MIN_REREAD_NS), MAX_REREAD_NS);
-    read_process(source, process, is_live);
+    read_process(source, process, tries_live);
 }
 
-void rank_source_read(struct rank_source *source, uint32_t pid)
+void rank_source_on_training(struct rank_source *source, uint32_t pid)
 {
     struct known_id *process = ensure_known(source, pid);
 
-    if (!process || (process->has_trained && monotonic_ns() < process->reread_due_ns))
+    if (!process || (process->has_shown_training && monotonic_ns() < process->reread_due_ns))
         return;
-    process->has_trained = true;
+    process->has_shown_training = true;
     read_and_schedule(source, process, true);
 }
 
@@ -254,7 +258,7 @@ void rank_source_follow(struct rank_source *source, uint32_t tid)
     if (!thread->is_followed && procfs_matches_pid_namespace())
         thread->pid = process_of_thread(tid);
     thread->is_followed = true;
-    rank_source_read(source, thread->pid);
+    rank_source_on_training(source, thread->pid);
 }
 
 void rank_source_forget(struct rank_source *source, uint32_t tid, uint64_t time_ns)

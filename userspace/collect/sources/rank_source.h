@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Records each process's rank in a distributed job. A program's environment is read once it has
- * survived until a checkpoint, and when it first shows a sign of training. So a burst of
- * short-lived processes costs nothing. Wrappers and workers inherit a rank's environment; the
- * analysis tells them apart from the rank itself.
+ * survived until a checkpoint, and when it first shows a sign of training, such as a mark. So a
+ * burst of short-lived processes costs nothing. Wrappers and workers inherit a rank's environment;
+ * the analysis tells them apart from the rank itself.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ void rank_source_destroy(struct rank_source *source);
  * Call one of these when a process or a thread shows a sign of training. Repeated calls reread the
  * environment at growing intervals.
  */
-void rank_source_read(struct rank_source *source, uint32_t pid);
+void rank_source_on_training(struct rank_source *source, uint32_t pid);
 void rank_source_follow(struct rank_source *source, uint32_t tid);
 
 /*
@@ -32,5 +32,8 @@ void rank_source_follow(struct rank_source *source, uint32_t tid);
  */
 void rank_source_update(struct rank_source *source, uint32_t pid, bool is_python);
 
-/* Call when a thread starts, execs or exits. An event from before the first read is ignored. */
+/*
+ * Call when a thread starts, execs or exits. Does nothing if `time_ns` is before the first read of
+ * its environment.
+ */
 void rank_source_forget(struct rank_source *source, uint32_t tid, uint64_t time_ns);

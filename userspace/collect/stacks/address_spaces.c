@@ -9,9 +9,8 @@
 #include "collect/proc/procfs.h"
 
 #define MAX_MAPPINGS 65536
-#define LOADING_NS                                                                                 \
-    (300 * MILLISECOND) /* the longest time from an exec until libpython is mapped                 \
-                         */
+/* The longest time from an exec until libpython is mapped. */
+#define MAX_PYTHON_LOAD_NS (300 * MILLISECOND)
 
 static struct program *program_create(uint32_t exec_pid)
 {
@@ -25,7 +24,7 @@ static void release_program(struct address_space *space)
 {
     struct program *program = take(space->program);
 
-    if (!program || --program->users)
+    if (!program || --program->reference_count)
         return;
     if (program->python)
         python_reader_destroy(program->python);
@@ -37,7 +36,7 @@ static struct address_space *begin_space(struct address_spaces *spaces, uint32_t
 {
     struct address_space *space = hash_ensure(spaces->spaces, pid);
 
-    program->users++;
+    program->reference_count++;
     release_program(space);
     space->program = program;
     space->mappings.count = space->exec_ns = space->ended_ns = 0;
@@ -64,7 +63,7 @@ void address_spaces_add_before_exec(struct address_spaces *spaces, uint32_t pid)
 void address_spaces_deinit(struct address_spaces *spaces)
 {
     hash_destroy(spaces->spaces, space_destroy);
-    vector_deinit(&spaces->unread);
+    vector_deinit(&spaces->pending_pids);
     module_table_deinit(&spaces->modules);
 }
 
@@ -118,11 +117,11 @@ static void apply_mapping(struct address_spaces *spaces, struct address_space *s
                           const struct space_change *change)
 {
     struct mapping mapping = module_table_map(&spaces->modules, change);
-    bool is_executable = !space->mappings.count;
+    bool is_main_program = !space->mappings.count;
 
     add_mapping(space, mapping);
     if (!space->program->python &&
-        (is_executable || starts_with(mapping.module->name, "libpython")))
+        (is_main_program || starts_with(mapping.module->name, "libpython")))
         detect_python(spaces, space, &mapping);
     if (spaces->on_mapping)
         spaces->on_mapping(spaces->context, space->key, &mapping);
@@ -187,7 +186,7 @@ void address_spaces_on_thread_event(struct address_spaces *spaces, uint32_t pid,
             spaces, &(struct space_change){.kind = SPACE_ENDED, .time_ns = time_ns, .pid = pid});
     } else if (event == THREAD_FORK || event == THREAD_EXEC) {
         begin_space(spaces, pid, program_create(pid))->exec_ns = time_ns;
-        vector_push(&spaces->unread, pid);
+        vector_push(&spaces->pending_pids, pid);
     }
 }
 
@@ -195,17 +194,17 @@ void address_spaces_read_pending(struct address_spaces *spaces)
 {
     size_t kept = 0;
 
-    vector_for_each (pid, &spaces->unread) {
+    vector_for_each (pid, &spaces->pending_pids) {
         struct address_space *space = hash_find(spaces->spaces, *pid);
 
         if (!space || space->ended_ns || space->program->python)
             continue;
         space->mappings.count = 0;
         process_list_code_mappings(*pid, apply_listed_mapping, spaces);
-        if (monotonic_ns() < space->exec_ns + LOADING_NS)
-            spaces->unread.items[kept++] = *pid;
+        if (monotonic_ns() < space->exec_ns + MAX_PYTHON_LOAD_NS)
+            spaces->pending_pids.items[kept++] = *pid;
     }
-    spaces->unread.count = kept;
+    spaces->pending_pids.count = kept;
 }
 
 void address_spaces_reread_for(struct address_spaces *spaces, struct address_space *space,

@@ -10,18 +10,18 @@
 #include "formats/probe_events.h"
 #include "symbols/python_code.h"
 
-/* Shared by a process and those that it forks. */
+/* What one exec started. Shared by the process and those that it forks. */
 struct program {
-    unsigned users;
-    uint32_t exec_pid;
+    unsigned reference_count;
+    uint32_t exec_pid; /* the process that called exec, or in which the program was first seen */
     struct python_reader *python; /* may be NULL */
 };
 
 struct address_space {
-    uint32_t key;     /* pid */
-    uint64_t exec_ns; /* samples from before this time had other mappings */
-    uint64_t ended_ns;
-    uint64_t reread_ns;
+    uint32_t key;       /* pid */
+    uint64_t exec_ns;   /* samples from before this time had other mappings */
+    uint64_t ended_ns;  /* 0 while the process lives */
+    uint64_t reread_ns; /* when address_spaces_reread_for last read /proc */
     struct program *program;
     VECTOR(struct mapping) mappings; /* sorted by address */
     UT_hash_handle hh;
@@ -30,10 +30,10 @@ struct address_space {
 struct address_spaces {
     struct module_table modules;
     struct address_space *spaces;
-    uint32_t last_python_pid; /* of the latest process to start an interpreter */
-    uint64_t last_python_ns;
-    bool has_no_perf_events; /* perf is unavailable, so new mappings are read from /proc */
-    VECTOR(uint32_t) unread; /* the processes whose mappings are still to be read from /proc */
+    uint32_t last_python_pid;      /* of the latest process to start an interpreter */
+    uint64_t last_python_ns;       /* that process's exec_ns */
+    bool has_no_perf_events;       /* perf is unavailable, so new mappings are read from /proc */
+    VECTOR(uint32_t) pending_pids; /* whose mappings are still to be read from /proc */
     /* Called for each executable mapping in a tracked process. May be NULL. */
     void (*on_mapping)(void *context, uint32_t pid, const struct mapping *mapping);
     void *context;

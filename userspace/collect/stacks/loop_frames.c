@@ -6,7 +6,7 @@
 #include "base/os/liveness.h"
 #include "base/vector.h"
 
-#define MIN_SWEEP_THREADS 64
+#define MIN_THREADS_TO_PRUNE 64
 
 struct thread_stack {
     uint32_t key;                       /* tid */
@@ -27,8 +27,8 @@ void loop_frame_finder_deinit(struct loop_frame_finder *finder)
 }
 
 /*
- * Exit events cannot be used for this: they come through another ring, often before the thread's
- * last stacks.
+ * Asks the kernel which threads are gone. Exit events cannot be used instead: they come through
+ * another ring, often before the thread's last stacks.
  */
 static void drop_ended_threads(struct loop_frame_finder *finder)
 {
@@ -39,11 +39,11 @@ static void drop_ended_threads(struct loop_frame_finder *finder)
             thread_stack_destroy(thread);
         }
     }
-    finder->sweep_at = 2UL * HASH_COUNT(finder->threads) + MIN_SWEEP_THREADS;
+    finder->prune_at_count = 2UL * HASH_COUNT(finder->threads) + MIN_THREADS_TO_PRUNE;
     /* NOLINTEND(clang-analyzer-*) */
 }
 
-/* If `longer` has the outermost frame of `other`, drops the frames that lie beyond it. */
+/* If `longer` has the outermost frame of `other`, drops its callers and returns true. */
 static bool trim_to_match(struct frame_list *longer, const struct frame_list *other)
 {
     const struct python_frame *outermost = &other->frames[other->depth - 1];
@@ -88,7 +88,7 @@ size_t loop_frame_finder_add(struct loop_frame_finder *finder, uint32_t tid,
 {
     if (!stack.depth)
         return NO_LOOP_FRAME;
-    if (HASH_COUNT(finder->threads) >= finder->sweep_at)
+    if (HASH_COUNT(finder->threads) >= finder->prune_at_count)
         drop_ended_threads(finder);
     struct thread_stack *thread = hash_ensure(finder->threads, tid);
     struct frame_list before = {

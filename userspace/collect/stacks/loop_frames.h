@@ -23,13 +23,14 @@ struct frame_list {
 /* Zero this to initialise it. */
 struct loop_frame_finder {
     struct thread_stack *threads;
-    size_t sweep_at; /* when there are this many threads, drop the ones that have exited */
+    size_t prune_at_count; /* when there are this many threads, drop the ones that have exited */
 };
 
 void loop_frame_finder_deinit(struct loop_frame_finder *finder);
 
 /*
- * Call with each of a thread's stacks, in order. Returns the loop frame's index, or NO_LOOP_FRAME.
+ * Call with each of a thread's stacks, in order. Returns the index of the frame that has begun a
+ * new iteration (the loop frame), or NO_LOOP_FRAME.
  */
 size_t loop_frame_finder_add(struct loop_frame_finder *finder, uint32_t tid,
                              struct frame_list stack);

@@ -14,10 +14,13 @@
 #include "base/vector.h"
 #include "collect/proc/procfs.h"
 
-/* The largest ring holds about 3,000 mappings. With many CPUs, each CPU sees fewer mappings. */
+/*
+ * The largest ring holds about 3,000 mappings. With many CPUs the rings can be smaller, because
+ * each CPU sees fewer mappings.
+ */
 #define MAX_RING_BYTES (512U << 10)
 #define MIN_RING_BYTES (64U << 10)
-#define TOTAL_BYTES (16U << 20)
+#define TARGET_TOTAL_BYTES (16U << 20)
 
 struct mapping_events {
     struct perf_buffer *buffer;
@@ -30,7 +33,7 @@ static size_t ring_bytes(void)
 {
     size_t size_bytes = MAX_RING_BYTES;
 
-    while (size_bytes > MIN_RING_BYTES && size_bytes * (size_t)get_nprocs() > TOTAL_BYTES)
+    while (size_bytes > MIN_RING_BYTES && size_bytes * (size_t)get_nprocs() > TARGET_TOTAL_BYTES)
         size_bytes /= 2;
     return size_bytes;
 }

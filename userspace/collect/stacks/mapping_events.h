@@ -16,7 +16,7 @@ struct mapping_events;
 MUST_CHECK struct error *mapping_events_create(struct mapping_events **events);
 void mapping_events_destroy(struct mapping_events *events);
 
-/* Returns a descriptor that becomes readable once after new changes. */
+/* Returns a descriptor that becomes readable when new changes arrive, once for each batch. */
 int mapping_events_wake_fd(const struct mapping_events *events);
 
 /*

@@ -10,7 +10,7 @@
 #include "collect/ipc/broker_client.h"
 #include "symbols/debug_file.h"
 
-#define SMALL_TABLE_BYTES (64 << 10)
+#define SMALL_TABLE_BYTES (64 << 10)      /* a symbol table up to this size is indexed at once */
 #define TABLE_BYTES_PER_LOOKUP (16 << 10) /* indexing this much costs about as much as a sample */
 #define MAX_OPEN_TRIES 4                  /* the first process to map the file may have exited */
 #define MAX_UNREADABLE_NOTICES 3
@@ -80,7 +80,7 @@ void mapping_locate(uint32_t pid, const struct mapping *mapping, struct code_loc
     snprintf(location->path, sizeof(location->path), "%s", mapping->module->path);
 }
 
-/* The monitor (`closes_early`) sees every program on the host, so it reports only Python. */
+/* The monitor sees every program on the host, so it reports only Python. */
 static void report_unreadable(const struct module *module, int errnum)
 {
     struct module_table *table = module->table;
@@ -88,7 +88,7 @@ static void report_unreadable(const struct module *module, int errnum)
 
     if (!table->writer)
         return;
-    if (!is_python && (table->closes_early || ++table->unreadable_count > MAX_UNREADABLE_NOTICES))
+    if (!is_python && (table->is_for_monitor || ++table->unreadable_count > MAX_UNREADABLE_NOTICES))
         return;
     capture_notice(table->writer, "No %s from %s: cannot read it: %s (" UNREADABLE_CODE_REMEDY ").",
                    is_python ? "Python stacks" : "function names", module->path, strerror(errnum));
@@ -132,7 +132,7 @@ const struct python_build *mapping_python(struct module_table *table, uint32_t p
         return module->python;
     module->has_tried_python = true;
     if (!is_python(module->file)) {
-        if (table->closes_early && !was_open) {
+        if (table->is_for_monitor && !was_open) {
             elf_file_close(take(module->file));
             module->open_tries = 0;
         }
@@ -192,10 +192,10 @@ static bool is_worth_indexing(struct module *module)
 }
 
 const char *module_function(struct module_table *table, uint32_t pid, struct module *module,
-                            uint64_t file_address, bool is_urgent)
+                            uint64_t file_address, bool is_only_clue)
 {
     if (!module->has_tried_symbols &&
-        (table->indexes_eagerly || is_urgent || is_worth_indexing(module)))
+        (table->indexes_eagerly || is_only_clue || is_worth_indexing(module)))
         load_symbols(table, pid, module);
     return module->symbols ? symbol_index_find(module->symbols, file_address) : NULL;
 }

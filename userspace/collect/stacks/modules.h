@@ -19,9 +19,9 @@ struct module {
     struct module_key key;
     struct module_table *table;
     char *path;
-    const char *name;
+    const char *name; /* the last component of `path` */
     unsigned open_tries;
-    uint64_t lookups;
+    uint64_t lookups;      /* of function names, before the symbols were indexed */
     bool is_mapped;        /* only for module_table_forget_unmapped */
     struct elf_file *file; /* NULL until it has been opened */
     struct elf_file *debug_file;
@@ -39,27 +39,32 @@ struct module {
 struct mapping {
     uint64_t address;
     uint64_t size_bytes;
-    uint64_t offset;
+    uint64_t offset; /* in the file */
     struct module *module;
 };
 
 struct module_table {
     struct module *modules;
     struct capture_writer *writer; /* may be NULL, if no symbols are asked for */
-    unsigned unreadable_count;
-    bool indexes_eagerly; /* index a symbol table on first use, however large it is */
-    bool closes_early;    /* close non-Python programs, since an open file keeps a mount busy */
+    unsigned unreadable_count;     /* of files other than Python, to limit the notices */
+    bool indexes_eagerly;          /* index a symbol table on first use, however large it is */
+    bool is_for_monitor; /* if so, close non-Python programs: an open file keeps a mount busy */
 };
 
 void module_table_deinit(struct module_table *table);
 /* Frees the modules whose `is_mapped` is false, and clears the flag in the others. */
 void module_table_forget_unmapped(struct module_table *table);
 
+/* Returns the mapping that a SPACE_MAPPED change describes. Adds its module if that is new. */
 struct mapping module_table_map(struct module_table *table, const struct space_change *change);
 
+/* Fills in `location`, by which the mapped file can be opened. */
 void mapping_locate(uint32_t pid, const struct mapping *mapping, struct code_location *location);
 
-/* `pid` is a process that has the mapping. These two fail if the file cannot be read. */
+/*
+ * `pid` is a process that has the mapping. These two fail if the file cannot be read.
+ * `file_address` is `address` as the ELF file's symbols would give it.
+ */
 bool mapping_file_address(uint32_t pid, const struct mapping *mapping, uint64_t address,
                           uint64_t *file_address);
 const struct python_build *mapping_python(struct module_table *table, uint32_t pid,
@@ -67,9 +72,9 @@ const struct python_build *mapping_python(struct module_table *table, uint32_t p
 
 /*
  * Returns the name of the function at `file_address`, or NULL. mapping_file_address must have
- * opened the module. A large symbol table is read only after enough lookups, unless `is_urgent`
+ * opened the module. A large symbol table is read only after enough lookups, unless `is_only_clue`
  * says that the name is the only clue to what a thread is doing.
  */
 const char *module_function(struct module_table *table, uint32_t pid, struct module *module,
-                            uint64_t file_address, bool is_urgent);
+                            uint64_t file_address, bool is_only_clue);
 Dwarf_CFI *module_cfi(struct module *module);

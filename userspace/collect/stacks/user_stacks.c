@@ -7,13 +7,13 @@
 
 #include "base/clock.h"
 
-#define UNWOUND_DEPTH 64
+#define MAX_UNWOUND_FRAMES 64
 /* A deep Python stack keeps only this many of its innermost and outermost frames. */
 #define INNER_FRAMES 64
 #define OUTER_FRAMES 32
 #define ESCAPED_SEPARATOR "\\x3b"
 /* Leaves room at the end, so that STACK_CUT always fits. */
-#define STACK_ROOM (CAPTURE_MAX_STRING_BYTES - 16)
+#define MAX_TEXT_BYTES (CAPTURE_MAX_STRING_BYTES - 16)
 
 void user_stacks_deinit(struct user_stacks *stacks)
 {
@@ -22,7 +22,7 @@ void user_stacks_deinit(struct user_stacks *stacks)
 
 static void append(struct stack_text *stack, const char *text, size_t length)
 {
-    length = min_u64(length, STACK_ROOM - stack->length);
+    length = min_u64(length, MAX_TEXT_BYTES - stack->length);
     memcpy(stack->text + stack->length, text, length);
     stack->length += length;
 }
@@ -38,7 +38,7 @@ static void append_name(struct stack_text *stack, const char *name)
     }
 }
 
-static void append_line(struct stack_text *stack, uint64_t line)
+static void append_line_number(struct stack_text *stack, uint64_t line)
 {
     char digits[24], *end = digits + sizeof(digits), *start = end;
 
@@ -63,10 +63,10 @@ static bool append_frame(struct stack_text *stack, const char *prefix, const cha
         append(stack, " (", 2);
         append_name(stack, file);
         if (line >= 0)
-            append_line(stack, (uint64_t)line);
+            append_line_number(stack, (uint64_t)line);
         append(stack, ")", 1);
     }
-    if (stack->length < STACK_ROOM)
+    if (stack->length < MAX_TEXT_BYTES)
         return true;
     stack->length = before;
     return false;
@@ -104,8 +104,8 @@ struct shown_frames {
  * Writes the first `inner` frames and the last `outer`, with STACK_CUT for any between them.
  * Returns false if they do not fit.
  */
-static bool write_ends(struct stack_text *stack, const struct shown_frames *shown, size_t inner,
-                       size_t outer)
+static bool write_both_ends(struct stack_text *stack, const struct shown_frames *shown,
+                            size_t inner, size_t outer)
 {
     stack->length = 0;
     for (size_t i = 0; i < inner; i++)
@@ -119,7 +119,7 @@ static bool write_ends(struct stack_text *stack, const struct shown_frames *show
     return true;
 }
 
-/* Returns the loop frame's position in write_ends' output, from 1 for the outermost; 0 for none. */
+/* Returns the loop frame's position in the written stack, from 1 for the outermost; 0 for none. */
 static size_t loop_frame_as_written(const struct shown_frames *shown, size_t inner, size_t outer)
 {
     if (shown->loop_frame == NO_LOOP_FRAME)
@@ -139,7 +139,7 @@ static void write_python_stack(struct stack_text *stack, const struct shown_fram
     /* If long paths overflow the string, shrink both ends in proportion until the stack fits. */
     for (;; kept -= kept / 16 + 1) {
         outer = is_cut ? 0 : kept * OUTER_FRAMES / (INNER_FRAMES + OUTER_FRAMES);
-        if (write_ends(stack, shown, kept - outer, outer))
+        if (write_both_ends(stack, shown, kept - outer, outer))
             break;
     }
     record->lap = (uint32_t)loop_frame_as_written(shown, kept - outer, outer);
@@ -222,7 +222,7 @@ static bool append_native(struct user_stacks *stacks, const struct address_space
     location->is_in_file = mapping_file_address(space->key, mapping, address, &location->address);
     if (location->is_in_file)
         function = module_function(&stacks->spaces->modules, space->key, location->module,
-                                   location->address, stacks->has_only_native);
+                                   location->address, stacks->has_only_native_stack);
     if (!function)
         snprintf(number, sizeof(number), "0x%" PRIx64, location->address);
     return append_frame(&stacks->native, "", function ?: number, location->module->name, -1);
@@ -243,7 +243,7 @@ static bool append_unwound(struct user_stacks *stacks, const struct address_spac
     enum unwind_result result = UNWIND_STEPPED;
     struct native_location location;
 
-    for (int depth = 0; depth < UNWOUND_DEPTH && result == UNWIND_STEPPED; depth++) {
+    for (int depth = 0; depth < MAX_UNWOUND_FRAMES && result == UNWIND_STEPPED; depth++) {
         if (!append_native(stacks, space, registers.pc, &location) || !location.is_in_file ||
             !module_cfi(location.module))
             return false;
@@ -261,9 +261,11 @@ static const char *name_native_stack(struct user_stacks *stacks, const struct st
     struct native_location location;
 
     stacks->native.length = 0;
-    /* Python's main thread has no Python frames during start-up and shut-down, so exclude it. */
-    stacks->has_only_native = !stacks->python.length && space &&
-                              (!space->program->python || event->header.tid != event->pid);
+    /*
+     * Python's main thread does not count: it has no Python frames during start-up and shut-down.
+     */
+    stacks->has_only_native_stack = !stacks->python.length && space &&
+                                    (!space->program->python || event->header.tid != event->pid);
     if (space && (copy || depth))
         address_spaces_reread_for(stacks->spaces, space,
                                   copy ? copy->registers.pc : event->native[0]);
@@ -273,8 +275,8 @@ static const char *name_native_stack(struct user_stacks *stacks, const struct st
         if (!append_native(stacks, space, event->native[i], &location))
             break;
     /*
-     * Always mark the stack as cut: a frame pointer chain may skip frames or end early,
-     * undetectably.
+     * Always mark the stack as cut: there is no way to tell whether a frame pointer chain skipped
+     * frames or ended early.
      */
     return finish_text(&stacks->native, false);
 }
@@ -286,8 +288,8 @@ void name_user_stacks(struct user_stacks *stacks, const struct stack_event *even
     bool is_importing = name_python_stack(stacks, event, frames, record);
 
     /*
-     * Skip the native stack of an import. Imports run a little of every library, and opening them
-     * all would cost more than the names are worth.
+     * Skip the native stack of an import, unless the probes copied it. Imports run a little of
+     * every library, and opening them all would cost more than the names are worth.
      */
     record->native = is_importing && !copy ? NULL : name_native_stack(stacks, event, copy);
 }
@@ -305,7 +307,10 @@ int64_t mark_value_from_frames(struct user_stacks *stacks, const struct mark_eve
             python_reader_locate(reader, (pid_t)event->pid, &frames->frames[i]).bare_name;
         const __u64 *arguments = frames->arguments[i];
 
-        /* An exception's type and value are the same object only if both are None. */
+        /*
+         * __next__(self) gives the iterator. In __exit__(self, type, value), the exception's type
+         * and value are the same object only if both are None.
+         */
         if (function && strcmp(function, wanted) == 0)
             return event->kind == MARK_PUSH ? (int64_t)(arguments[0] >> 3)
                                             : arguments[1] != arguments[2];
