@@ -17,16 +17,17 @@
 #include "privilege/privilege.h"
 
 #define PRUNING_PERIOD_NS (3600 * SECOND)
-#define MIN_RETRY_NS SECOND
-#define MAX_RETRY_NS (60 * SECOND)
-#define PAUSED_POLL_NS SECOND
-#define GPU_LINGER_NS (60 * SECOND)      /* the GPU error that ended a job may come late */
+#define MIN_RETRY_PAUSE_NS SECOND
+#define MAX_RETRY_PAUSE_NS (60 * SECOND)
+#define PAUSED_POLL_NS SECOND /* how often to check whether the monitor may start again */
+/* GPUs are polled for this long after the last job, since the error that ended it may come late. */
+#define GPU_LINGER_NS (60 * SECOND)
 #define SHUTDOWN_TIMEOUT_NS (8 * SECOND) /* Docker sends SIGKILL after 10 s */
 
 static const int signal_numbers[] = {SIGHUP, SIGTERM, SIGINT};
 
 struct daemon {
-    settings_loader *load;
+    settings_loader *load_settings;
     void *load_context;
     struct daemon_settings settings;
     struct event_base *base;
@@ -45,12 +46,12 @@ struct daemon {
     struct snapshots snapshots;
     struct control *control;
     struct servers servers;
-    /* The monitor has started once. A failure before that ends the daemon. */
+    /* The monitor has started at least once. A failure before its first start ends the daemon. */
     bool is_ready;
     bool is_stopping;
     uint64_t monitor_started_ns; /* when the monitor last started; 0 after it has failed */
-    uint64_t retry_ns;
-    struct error *failure;
+    uint64_t retry_pause_ns;     /* the pause before a restart; it doubles with repeated failures */
+    struct error *failure;       /* why the monitor's first start failed */
 };
 
 static void prune(evutil_socket_t fd, short what, void *context)
@@ -58,7 +59,7 @@ static void prune(evutil_socket_t fd, short what, void *context)
     struct daemon *daemon = context;
     const struct storage_settings *storage = &daemon->settings.storage;
 
-    /* A detailed capture may be writing a run. on_capture_idle prunes when it has ended. */
+    /* A detailed capture may be writing a run. on_capture_idle prunes when the capture ends. */
     if (detailed_capture_is_idle(daemon->detailed_capture))
         metrics_daemon_stats(daemon->metrics)->runs_bytes = saved_runs_prune(storage);
     timer_set(daemon->pruning_timer, min_u64(PRUNING_PERIOD_NS, storage->runs_ns / 2));
@@ -74,16 +75,16 @@ static void on_capture_idle(void *context)
 }
 
 /*
- * Call when the monitor has stopped. Forgets the jobs, releases whatever waits for the history to
- * grow, and schedules a restart.
+ * Call when the monitor has stopped. Forgets the jobs, saves the capture and the snapshots that
+ * were waiting for more history, and schedules a restart.
  */
-static void continue_without_monitor(struct daemon *daemon, uint64_t retry_ns)
+static void continue_without_monitor(struct daemon *daemon, uint64_t retry_pause_ns)
 {
     step_feed_clear(&daemon->processes.feed);
     training_processes_update(&daemon->processes, monotonic_ns());
     detailed_capture_update(daemon->detailed_capture, UINT64_MAX);
     snapshots_update(&daemon->snapshots, UINT64_MAX);
-    timer_set(daemon->retry_timer, retry_ns);
+    timer_set(daemon->retry_timer, retry_pause_ns);
 }
 
 static void update_budget(struct daemon *daemon)
@@ -177,8 +178,8 @@ static void on_monitor_begin(void *context)
 static void on_monitor_failure(void *context, struct error *error)
 {
     struct daemon *daemon = context;
-    bool was_stable =
-        daemon->monitor_started_ns && monotonic_ns() > daemon->monitor_started_ns + MAX_RETRY_NS;
+    bool was_stable = daemon->monitor_started_ns &&
+                      monotonic_ns() > daemon->monitor_started_ns + MAX_RETRY_PAUSE_NS;
 
     if (!daemon->is_ready) {
         daemon->failure = error;
@@ -186,13 +187,13 @@ static void on_monitor_failure(void *context, struct error *error)
         return;
     }
     daemon->monitor_started_ns = 0;
-    if (was_stable || !daemon->retry_ns)
-        daemon->retry_ns = MIN_RETRY_NS;
+    if (was_stable || !daemon->retry_pause_ns)
+        daemon->retry_pause_ns = MIN_RETRY_PAUSE_NS;
     else
-        daemon->retry_ns = min_u64(2 * daemon->retry_ns, MAX_RETRY_NS);
+        daemon->retry_pause_ns = min_u64(2 * daemon->retry_pause_ns, MAX_RETRY_PAUSE_NS);
     log_error(LOG_ERR, error_context(error, "the monitor starts again in %ju s",
-                                     (uintmax_t)(daemon->retry_ns / SECOND)));
-    continue_without_monitor(daemon, daemon->retry_ns);
+                                     (uintmax_t)(daemon->retry_pause_ns / SECOND)));
+    continue_without_monitor(daemon, daemon->retry_pause_ns);
 }
 
 static void retry_monitor(evutil_socket_t fd, short what, void *context)
@@ -227,7 +228,7 @@ static void keep_until_restart(const char *key, char *wanted, const char *curren
 static void reload(struct daemon *daemon)
 {
     struct daemon_settings settings;
-    struct error *error = daemon->load(daemon->load_context, &settings);
+    struct error *error = daemon->load_settings(daemon->load_context, &settings);
 
     if (!error) {
         keep_until_restart("socket", settings.control.socket, daemon->settings.control.socket);
@@ -290,7 +291,7 @@ static struct error *daemon_init(struct daemon *daemon)
     daemon->metrics = metrics_create();
     daemon->servers =
         (struct servers){.base = base, .children = daemon->children, .metrics = daemon->metrics};
-    struct error *error = daemon->load(daemon->load_context, settings);
+    struct error *error = daemon->load_settings(daemon->load_context, settings);
 
     if (!error)
         error = error_context(privilege_check(), "cannot monitor this host");
@@ -344,7 +345,7 @@ static void daemon_deinit(struct daemon *daemon)
 struct error *daemon_run(settings_loader *load, void *context)
 {
     CLEANUP(daemon_deinit)
-    struct daemon daemon = {.load = load, .load_context = context, .lock.fd = -1};
+    struct daemon daemon = {.load_settings = load, .load_context = context, .lock.fd = -1};
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

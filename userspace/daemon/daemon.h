@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The daemon: one small event loop that loads no probes, and reads neither a job's files nor the
- * network. docs/internals/architecture.md shows its children.
+ * network. Its children do those things; docs/internals/architecture.md shows them.
  */
 #pragma once
 

@@ -9,7 +9,7 @@
 #define MAX_ANCESTORS 256
 /*
  * A thread with no report for this long may have exited unseen. Idle threads are also reported
- * rarely, so task_is_gone has to confirm that.
+ * rarely, so task_is_gone has to confirm the exit.
  */
 #define STALE_AFTER_NS (5 * SECOND)
 

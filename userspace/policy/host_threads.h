@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A table of the host's threads, updated from a stream of records. It lets a capture begin at any
- * point of the stream.
+ * A table of the host's threads, updated from a stream of records. A capture can begin at any
+ * point of the stream, because the table can introduce the threads that exist there.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 struct host_thread {
     uint32_t key; /* tid */
     struct thread_record latest;
-    uint64_t reported_ns;
+    uint64_t reported_ns; /* the time of `latest` */
     bool has_exited;
     char name[16];
 
@@ -24,7 +24,7 @@ struct host_thread {
 /* A zeroed table is empty. */
 struct host_threads {
     struct host_thread *threads;
-    uint64_t switches; /* of all threads, since each was first reported */
+    uint64_t switches; /* the total of all threads' context switches, including ended threads' */
 };
 
 void host_threads_deinit(struct host_threads *host_threads);

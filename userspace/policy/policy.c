@@ -2,15 +2,15 @@
 /* The triggers, lengths and budget of detailed captures. Nothing here reads a clock. */
 #include "policy/policy.h"
 
-/* Backoff levels compare the debt with an allowance: the CPU time budgeted for this period. */
+/* The backoff level depends on the debt, compared with the CPU time budgeted for this long. */
 #define ALLOWANCE_PERIOD_NS (600 * SECOND)
-#define JITTER 0.2
+#define JITTER 0.2 /* the time to a scheduled capture varies by this share, either way */
 /* To count as a hang, a time without steps must be this many times the usual longest step. */
-#define HANG_TYPICAL_STEPS 10
+#define HANG_STEP_FACTOR 10
 /* A verdict needs a few whole steps, so a job with long steps gets a longer capture. */
 #define WANTED_STEPS 4
-#define MAX_LENGTH_FACTOR 6
-#define MAX_CAPTURE_NS (300 * SECOND)
+#define MAX_LENGTH_FACTOR 6 /* times capture_ns, unless that is too short for one whole step */
+#define MAX_CAPTURE_NS (300 * SECOND) /* the longest wait for that one step */
 /*
  * A capture of a hang, or with WANTED_STEPS whole steps, ends at max_bytes / USUAL_SIZE_DIVISOR.
  * Any other capture that has a whole step ends at max_bytes / LARGE_SIZE_DIVISOR.
@@ -66,15 +66,15 @@ static bool has_new_hang(const struct policy_settings *settings,
                          const struct policy_state *policy_state,
                          const struct step_baseline *baseline, uint64_t now_ns)
 {
-    uint64_t typical_ns = baseline->median_ns[BASELINE_LONGEST];
+    uint64_t usual_longest_ns = baseline->median_ns[BASELINE_LONGEST];
 
-    if (!typical_ns)
-        typical_ns = baseline->recent_ns[BASELINE_LONGEST][0];
-    if (!typical_ns)
-        typical_ns = baseline->open.longest_ns;
+    if (!usual_longest_ns)
+        usual_longest_ns = baseline->recent_ns[BASELINE_LONGEST][0];
+    if (!usual_longest_ns)
+        usual_longest_ns = baseline->open.longest_ns;
     return settings->hang_ns && policy_state->hang_progress_ns != policy_state->progress_ns &&
            now_ns >= policy_state->progress_ns +
-                         max_u64(settings->hang_ns, HANG_TYPICAL_STEPS * typical_ns);
+                         max_u64(settings->hang_ns, HANG_STEP_FACTOR * usual_longest_ns);
 }
 
 unsigned policy_check_triggers(const struct policy_settings *settings,

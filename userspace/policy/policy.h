@@ -8,14 +8,14 @@
 #include "policy/step_baseline.h"
 
 struct policy_settings {
-    uint64_t capture_ns;
+    uint64_t capture_ns; /* the usual length of a detailed capture */
     uint64_t max_capture_bytes;
-    uint64_t period_ns; /* 0: no schedule */
-    uint64_t first_steps;
-    double slow_factor;
-    uint64_t hang_ns;
-    uint64_t cooldown_ns;
-    double budget; /* a share of the host's CPUs */
+    uint64_t period_ns;   /* between scheduled captures; 0 for no schedule */
+    uint64_t first_steps; /* a new job is captured after this many steps; 0 for never */
+    double slow_factor;   /* steps this many times the baseline are slow; 0 for never */
+    uint64_t hang_ns;     /* the shortest time without steps that is a hang; 0 for never */
+    uint64_t cooldown_ns; /* after a capture of a slow step or hang, until another may follow */
+    double budget;        /* the CPU time that the daemon may use, as a share of the host's */
 };
 
 struct policy_settings policy_default_settings(void);
@@ -65,20 +65,23 @@ struct policy_state {
     uint64_t hang_progress_ns; /* progress_ns at the last hang, so each hang triggers once */
     bool is_established;       /* it has run `first_steps` steps, or has been captured */
     uint64_t due_ns;           /* when the next scheduled capture is due */
-    uint64_t cooldown_end_ns[CAPTURE_REASONS]; /* no capture for that reason begins sooner */
+    uint64_t cooldown_end_ns[CAPTURE_REASONS]; /* until then, that reason triggers nothing */
 
     /* The pending request for a capture, if is_wanted. */
     bool is_wanted;
     enum capture_reason reason;
-    uint64_t since_ns; /* when the event that triggered it began */
+    uint64_t since_ns; /* when the event that triggered the request began */
 };
 
-/* Returns a bit for each reason that has just arisen. The caller detects slow steps itself. */
+/* Returns `1 << reason` for each reason that has just arisen. The caller detects slow steps. */
 unsigned policy_check_triggers(const struct policy_settings *settings,
                                struct policy_state *policy_state,
                                const struct step_baseline *baseline, uint64_t now_ns);
 
-/* Requests a capture. Returns false, and does nothing, if the reason is in its cooldown. */
+/*
+ * Requests a capture, unless one is pending for an equally or more urgent reason. Returns false,
+ * and does nothing, if the reason is in its cooldown.
+ */
 bool policy_request_capture(struct policy_state *policy_state, enum capture_reason reason,
                             uint64_t since_ns, uint64_t now_ns);
 

@@ -4,12 +4,14 @@
 
 #include "base/stats.h"
 
+/* A window is full once it has both this many steps and this length. */
 #define WINDOW_STEPS 4
 #define WINDOW_NS SECOND
 #define LONG_WINDOW_NS (5 * SECOND) /* a window this long is full, however few steps it has */
-#define MIN_WINDOWS 2
+#define MIN_WINDOWS 2               /* for a baseline */
 /*
- * A slow window must lose this much, since a short step doubles whenever the host is briefly busy.
+ * To be slow, a window must also exceed the baseline by this much, since a short step's time
+ * doubles whenever the host is briefly busy.
  */
 #define MIN_LOSS_NS (500 * MILLISECOND)
 

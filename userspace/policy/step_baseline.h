@@ -17,10 +17,10 @@ struct step_window {
     uint64_t steps;
     uint64_t length_ns; /* of its steps, each with the gap before it */
     uint64_t input_ns;
-    uint64_t longest_ns;
+    uint64_t longest_ns; /* of one step */
     /* These compare the window with the baseline, and are set when the window is closed. */
     bool is_slow;
-    uint64_t extra_work_ns; /* if it is slow: its time outside input, beyond the usual */
+    uint64_t extra_work_ns; /* if is_slow: how far its time outside input exceeds the baseline's */
 };
 
 /* What is measured of a window: its mean step, that mean without input, and its longest step. */
@@ -33,9 +33,9 @@ enum baseline_statistic {
 
 /* Zero it for a new job. */
 struct step_baseline {
-    struct step_window open;
-    size_t window_count;
-    uint64_t recent_ns[BASELINE_STATISTICS][BASELINE_WINDOWS];
+    struct step_window open; /* the window that steps are being added to */
+    size_t window_count;     /* closed so far */
+    uint64_t recent_ns[BASELINE_STATISTICS][BASELINE_WINDOWS]; /* a ring of the last windows */
     uint64_t median_ns[BASELINE_STATISTICS]; /* of recent_ns; 0 until there are two windows */
 };
 

@@ -9,20 +9,22 @@
  * An analyser never forgets a thread or a name, so it is replaced at these limits. Each replacement
  * loses a step or two.
  */
-#define RENEWAL_RECORDS 500000
-#define RENEWAL_THREADS 256
+#define MAX_ANALYSER_RECORDS 500000
+#define MAX_ANALYSER_THREADS 256
 /*
- * An analyser waits this long after a tick for the threads' reports. Here they arrive with the
- * tick, so ticks are moved earlier by as much.
+ * An analyser waits this long after a tick for the threads' reports. Here the reports arrive with
+ * the tick, so each tick's time is moved back by this much.
  */
 #define TICK_LEAD_NS (100 * MILLISECOND)
+/* Another loop may become the main loop once the main loop has made no step for this long. */
 #define LOOP_TIMEOUT_NS (60 * SECOND)
 
+/* A process that has made marks, or whose stack has been sampled. */
 struct marking_process {
     uint32_t key; /* pid */
     struct step_feed *feed;
     struct analysis *analysis;
-    size_t records;
+    size_t records; /* given to the current analyser */
     const struct loop *main_loop;
     uint64_t main_step_ns; /* when the main loop's last step ended */
     UT_hash_handle hh;
@@ -32,7 +34,7 @@ static bool may_be_training(const struct step_feed *feed, const struct loop *loo
 {
     if (loop->is_evaluation || loop->method == METHOD_TORCH_EVALUATION)
         return false;
-    /* The other inferred loops need stack samples, which `light` does not take. */
+    /* The methods after METHOD_JITTED_LOOP need stack samples, which `light` does not take. */
     return loop->method <= METHOD_JITTED_LOOP || feed->settings;
 }
 
@@ -108,7 +110,7 @@ static void end_process(struct step_feed *feed, struct marking_process *process)
     free(process);
 }
 
-static void push_mark(struct step_feed *feed, uint32_t tid, const struct record *record)
+static void push_mark_or_stack(struct step_feed *feed, uint32_t tid, const struct record *record)
 {
     const struct host_thread *thread = host_threads_find(feed->host_threads, tid);
     const struct host_thread *leader =
@@ -122,15 +124,15 @@ static void push_mark(struct step_feed *feed, uint32_t tid, const struct record 
         return;
     process = hash_ensure(feed->processes, leader->key);
     process->feed = feed;
-    if (!process->analysis || process->records >= RENEWAL_RECORDS ||
-        threads_of(process)->all.count >= RENEWAL_THREADS)
+    if (!process->analysis || process->records >= MAX_ANALYSER_RECORDS ||
+        threads_of(process)->all.count >= MAX_ANALYSER_THREADS)
         replace_analyser(process, record->time_ns);
     introduce_thread(process, tid, record->time_ns);
     feed_record(process, record);
 }
 
 /* Returns the thread's process if its analyser knows the thread, and otherwise NULL. */
-static struct marking_process *process_tracking(struct step_feed *feed, uint32_t tid)
+static struct marking_process *process_of_known_thread(struct step_feed *feed, uint32_t tid)
 {
     const struct host_thread *thread =
         feed->processes ? host_threads_find(feed->host_threads, tid) : NULL;
@@ -143,7 +145,7 @@ static struct marking_process *process_tracking(struct step_feed *feed, uint32_t
 static void push_thread(struct step_feed *feed, const struct record *record)
 {
     const struct thread_record *report = &record->thread;
-    struct marking_process *process = process_tracking(feed, report->tid);
+    struct marking_process *process = process_of_known_thread(feed, report->tid);
 
     if (process && report->event == THREAD_EXIT)
         feed_record(process, record);
@@ -165,15 +167,15 @@ static void push_tick(struct step_feed *feed, struct record tick)
 void step_feed_push(struct step_feed *feed, const struct record *record)
 {
     if (record->kind == RECORD_MARK) {
-        push_mark(feed, record->mark.tid, record);
+        push_mark_or_stack(feed, record->mark.tid, record);
     } else if (record->kind == RECORD_STACK && record->stack.trigger != TRIGGER_ASLEEP) {
-        push_mark(feed, record->stack.tid, record);
+        push_mark_or_stack(feed, record->stack.tid, record);
     } else if (record->kind == RECORD_THREAD) {
         push_thread(feed, record);
     } else if (record->kind == RECORD_TICK) {
         push_tick(feed, *record);
     } else if (record->kind == RECORD_CYCLE && (record->cycle.flags & CYCLE_OPEN)) {
-        struct marking_process *process = process_tracking(feed, record->cycle.tid);
+        struct marking_process *process = process_of_known_thread(feed, record->cycle.tid);
 
         /* an open cycle tells the analyser that the thread's steps so far are complete */
         if (process)

@@ -13,7 +13,7 @@ struct feed_step {
     struct period period; /* with the gap before it */
     uint64_t gap_ns;
     uint64_t input_ns;
-    /* The step is in the process's main loop. Any other step shows only that it makes progress. */
+    /* The step is in the process's main loop. Other steps show only that it is not hung. */
     bool is_training;
     bool is_sampled; /* found in samples of its stack, and not in marks */
 };
@@ -21,7 +21,7 @@ struct feed_step {
 struct step_feed {
     const struct host_threads *host_threads;
     void (*on_step)(void *context, const struct feed_step *step);
-    void (*on_end)(void *context, uint32_t pid); /* of a process that made marks */
+    void (*on_end)(void *context, uint32_t pid); /* a process with an analyser has ended */
     void *context;
     /*
      * The settings of a recording with samples, whose main loop may be inferred. NULL for the
@@ -34,5 +34,5 @@ struct step_feed {
 /* Call this after host_threads_push has seen the record. */
 void step_feed_push(struct step_feed *feed, const struct record *record);
 
-/* Ends every process. The feed can be used again. */
+/* Calls on_end for every process, and forgets them all. The feed can be used again. */
 void step_feed_clear(struct step_feed *feed);

@@ -15,8 +15,9 @@
 #include "base/os/local_socket.h"
 #include "privilege/sandbox.h"
 
-#define GRACE_S 10 /* finishing takes at most 3 s, and unloading the probes 1 or 2 s */
-#define MAX_GROWTH_BYTES (1U << 30)
+/* From hang-up to exit. Finishing a capture takes at most 3 s, and unloading probes 1 or 2 s. */
+#define GRACE_S 10
+#define MAX_HEAP_GROWTH_BYTES (1U << 30)
 
 static struct {
     enum client_trust trust;
@@ -73,7 +74,7 @@ static void limit_memory(void)
      */
     if (statm && fgets(line, sizeof(line), statm))
         lower_limit(RLIMIT_DATA,
-                    strtoull(line, NULL, 10) * (rlim_t)getpagesize() + MAX_GROWTH_BYTES);
+                    strtoull(line, NULL, 10) * (rlim_t)getpagesize() + MAX_HEAP_GROWTH_BYTES);
     lower_limit(RLIMIT_CORE, 0);
 }
 
@@ -121,8 +122,8 @@ struct error *collector_drop_privileges(int control_fd, bool is_from_daemon)
     if (!error && is_from_daemon)
         error = sandbox_enter(SANDBOX_COLLECTOR);
     /*
-     * A user can block the collector, for example by not reading. It must still end once they have
-     * disconnected.
+     * A user can block the collector, for example by not reading. The collector must still end
+     * once the user has disconnected.
      */
     if (!error && is_untrusted)
         error = exit_after_hangup(control_fd);

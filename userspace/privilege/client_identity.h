@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The user for whom a collector records, and the limits that the collector puts on itself before it
- * reads any of a job's data. The broker does what the collector no longer may; see broker.h.
+ * reads any of a job's data. After that, the broker does its privileged work; see broker.h.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ enum client_trust {
     CLIENT_UNTRUSTED, /* called the daemon, and may be any user */
 };
 
-/* Records the user at the other end of the socket as the client of this whole process. */
+/* Remembers the user at the other end of the socket as this process's one client. */
 MUST_CHECK struct error *client_identity_set(int control_fd, enum client_trust trust);
 
 /* The client's identity, or NULL if the client is CLIENT_TRUSTED. */

@@ -212,9 +212,7 @@ struct error *privilege_return_to_caller(void)
     return cap_set_proc(none) < 0 ? error_system(errno, "cannot give up capabilities") : NULL;
 }
 
-/*
- * Only the tracing capabilities are withheld. Others, such as CAP_IPC_LOCK for RDMA, are the job's.
- */
+/* Withholds only the tracing capabilities. The job keeps others, such as CAP_IPC_LOCK for RDMA. */
 void privilege_withhold_from_job(void)
 {
     static const cap_value_t tracing[] = {CAP_BPF,        CAP_PERFMON, CAP_SYS_ADMIN,
@@ -229,7 +227,7 @@ void privilege_withhold_from_job(void)
     cap_free(held);
 }
 
-/* The daemon has no CAP_CHOWN, but an owner may give a file to a group that it is in. */
+/* The daemon has no CAP_CHOWN, but a file's owner may give it to any of the owner's groups. */
 int privilege_set_file_group(int fd, gid_t gid)
 {
     AUTO_FREE gid_t *before = allocate(NGROUPS_MAX, sizeof(*before));

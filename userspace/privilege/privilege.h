@@ -29,7 +29,7 @@ struct identity {
     uid_t uid;
     gid_t gid;
     VECTOR(gid_t) groups;
-    uint64_t capabilities; /* a bit for each that is effective, in its own user namespace */
+    uint64_t capabilities; /* the effective set, as bits; valid in the process's user namespace */
 };
 void identity_deinit(struct identity *identity);
 #define AUTO_IDENTITY CLEANUP(identity_deinit)
@@ -39,16 +39,16 @@ void identity_deinit(struct identity *identity);
  * one, and with ids that no user has, so that no user can signal or trace it. It opens files as
  * `reader`, or with those unused ids if `reader` is NULL.
  *
- * If `reader` is NULL, a process that is not root keeps its ids. So does root when it is not
- * allowed to change them, unless `must_leave_root`, which makes that an error.
+ * If `reader` is NULL, a process that is not root keeps its ids. A root process that is not allowed
+ * to change its ids keeps them too, or gets an error if `must_leave_root` is set.
  */
 MUST_CHECK struct error *privilege_drop_for_parsing(const struct identity *reader,
                                                     bool must_leave_root);
 
 /*
  * For a process that only opens a file with a job's rights. `namespace_fd` is the job's user
- * namespace, or -1 if that is this process's too. Of the job's capabilities, the process keeps only
- * those that override a file's mode.
+ * namespace, or -1 if this process is already in it. Of the job's capabilities, the process keeps
+ * only those that override a file's mode.
  */
 MUST_CHECK struct error *privilege_become_job(const struct identity *job, int namespace_fd);
 
@@ -58,7 +58,7 @@ MUST_CHECK struct error *privilege_drop_to_user(const char *name);
 /* Drops all capabilities, and forbids gaining any. The ids stay. */
 MUST_CHECK struct error *privilege_drop_capabilities(void);
 
-/* Under sudo, becomes the user who invoked it. Otherwise does nothing. */
+/* Under sudo, becomes the user who invoked sudo. Otherwise does nothing. */
 MUST_CHECK struct error *privilege_return_to_user(void);
 
 /*
@@ -72,6 +72,6 @@ void privilege_withhold_from_job(void);
 
 /*
  * Changes the group of a file that this process owns, by joining that group for a moment. This is
- * the one change that is undone. `fd` may be O_PATH. Returns 0 or an errno.
+ * the only change of ids here that is temporary. `fd` may be O_PATH. Returns 0 or an errno.
  */
 int privilege_set_file_group(int fd, gid_t gid);

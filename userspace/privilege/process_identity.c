@@ -39,7 +39,8 @@ static void parse_groups(char *at, struct identity *identity)
 }
 
 /*
- * The file can be trusted: the process controls only its name, whose newlines the kernel escapes.
+ * /proc/PID/status can be trusted: the process controls only the Name line, in which the kernel
+ * escapes newlines.
  */
 static bool read_status(int directory_fd, struct process_identity *process)
 {

@@ -6,11 +6,11 @@
 
 struct process_identity {
     struct identity identity;
-    bool has_one_user; /* its real, effective, saved and file ids agree */
-    bool has_one_group;
+    bool has_one_user;  /* its real, effective, saved and file-system uids are equal */
+    bool has_one_group; /* likewise its gids */
     uint64_t permitted_capabilities;
     uid_t file_owner; /* of its files in /proc: root, unless it is dumpable */
-    int namespace_fd; /* its user namespace, or -1 if that is the caller's too */
+    int namespace_fd; /* its user namespace, or -1 if the caller is in the same one */
 };
 
 /* `directory_fd` is /proc/PID. Deinit `process` even if this returns false. */

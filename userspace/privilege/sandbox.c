@@ -36,8 +36,9 @@ static const int collector_calls[] = {
 /* clang-format on */
 
 /*
- * Syscalls that are allowed only with certain arguments: for some row, the argument's bits in
- * `mask` must equal `value`. Rows without is_common are for the collector alone.
+ * Syscalls that are allowed only with certain arguments. A row allows a call if the argument at
+ * index `argument`, ANDed with `mask`, equals `value`. Rows without is_common are for
+ * SANDBOX_COLLECTOR alone.
  */
 static const struct limited_call {
     int number;
@@ -57,7 +58,7 @@ static const struct limited_call {
 
 DEFINE_GUARD(scmp_filter_ctx, seccomp_release)
 
-/* These return 0 or a negative errno, as libseccomp does. */
+/* allow_all and add_rules return 0 or a negative errno, as libseccomp does. */
 static int allow_all(scmp_filter_ctx filter, const int *calls, size_t count)
 {
     int result = 0;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Limits a process's syscalls before it parses a job's data. All other syscalls fail with ENOSYS,
- * so a bug in a parser cannot be used to run a program, create a socket or send a signal.
+ * Limits a process's syscalls before it parses a job's data. A syscall that is not allowed fails
+ * with ENOSYS, so a bug in a parser cannot be used to run a program, create a socket or send a
+ * signal.
  */
 #pragma once
 
@@ -13,6 +14,7 @@ enum sandbox_kind {
 };
 
 /*
- * Applies permanently to this thread and the threads that it starts. Call this before starting any.
+ * Applies permanently to this thread and the threads that it starts. Call this while the process
+ * has only one thread.
  */
 MUST_CHECK struct error *sandbox_enter(enum sandbox_kind kind);

@@ -23,7 +23,7 @@ static bool is_administrator(void)
     return false;
 }
 
-/* Only root can read the rules, but their files are often named for their users: 90-alice. */
+/* Only root can read the rules, but their files are often named after a user, like 90-alice. */
 static bool has_rules_file(void)
 {
     const struct passwd *user = getpwuid(getuid());

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-#define SUDO_VARIABLE "STALLPLANE_SUDO"
+#define SUDO_VARIABLE "STALLPLANE_SUDO" /* set to 1 by a user to say that they have a rule */
 #define SUDO_RULES_DIRECTORY "/etc/sudoers.d"
 
 /* Returns NULL if sudo can work here and the user seems to have a rule, or else the reason. */

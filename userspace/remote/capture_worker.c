@@ -11,10 +11,10 @@
 #include "base/os/spawn.h"
 #include "remote/profile_reply.h"
 
-#define SERVER_FD 3
-#define CHANNEL_FD 4
+#define SERVER_FD 3  /* the worker's socket to the gRPC server, its parent */
+#define CHANNEL_FD 4 /* the channel from the supervisor; see request_socket.h */
 
-/* Requests a recording and waits for it. If the server shuts its socket down, ends it early. */
+/* Requests a recording and waits for it. The server can end it early, by shutting SERVER_FD. */
 static struct error *await_capture(const struct capture_request *capture, int *capture_fd)
 {
     AUTO_CLOSE int request_fd = -1;
@@ -50,9 +50,7 @@ struct error *capture_worker_init(struct capture_worker *worker, int channel_fd,
     if (error || worker->pid)
         return error;
     (void)signal(SIGTERM, SIG_IGN); /* the server decides when the worker ends */
-    /*
-     * Close the server's connections and port here, or they would stay open after it closes them.
-     */
+    /* Close the inherited connections and port, or they would outlast the server's own copies. */
     if (keep_only_descriptors((int[]){worker->fd, channel_fd}, 2, SERVER_FD))
         run_worker(request, max_bytes);
     _exit(EXIT_SUCCESS);

@@ -10,10 +10,11 @@
 #include "remote/profile_request.h"
 
 struct capture_worker {
-    pid_t pid; /* 0 if there is none */
+    pid_t pid; /* 0 if no worker is running */
     int fd;    /* becomes readable when request_socket_read_reply can read the reply */
 };
 
+/* Forks the worker. `channel_fd` comes from the supervisor, and `max_bytes` limits the reply. */
 MUST_CHECK struct error *capture_worker_init(struct capture_worker *worker, int channel_fd,
                                              const struct profile_request *request,
                                              uint64_t max_bytes);

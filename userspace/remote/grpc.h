@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 #define GRPC_CONTENT_TYPE "application/grpc"
-#define GRPC_PREFIX_BYTES 5
+#define GRPC_PREFIX_BYTES 5 /* before each message: a compression flag, then a 32-bit length */
 
 enum grpc_status {
     GRPC_OK = 0,

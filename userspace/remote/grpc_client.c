@@ -12,9 +12,9 @@
 #include "base/units.h"
 
 #define CONNECT_TIMEOUT_NS (10 * SECOND)
-#define WINDOW_BYTES (16 << 20)
+#define WINDOW_BYTES (16 << 20)  /* HTTP/2's flow-control window */
 #define MAX_BODY_BYTES INT32_MAX /* protobuf's limit */
-#define MAX_TIMEOUT_S 99999999
+#define MAX_TIMEOUT_S 99999999   /* grpc-timeout has at most 8 digits */
 #define NO_SERVER_REMEDY "start one with stallplane.server.start, or the daemon's --grpc"
 
 struct exchange {
@@ -24,7 +24,7 @@ struct exchange {
     size_t sent_bytes;
     bool has_status;
     char *status_message;
-    bool is_closed;
+    bool is_stream_closed;
 };
 
 static void exchange_deinit(struct exchange *exchange)
@@ -108,7 +108,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream, cons
 
 static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t code, void *context)
 {
-    ((struct exchange *)context)->is_closed = true;
+    ((struct exchange *)context)->is_stream_closed = true;
     return 0;
 }
 
@@ -167,7 +167,7 @@ static struct error *run_exchange(nghttp2_session *session, struct exchange *exc
 {
     uint8_t bytes[64 << 10];
 
-    while (!exchange->is_closed && nghttp2_session_send(session) == 0 &&
+    while (!exchange->is_stream_closed && nghttp2_session_send(session) == 0 &&
            nghttp2_session_want_read(session)) {
         if (!wait_for(exchange->fd, nghttp2_session_want_write(session) ? POLLIN | POLLOUT : POLLIN,
                       deadline_ns))
@@ -180,7 +180,7 @@ static struct error *run_exchange(nghttp2_session *session, struct exchange *exc
         if (size > 0 && nghttp2_session_mem_recv(session, bytes, (size_t)size) < 0)
             break;
     }
-    if (!exchange->is_closed || !exchange->has_status)
+    if (!exchange->is_stream_closed || !exchange->has_status)
         return error_new("the answer is not gRPC (is this the profiler's port?)");
     return NULL;
 }

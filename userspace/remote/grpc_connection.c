@@ -15,7 +15,7 @@
 
 #define TIMEOUT_NS (10 * SECOND) /* for a call to begin, and for its request to arrive */
 #define LINGER_NS SECOND
-#define MIN_READ_BYTES_PER_S (256 << 10)
+#define MIN_READ_BYTES_PER_S (256 << 10) /* a slower reader of a reply is disconnected */
 #define MAX_UNSENT_BYTES (128 << 10)
 #define MAX_HEADER_BYTES (16 << 10)
 
@@ -24,7 +24,7 @@ struct grpc_call {
     int32_t stream;
     struct event *timer;
     char *method;
-    bool is_grpc;
+    bool is_grpc; /* according to its content-type */
     uint64_t deadline_ns;
     size_t header_bytes;
     VECTOR(uint8_t) body;
@@ -32,7 +32,7 @@ struct grpc_call {
     int reply_fd;
     uint64_t reply_bytes; /* this and sent_bytes include the prefix */
     uint64_t sent_bytes;
-    void (*on_close)(void *context);
+    void (*on_close)(void *context); /* NULL unless the call is deferred */
     void *context;
 };
 
@@ -42,8 +42,8 @@ struct grpc_connection {
     struct bufferevent *socket;
     nghttp2_session *session;
     struct event *flush;
-    struct event *idle; /* a timer that ends a connection with no calls */
-    bool is_lingering;
+    struct event *idle; /* a timer that ends a connection that has no calls, or is lingering */
+    bool is_lingering;  /* all is sent; input is discarded for LINGER_NS before closing */
     char peer[64];
     VECTOR(struct grpc_call *) calls;
 };
@@ -438,7 +438,7 @@ void grpc_connection_destroy(struct grpc_connection *connection)
     free(connection);
 }
 
-bool grpc_connection_is_busy(const struct grpc_connection *connection)
+bool grpc_connection_has_deferred_call(const struct grpc_connection *connection)
 {
     vector_for_each (call, &connection->calls)
         if ((*call)->on_close)

@@ -32,13 +32,12 @@ struct grpc_connection_settings {
     void *end_context;
 };
 
-/* Takes the socket, which must not block. */
+/* Takes ownership of the socket, which must not block. */
 struct grpc_connection *grpc_connection_create(struct event_base *base, int fd,
                                                const struct grpc_connection_settings *settings);
 void grpc_connection_destroy(struct grpc_connection *connection);
 
-/* Whether the connection has a deferred call. */
-bool grpc_connection_is_busy(const struct grpc_connection *connection);
+bool grpc_connection_has_deferred_call(const struct grpc_connection *connection);
 
 /* Refuses new calls, and ends the connection when the current calls have ended. */
 void grpc_connection_shut_down(struct grpc_connection *connection);
@@ -57,8 +56,8 @@ const char *grpc_call_peer(const struct grpc_call *call);
 int grpc_call_socket(const struct grpc_call *call);
 
 /*
- * These answer a call, and only the first answer counts. grpc_call_reply takes `message_fd`, a file
- * that holds the message, or -1 for an empty message.
+ * These answer a call, and only the first answer counts. grpc_call_reply takes ownership of
+ * `message_fd`, a file that holds the message, or -1 for an empty message.
  */
 void grpc_call_reply(struct grpc_call *call, int message_fd);
 void grpc_call_fail(struct grpc_call *call, enum grpc_status status, const char *message);

@@ -45,14 +45,14 @@ static void on_connection_end(void *context, struct grpc_connection *connection)
 }
 
 /*
- * At the limit, drops the oldest idle connection, so that idle ones cannot keep a caller out.
- * Returns whether there is room.
+ * At the limit, drops the oldest connection that has no deferred call, so that idle connections
+ * cannot keep a caller out. Returns whether there is room.
  */
 static bool make_room(struct grpc_server *server)
 {
     for (size_t i = 0; i < server->connections.count; i++)
         if (server->connections.count == GRPC_MAX_CONNECTIONS &&
-            !grpc_connection_is_busy(server->connections.items[i]))
+            !grpc_connection_has_deferred_call(server->connections.items[i]))
             drop_connection(server, i);
     return server->connections.count < GRPC_MAX_CONNECTIONS;
 }

@@ -8,7 +8,7 @@
 
 struct grpc_server;
 
-/* Takes the listening socket. */
+/* Takes ownership of the listening socket. */
 struct grpc_server *grpc_server_create(struct event_base *base, int listener_fd,
                                        grpc_handler *on_call, void *context);
 void grpc_server_destroy(struct grpc_server *server);

@@ -15,14 +15,14 @@
 #include "profiler_service.pb-c.h"
 #include "xplane.pb-c.h"
 
-/* Few events are smaller than this, so a budget above max_bytes / MIN_EVENT_BYTES would not fit. */
+/* Few events are smaller than this, so no more than max_bytes / MIN_EVENT_BYTES can fit. */
 #define MIN_EVENT_BYTES 16
-#define MIN_EVENT_BUDGET 100
+#define MIN_EVENTS 100
 
 struct conversion {
     struct capture_reader *reader;
     struct summary summary;
-    uint64_t event_budget;
+    uint64_t max_events;
 };
 
 static void conversion_deinit(struct conversion *conversion)
@@ -79,8 +79,8 @@ static struct error *produce_xspace(FILE *out, void *context)
     struct conversion *conversion = context;
     AUTO_FREE char *omission = NULL;
 
-    return xspace_save(&conversion->summary, conversion->reader, conversion->event_budget, NULL,
-                       "-", &omission);
+    return xspace_save(&conversion->summary, conversion->reader, conversion->max_events, NULL, "-",
+                       &omission);
 }
 
 static struct error *truncate_stdout(void)
@@ -94,26 +94,24 @@ static uint64_t written_bytes(void)
     return (uint64_t)ftello(stdout);
 }
 
-/*
- * An event's size depends on its names and stacks, so lower the event budget until the reply fits.
- */
+/* An event's size depends on its names and stacks, so lower max_events until the reply fits. */
 static struct error *put_xspace(int capture_fd, enum reply_form form, uint64_t max_bytes)
 {
     AUTO_FREE char *path = format_string("/proc/self/fd/%d", capture_fd);
     CLEANUP(conversion_deinit)
-    struct conversion conversion = {.event_budget =
+    struct conversion conversion = {.max_events =
                                         min_u64(XSPACE_EVENT_BUDGET, max_bytes / MIN_EVENT_BYTES)};
     struct error *error = capture_open(path, &conversion.reader);
 
     if (!error)
         error = summary_init(&conversion.summary, conversion.reader, (struct summary_options){0});
-    while (!error && conversion.event_budget >= MIN_EVENT_BUDGET) {
+    while (!error && conversion.max_events >= MIN_EVENTS) {
         error = truncate_stdout();
         if (!error)
             error = put_response(stdout, xspace_tool(form), produce_xspace, &conversion);
         if (written_bytes() <= max_bytes)
             return error;
-        conversion.event_budget = conversion.event_budget * max_bytes / written_bytes() * 3 / 4;
+        conversion.max_events = conversion.max_events * max_bytes / written_bytes() * 3 / 4;
     }
     if (error)
         return error;
@@ -159,7 +157,7 @@ static struct error *produce_refusal(FILE *out, void *reason)
     return NULL;
 }
 
-/* Returns the file, or -1. */
+/* Returns a new memfd that holds the response, or -1. */
 static int write_refusal(enum reply_form form, char *reason)
 {
     AUTO_CLOSE int fd = memfd_create("reply", MFD_CLOEXEC);

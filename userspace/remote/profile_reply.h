@@ -5,7 +5,8 @@
 #include "remote/profile_request.h"
 
 /*
- * Leaves out as much of the timeline as is needed to stay within `max_bytes`. This takes seconds
+ * Builds the reply in the given form. An XSpace leaves out as much of the timeline as is needed to
+ * stay within `max_bytes`, and a capture that is too large is sent as an XSpace. This takes seconds
  * and redirects standard output, so call it in a process of its own.
  */
 MUST_CHECK struct error *profile_reply_from_capture(int capture_fd, enum reply_form form,
@@ -13,7 +14,8 @@ MUST_CHECK struct error *profile_reply_from_capture(int capture_fd, enum reply_f
 
 /*
  * Refuses the call, and destroys the error. XProf's client shows the same text for every failed
- * call, so for it the reason goes into an XSpace, whose overview page shows it.
+ * call, so unless the form is REPLY_AS_CAPTURE, the call succeeds with an XSpace that holds only
+ * the reason. XProf's overview page shows that reason.
  */
 void profile_refuse(struct grpc_call *call, enum reply_form form, enum grpc_status status,
                     struct error *error);

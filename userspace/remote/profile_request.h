@@ -8,21 +8,22 @@
 
 #define PROFILE_METHOD "/tensorflow.ProfilerService/Profile"
 #define TERMINATE_METHOD "/tensorflow.ProfilerService/Terminate"
+/* A "tool" is the name of a file in a response's tool_data. A request may ask for one by name. */
 #define XSPACE_TOOL "xplane.pb"
 #define CAPTURE_TOOL "stallplane"
 #define MAX_DELAY_NS (600 * SECOND)
 
 enum reply_form {
     REPLY_AS_TOOL,   /* as tool_data, which XProf's and TensorFlow's clients save as a file */
-    REPLY_AS_XSPACE, /* for emit_xspace */
+    REPLY_AS_XSPACE, /* in the field `xspace`, for a request that sets emit_xspace */
     REPLY_AS_CAPTURE /* for stallplane's client, which also shows a failed call's message */
 };
 
 struct profile_request {
     struct capture_request capture;
-    uint64_t delay_ns;
+    uint64_t delay_ns; /* before the recording begins */
     enum reply_form form;
-    char session[128]; /* the start of the session id, by which Terminate finds the capture */
+    char session[128]; /* the session id, cut to fit; Terminate finds the capture by it */
 };
 
 /* Returns false if the message is malformed. */

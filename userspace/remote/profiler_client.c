@@ -13,7 +13,7 @@
 #include "remote/grpc_client.h"
 #include "remote/profile_request.h"
 
-#define MIN_TIMEOUT_NS (60 * SECOND) /* after the capture should have ended */
+#define MIN_TIMEOUT_NS (60 * SECOND) /* to wait for a reply after the capture should have ended */
 #define RETRY_PAUSE_US 500000
 
 /* The work for one server. */
@@ -37,8 +37,8 @@ static char *file_name_of(const char *address)
 }
 
 /*
- * Returns a new ProfileRequest. It has the session's path, because a server that supports neither
- * CAPTURE_TOOL nor emit_xspace writes the file itself.
+ * Returns a new ProfileRequest. It includes the session's path, because a server that supports
+ * neither CAPTURE_TOOL nor emit_xspace writes the file itself.
  */
 static uint8_t *pack_request(const struct profile_call *call, size_t *size)
 {
@@ -105,7 +105,7 @@ static struct error *save(const struct profile_call *call, Profiler__Response *r
                      path);
 }
 
-static struct error *attempt(const struct profile_call *call, bool *may_retry)
+static struct error *call_once_and_save(const struct profile_call *call, bool *may_retry)
 {
     const struct trace_settings *settings = call->settings;
     size_t size;
@@ -142,13 +142,13 @@ static void *run_call(void *context)
 {
     const struct profile_call *call = context;
     bool may_retry;
-    struct error *error = attempt(call, &may_retry);
+    struct error *error = call_once_and_save(call, &may_retry);
 
     for (uint64_t attempts = 1; error && may_retry && attempts < call->settings->attempts;
          attempts++) {
         error_destroy(error);
         usleep(RETRY_PAUSE_US);
-        error = attempt(call, &may_retry);
+        error = call_once_and_save(call, &may_retry);
     }
     call->server->error = error_context(error, "%s", call->server->address);
     return NULL;

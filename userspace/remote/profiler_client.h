@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Asks several profiler servers (stallplane's, TensorFlow's or JAX's) for a capture at once. */
+/* Asks several profiler servers (stallplane's, TensorFlow's or JAX's) to capture, in parallel. */
 #pragma once
 
 #include "remote/request_socket.h"
@@ -7,14 +7,14 @@
 struct trace_settings {
     const char *session; /* an absolute path: LOGDIR/plugins/profile/SESSION, which exists */
     struct capture_request capture;
-    uint64_t delay_ns;
-    uint64_t attempts;
+    uint64_t delay_ns; /* before the captures begin */
+    uint64_t attempts; /* the most calls to make to each server */
 };
 
 struct traced_server {
     const char *address;
     struct error *error; /* the caller must destroy it */
-    bool is_busy;        /* the error is that another profiler is running there */
+    bool is_busy;        /* it failed because another capture or profiler is running there */
     bool gave_capture;   /* false if the server gave an XSpace or an error */
 };
 

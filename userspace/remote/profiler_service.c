@@ -37,8 +37,8 @@ struct capture {
     struct service *service;
     struct grpc_call *call;
     struct profile_request request;
-    uint64_t end_ns; /* of the recording, roughly */
-    struct event *delay;
+    uint64_t end_ns;     /* roughly when the recording will end */
+    struct event *delay; /* a timer that starts the worker */
     struct capture_worker worker;
     struct event *worker_reply;
 };

@@ -4,9 +4,9 @@
  * supervisor. The supervisor is the daemon, or the process that a job spawns by calling
  * stallplane.server.start.
  *
- * The two share a channel, from which the supervisor never reads. It sends one request socket down
- * the channel for each capture that may run at once. A request socket serves one capture, and is
- * replaced when that capture has ended.
+ * The two share a socket, called the channel, from which the supervisor never reads. For each
+ * capture that may run at once, the supervisor sends a "request socket" down the channel. A request
+ * socket serves one capture, and is replaced when that capture has ended.
  *
  *   server                    supervisor
  *   capture_request      ->
@@ -33,7 +33,8 @@ struct remote_limits {
 };
 
 /*
- * What a client asks for. The supervisor may grant less. The levels are those of ProfilerOptions.
+ * What a client asks for. The supervisor may grant less. The levels are the tracer levels of
+ * TensorFlow's ProfilerOptions, not stallplane's.
  */
 struct capture_request {
     uint64_t duration_ns;
@@ -66,6 +67,7 @@ void request_socket_send_reply(int request_fd, struct error *error, int file_fd)
 
 /* The server's side. These block. */
 
+/* Takes the next request socket from the channel, and sends the request on that socket. */
 MUST_CHECK struct error *request_socket_send_request(int channel_fd,
                                                      const struct capture_request *capture_request,
                                                      int *request_fd);

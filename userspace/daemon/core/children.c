@@ -29,8 +29,8 @@ struct child {
 
 struct children {
     struct child *running;
-    struct event *signal;
-    uint64_t ended_cpu_ns;
+    struct event *sigchld;
+    uint64_t ended_cpu_ns; /* of ended children, except those with is_for_user_request */
 };
 
 static uint64_t timeval_ns(struct timeval time)
@@ -62,14 +62,14 @@ struct children *children_create(struct event_base *base)
 {
     struct children *children = allocate(1, sizeof(*children));
 
-    children->signal = evsignal_new(base, SIGCHLD, reap, children);
-    evsignal_add(children->signal, NULL);
+    children->sigchld = evsignal_new(base, SIGCHLD, reap, children);
+    evsignal_add(children->sigchld, NULL);
     return children;
 }
 
 void children_destroy(struct children *children)
 {
-    event_free(children->signal);
+    event_free(children->sigchld);
     hash_for_each (child, children->running)
         if (child->frees_context)
             free(child->context);

@@ -22,8 +22,8 @@ struct child_settings {
     int fds[CHILD_MAX_FDS];       /* borrowed; the child has them from CHILD_FIRST_FD on */
     size_t fd_count;
     bool outlives_daemon;     /* if false, the child is killed when the daemon ends or crashes */
-    bool is_for_user_request; /* a user asked for its work, so it is outside the CPU budget */
-    /* May be NULL. `status` is as from wait(2). The child's handle is no longer valid. */
+    bool is_for_user_request; /* if so, its CPU time is not charged to the daemon's budget */
+    /* May be NULL. `status` is as from wait(2). The callback must not use the child's handle. */
     void (*on_exit)(void *context, int status);
     void *context;
     bool frees_context; /* free `context` if the daemon ends before the child does */

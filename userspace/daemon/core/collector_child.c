@@ -11,7 +11,7 @@
 
 struct collector_child {
     int control_fd;
-    struct event *reply;
+    struct event *readable;
     bool has_begun;
     void (*on_begin)(void *context, const char *notice);
     void (*on_end)(void *context, struct error *error);
@@ -39,7 +39,7 @@ static void on_reply(evutil_socket_t fd, short what, void *context)
         return;
     }
     collector->has_begun = true;
-    event_add(collector->reply, NULL);
+    event_add(collector->readable, NULL);
     collector->on_begin(collector->context, reply.notice);
 }
 
@@ -83,13 +83,13 @@ struct error *collector_child_start(struct event_base *base, struct children *ch
     struct collector_child *collector = *out = allocate(1, sizeof(*collector));
 
     *collector = (struct collector_child){
-        .reply = event_new(base, ours, EV_READ, on_reply, collector),
+        .readable = event_new(base, ours, EV_READ, on_reply, collector),
         .on_begin = settings->on_begin,
         .on_end = settings->on_end,
         .context = settings->context,
     };
     collector->control_fd = take_fd(&ours);
-    event_add(collector->reply, NULL);
+    event_add(collector->readable, NULL);
     return NULL;
 }
 
@@ -103,7 +103,7 @@ void collector_child_stop(struct collector_child *collector, bool job_ended)
 
 void collector_child_destroy(struct collector_child *collector)
 {
-    event_free(collector->reply);
+    event_free(collector->readable);
     close(collector->control_fd);
     free(collector);
 }

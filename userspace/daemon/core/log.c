@@ -11,8 +11,8 @@
 #include "export/text/terminal.h"
 
 /*
- * JOURNAL_STREAM has the stream's device and inode. They are compared with standard error's, since
- * a service may have redirected that.
+ * $JOURNAL_STREAM holds the device and inode of the journal's stream. Being set is not enough,
+ * since a service may have redirected standard error.
  */
 bool log_is_journal(void)
 {

@@ -22,12 +22,12 @@ enum setting_type {
     TYPE_TEXT,
     TYPE_GROUP, /* may be empty */
     TYPE_ADDRESS,
-    TYPE_SWITCH,
+    TYPE_SWITCH, /* yes or no */
     TYPE_COUNT,
     TYPE_DURATION,
     TYPE_SIZE,
-    TYPE_FACTOR,
-    TYPE_PERCENT,
+    TYPE_FACTOR,  /* a double above 1, or 0 */
+    TYPE_PERCENT, /* stored as a share: a double up to 1 */
 };
 
 /* The offset and the size of a member of struct daemon_settings. */
@@ -40,7 +40,7 @@ static const struct setting {
     enum setting_type type;
     size_t offset;
     size_t size_bytes;
-    uint64_t min;
+    uint64_t min; /* the range of a count, a duration in ns, or a size in bytes */
     uint64_t max;
     const char *expected; /* describes the valid values, for an error message */
 } all_settings[] = {
@@ -147,7 +147,7 @@ static bool parse_integer(const struct setting *setting, const char *text, uint6
     return is_number && *number >= setting->min && *number <= setting->max;
 }
 
-static bool parse_fraction(const struct setting *setting, const char *text, double *number)
+static bool parse_factor_or_percent(const struct setting *setting, const char *text, double *number)
 {
     size_t length = strspn(text, "0123456789.");
     char *end;
@@ -179,7 +179,7 @@ static bool parse_value(const struct setting *setting, const char *text, void *m
     if (setting->type == TYPE_SWITCH)
         return parse_switch(text, member);
     if (setting->type == TYPE_FACTOR || setting->type == TYPE_PERCENT)
-        return parse_fraction(setting, text, member);
+        return parse_factor_or_percent(setting, text, member);
     return parse_integer(setting, text, member);
 }
 
@@ -217,12 +217,12 @@ struct error *settings_set(struct daemon_settings *settings, const char *section
 struct parser {
     FILE *file;
     int line;
-    int set_on_line[ARRAY_LENGTH(all_settings)];
+    int set_on_line[ARRAY_LENGTH(all_settings)]; /* 0 if the file has not set it yet */
     struct daemon_settings settings;
     struct error *error;
 };
 
-/* Whether `next` is neither indentation nor a comment's text. `line` has `length` bytes so far. */
+/* False if the character `next` is indentation or a comment's text. `line` has `length` bytes. */
 static bool should_keep(const char *line, int length, int next)
 {
     if (!length)
@@ -261,6 +261,11 @@ static char *read_line(char *line, int size, void *context)
     return parser->error ? NULL : line;
 }
 
+static bool begins_comment(const char *value, const char *at)
+{
+    return *at == '#' && (at == value || isblank((unsigned char)at[-1]));
+}
+
 /*
  * Returns a new string without the value's quotes or trailing "# comment". inih removes only a
  * comment that begins with " ;".
@@ -270,7 +275,7 @@ static char *clean_value(const char *value)
     const char *quote = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
     const char *end = quote ? quote + 1 : value;
 
-    while (*end && (*end != '#' || (end > value && !isblank((unsigned char)end[-1]))))
+    while (*end && !begins_comment(value, end))
         end++;
     while (end > value && isblank((unsigned char)end[-1]))
         end--;

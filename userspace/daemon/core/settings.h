@@ -16,7 +16,7 @@
 struct control_settings {
     char socket[PATH_MAX];
     char group[SETTING_BYTES]; /* who may use the socket; see groups.h */
-    uint64_t max_recordings;   /* at once, for all users; 0 turns recording off */
+    uint64_t max_recordings;   /* at once, by all users together; 0 turns recording off */
     uint64_t max_recordings_per_user;
 };
 
@@ -29,11 +29,11 @@ struct remote_settings {
 };
 
 struct storage_settings {
-    char directory[PATH_MAX];
-    uint64_t history_ns;
-    uint64_t history_bytes;
-    uint64_t runs_ns;
-    uint64_t runs_bytes;
+    char directory[PATH_MAX]; /* the state directory */
+    uint64_t history_ns;      /* the history's maximum age */
+    uint64_t history_bytes;   /* and its maximum size */
+    uint64_t runs_ns;         /* the maximum age of a saved run */
+    uint64_t runs_bytes;      /* the maximum size of all this host's saved runs */
 };
 
 struct daemon_settings {

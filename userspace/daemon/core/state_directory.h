@@ -10,12 +10,12 @@
 struct state_lock {
     const char *directory;
     int fd;
-    uint64_t touched_ns;
+    uint64_t touched_ns; /* when the file's mtime was last updated */
 };
 
 /*
- * Creates and locks the directory, and borrows the string. Fails if another daemon on this host
- * holds the lock.
+ * Creates and locks the directory. Borrows `directory`. Fails if another daemon on this host holds
+ * the lock.
  */
 MUST_CHECK struct error *state_lock_init(struct state_lock *lock, const char *directory);
 void state_lock_deinit(struct state_lock *lock);

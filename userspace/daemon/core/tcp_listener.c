@@ -12,9 +12,9 @@
 static struct error *parse_address(const char *text, struct sockaddr_storage *address, int *size)
 {
     const char *colon = strrchr(text, ':'), *port = colon ? colon + 1 : text;
-    bool is_loopback = !colon || colon == text || strncmp(text, "localhost:", 10) == 0;
+    bool implies_loopback = !colon || colon == text || strncmp(text, "localhost:", 10) == 0;
     AUTO_FREE char *with_host =
-        is_loopback ? format_string("127.0.0.1:%s", port) : copy_string(text);
+        implies_loopback ? format_string("127.0.0.1:%s", port) : copy_string(text);
     size_t digits = strspn(port, "0123456789");
     /* An IPv6 address needs brackets, or its last group would be taken for the port. */
     bool is_unambiguous = !colon || colon == strchr(text, ':') || colon[-1] == ']';

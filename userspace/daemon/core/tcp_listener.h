@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-/* Accepts ADDRESS:PORT and [ADDRESS]:PORT, and PORT or :PORT, which mean loopback. */
+/* Accepts ADDRESS:PORT and [ADDRESS]:PORT. PORT, :PORT and localhost:PORT mean 127.0.0.1. */
 MUST_CHECK struct error *tcp_listener_check_address(const char *address);
 
 /* The socket does not block, and closes on exec. */

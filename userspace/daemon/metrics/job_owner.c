@@ -15,9 +15,7 @@ static void read_user(uint32_t pid, struct job_owner *owner)
     AUTO_FREE char *path = format_string("/proc/%u", pid);
     struct stat directory;
 
-    /*
-     * The files in /proc/PID become root's if the process is not dumpable. The directory does not.
-     */
+    /* If the process is not dumpable, root owns the files in /proc/PID, but not the directory. */
     if (stat(path, &directory) < 0)
         return;
     const struct passwd *user = getpwuid(directory.st_uid);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* An unknown field is empty. */
+/* A field is empty if its value is unknown. */
 struct job_owner {
     char user[64]; /* a name, or else a number */
     char slurm_job[16];

@@ -14,7 +14,7 @@
 #define MAX_SERIES 64
 #define MAX_LOSS_COUNTERS 48
 #define MAX_GPUS 64
-#define STALE_NS (10 * SECOND) /* for data that should arrive every second */
+#define STALE_NS (10 * SECOND) /* data that should arrive every second is stale at this age */
 #define MAX_NAME_BYTES 96
 #define OVERFLOW_LABELS "job_name=\"(other)\""
 /* An ended job stays for a few scrapes, so that its last steps are seen. */
@@ -28,11 +28,11 @@ static const uint32_t bucket_ms[] = {5,   10,  20,   35,   50,   75,   100,   15
 /* The counters of all processes that have the same name, rank and owner. */
 struct series {
     char *labels;
-    /* the processes that use it; an ended one does until its last capture is saved */
+    /* How many processes use the series. One that has exited counts until its capture is saved. */
     uint64_t references;
-    uint64_t hung;
-    uint64_t last_end_ns;
-    uint64_t steps[BUCKETS + 1];
+    uint64_t hung_processes;
+    uint64_t last_end_ns;        /* when a process last stopped using the series */
+    uint64_t steps[BUCKETS + 1]; /* a count for each bucket, not cumulative */
     uint64_t step_ns;
     uint64_t gap_ns;
     uint64_t stall_ns[CATEGORY_COUNT];
@@ -60,9 +60,9 @@ struct loss {
 struct gpu_series {
     char *labels;
     struct gpu_health_record last; /* its strings are set to NULL */
-    uint64_t read_ns;
+    uint64_t read_ns;              /* when `last` was read */
     size_t processes;
-    uint64_t xids;
+    uint64_t xids; /* how many Xid errors the driver has reported */
     uint32_t last_xid;
 };
 
@@ -72,7 +72,7 @@ struct metrics {
     VECTOR(struct process_metrics *) processes;
     VECTOR(struct gpu_series) gpus;
     VECTOR(struct loss) losses;
-    uint64_t lost;
+    uint64_t lost_events;
 };
 
 static void series_destroy(struct series *series)
@@ -138,7 +138,7 @@ void metrics_add_loss(struct metrics *metrics, const char *counter, uint64_t cou
 {
     AUTO_FREE char *label = format_label("reason", counter);
 
-    metrics->lost += count;
+    metrics->lost_events += count;
     vector_for_each (loss, &metrics->losses) {
         if (strcmp(loss->label, label) == 0) {
             loss->count += count;
@@ -149,8 +149,11 @@ void metrics_add_loss(struct metrics *metrics, const char *counter, uint64_t cou
         vector_push(&metrics->losses, (struct loss){.label = take(label), .count = count});
 }
 
-/* Removes the unused series that ended first, if it ended by `time_ns`. Returns whether it did. */
-static bool remove_ended(struct metrics *metrics, uint64_t time_ns)
+/*
+ * Removes the series that has been unused for longest, unless it was still in use after `time_ns`.
+ * Returns whether one was removed.
+ */
+static bool remove_unused_series(struct metrics *metrics, uint64_t time_ns)
 {
     struct series **first = NULL;
 
@@ -196,7 +199,8 @@ static struct series *series_for(struct metrics *metrics, const char *labels)
     vector_for_each (series, &metrics->series)
         if (strcmp((*series)->labels, labels) == 0)
             return *series;
-    if (metrics->series.count >= MAX_SERIES && !is_overflow && !remove_ended(metrics, UINT64_MAX))
+    if (metrics->series.count >= MAX_SERIES && !is_overflow &&
+        !remove_unused_series(metrics, UINT64_MAX))
         return NULL;
     struct series *series = allocate(1, sizeof(*series));
 
@@ -264,9 +268,9 @@ void metrics_add_gpu_time(struct process_metrics *process, uint64_t observed_ns,
 void metrics_set_hung(struct process_metrics *process, bool is_hung)
 {
     if (is_hung && !process->is_hung)
-        process->series->hung++;
+        process->series->hung_processes++;
     else if (!is_hung && process->is_hung)
-        process->series->hung--;
+        process->series->hung_processes--;
     process->is_hung = is_hung;
 }
 
@@ -332,8 +336,9 @@ static void count_verdicts(struct metrics *metrics)
     }
 }
 
-/* Prometheus's text format, version 0.0.4. */
+/* The rest of this file writes Prometheus's text format, version 0.0.4. */
 
+/* One metric, with its samples for all labels. */
 struct family {
     FILE *out;
     const char *name;
@@ -419,7 +424,7 @@ static void put_running(struct family *family, const struct series *series)
 
 static void put_hung(struct family *family, const struct series *series)
 {
-    put_sample(family, "", series->labels, (double)series->hung);
+    put_sample(family, "", series->labels, (double)series->hung_processes);
 }
 
 static void put_gpu_observed(struct family *family, const struct series *series)
@@ -487,7 +492,7 @@ struct gpu_sample {
     const char *help;
 };
 
-/* Returns one of a GPU's metrics, by its index. A stale reading counts as unknown. */
+/* Returns one of a GPU's metrics, by its index. If the reading is stale, only Xids are known. */
 static struct gpu_sample gpu_sample_at(const struct gpu_series *gpu, size_t index)
 {
     const struct gpu_health_record *last =
@@ -574,7 +579,7 @@ static void write_daemon(const struct metrics *metrics, FILE *out)
         {"history_bytes", (double)stats->history_bytes, "The size of the history."},
         {"history_write_errors_total", (double)stats->history_write_errors,
          "Failed writes to the history."},
-        {"lost_events_total", (double)metrics->lost, "Events lost, for any reason."},
+        {"lost_events_total", (double)metrics->lost_events, "Events lost, for any reason."},
     };
     struct family losses = {
         .out = out, .name = "lost_events_by_reason_total", .help = "Events lost, by reason."};
@@ -599,7 +604,7 @@ static void write_daemon(const struct metrics *metrics, FILE *out)
 
 void metrics_write(struct metrics *metrics, FILE *out)
 {
-    while (remove_ended(metrics, sub_sat(monotonic_ns(), LINGER_NS)))
+    while (remove_unused_series(metrics, sub_sat(monotonic_ns(), LINGER_NS)))
         continue;
     count_verdicts(metrics);
     write_daemon(metrics, out);

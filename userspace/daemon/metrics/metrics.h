@@ -15,13 +15,13 @@ struct process_metrics;
 /* Metrics about the daemon itself. The daemon's other parts write to these directly. */
 struct daemon_stats {
     uint64_t monitor_last_batch_ns; /* when the monitor last sent data; 0 while it is stopped */
-    uint64_t own_cpu_ns;
-    uint64_t probe_cpu_ns; /* estimated */
-    double budget;         /* a share of one CPU */
-    bool is_backing_off;
-    bool is_paused; /* the budget has stopped the monitor */
+    uint64_t own_cpu_ns;            /* with its children, except those with is_for_user_request */
+    uint64_t probe_cpu_ns;          /* estimated */
+    double budget;                  /* in CPUs: 0.5 is half of one */
+    bool is_backing_off;            /* it is over its CPU budget, and so makes fewer captures */
+    bool is_paused;                 /* the budget has stopped the monitor */
     uint64_t captures[CAPTURE_REASONS];
-    uint64_t skipped_captures[CAPTURE_REASONS]; /* for the cooldown or the budget */
+    uint64_t skipped_captures[CAPTURE_REASONS]; /* because of the cooldown or the budget */
     uint64_t saved_runs;
     uint64_t failed_runs;
     uint64_t runs_bytes;
@@ -36,6 +36,7 @@ void metrics_destroy(struct metrics *metrics);
 struct daemon_stats *metrics_daemon_stats(struct metrics *metrics);
 /* False if the monitor is stopped, or is stuck, for example on a hung file system. */
 bool metrics_is_monitoring(const struct metrics *metrics);
+/* Adds `count` lost events. `counter` names the reason for the loss. */
 void metrics_add_loss(struct metrics *metrics, const char *counter, uint64_t count);
 
 /*
@@ -48,12 +49,13 @@ void metrics_set_exited(struct process_metrics *process);
 void metrics_remove_process(struct metrics *metrics, struct process_metrics *process);
 
 void metrics_add_step(struct process_metrics *process, uint64_t length_ns);
+/* A gap is the time from one step's end to the next step's start. */
 void metrics_add_gap(struct process_metrics *process, uint64_t length_ns);
 void metrics_add_stall(struct process_metrics *process, enum category cause, uint64_t lost_ns);
 /* For steps whose GPU work was recorded, which happens only during a detailed capture. */
 void metrics_add_gpu_time(struct process_metrics *process, uint64_t observed_ns, uint64_t idle_ns);
 void metrics_set_hung(struct process_metrics *process, bool is_hung);
-/* Sets a detailed capture's verdict. It holds until the next one, but a hang overrides it. */
+/* Sets a detailed capture's verdict. It holds until the next verdict, except during a hang. */
 void metrics_set_verdict(struct process_metrics *process, enum verdict_kind verdict,
                          double lost_share);
 

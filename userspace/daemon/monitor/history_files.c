@@ -14,7 +14,7 @@
 
 #define DIRECTORY "history"
 #define SUFFIX ".segment"
-#define FILES_IN_HISTORY 8
+#define FILES_IN_HISTORY 8 /* a file is closed at 1/8 of the history's age or size limit */
 #define CLOCK_TOLERANCE_NS (60 * SECOND) /* a file server's clock may differ from this host's */
 
 char *history_file_path(const char *prefix, uint64_t number)
@@ -34,7 +34,8 @@ static struct error *make_history_directory(const struct history_files *history)
 
 /*
  * Reads a file's period and size, and returns whether it was written since the host booted. Its
- * times are monotonic, so that is taken to be so if its last record is as old as its mtime.
+ * records have monotonic times, which restart at each boot. So the test is whether the last
+ * record's time, converted to real time, matches the file's mtime.
  */
 static bool read_if_of_this_boot(const char *path, struct history_file *entry)
 {
@@ -135,7 +136,7 @@ static void delete_oldest(struct history_files *history)
     vector_remove(&history->kept, 0, 1);
 }
 
-static void clear(struct history_files *history)
+static void delete_all(struct history_files *history)
 {
     close_indirect(&history->open_fd);
     while (history->kept.count)
@@ -166,7 +167,7 @@ static int begin_file(struct history_files *history, uint64_t time_ns,
 {
     AUTO_FREE char *path = history_file_path(history->prefix, history->next_number);
 
-    error_destroy(make_history_directory(history)); /* opening the file fails too */
+    error_destroy(make_history_directory(history)); /* if this fails, open() will report it */
     vector_push(&history->kept, (struct history_file){.number = history->next_number++,
                                                       .period.start_ns = time_ns});
     history->open_fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
@@ -206,14 +207,14 @@ struct error *history_files_append(struct history_files *history, const void *ch
     const struct storage_settings *settings = history->settings;
 
     if (was_deleted(history))
-        clear(history);
+        delete_all(history);
     int failure =
         history->open_fd < 0 ? begin_file(history, period.start_ns, write_preamble, context) : 0;
 
     if (!failure)
         failure = extend_file(history, chunks, size_bytes, period.end_ns);
     if (failure) {
-        clear(history);
+        delete_all(history);
         return error_system(failure, "cannot write the history in %s", settings->directory);
     }
     while (history->kept.count > 1 &&

@@ -19,12 +19,12 @@ struct history_file {
 
 /* A range of file numbers. `end` is one past the last. */
 struct history_range {
-    char prefix[PATH_MAX];
+    char prefix[PATH_MAX]; /* for history_file_path */
     uint64_t first;
     uint64_t end;
 };
 
-/* Adds the records with which a file begins. The last must be a tick. */
+/* Adds a file's preamble: the records with which it begins. The last must be a RECORD_TICK. */
 typedef void history_preamble_writer(void *context, struct capture_writer *writer,
                                      uint64_t time_ns);
 
@@ -35,7 +35,7 @@ struct history_files {
     uint64_t next_number;
     uint64_t series_first_number; /* of the latest series */
     uint64_t size_bytes;
-    int open_fd; /* the newest file, or -1 if that is closed */
+    int open_fd; /* the newest file, or -1 if it is closed */
 };
 
 /* Borrows the settings. Keeps what an earlier daemon left, unless the host has restarted since. */
@@ -52,7 +52,7 @@ MUST_CHECK struct error *history_files_append(struct history_files *history, con
                                               history_preamble_writer *write_preamble,
                                               void *context);
 
-/* Call this when a new collector starts. */
+/* Call this each time the monitor starts. */
 void history_files_begin_series(struct history_files *history);
 
 /* Closes the open file so that it can be read, and returns the files that end after `from_ns`. */
@@ -60,5 +60,5 @@ struct history_range history_files_seal(struct history_files *history, uint64_t 
 /* Like history_files_seal, but returns only files of the latest series. */
 struct history_range history_files_seal_series(struct history_files *history, uint64_t from_ns);
 
-/* Returns a new string. */
+/* Returns the path of the file with this number, as a new string. */
 char *history_file_path(const char *prefix, uint64_t number);

@@ -33,7 +33,7 @@ struct monitor {
     struct history_files history;
     bool hides_names;
     bool is_history_failing;
-    int batch_fd; /* a capture in memory, through which each batch is read */
+    int batch_fd; /* a memfd, to which each batch is copied so that capture_open can read it */
     char *batch_path;
 
     /* The state of the running collector, which monitor_stop resets. */
@@ -42,7 +42,7 @@ struct monitor {
     VECTOR(uint8_t) pending; /* a capture's header, then chunks, of which the last may be partial */
     struct host_threads host_threads;
     struct recording recording;
-    uint64_t probe_cost_ns;
+    uint64_t probe_cost_ns; /* already added to the metrics */
     uint64_t last_cleanup_ns;
 };
 
@@ -169,7 +169,7 @@ static struct error *handle_batch(struct monitor *monitor, size_t size_bytes)
 
 /*
  * Whether the chunk may have been ended for its size. The writer ends a chunk every second, or
- * sooner if its records at their largest would not fit.
+ * sooner if its overestimate of the records' size reaches the limit.
  */
 static bool may_be_full(const struct chunk_header *header)
 {
@@ -179,7 +179,8 @@ static bool may_be_full(const struct chunk_header *header)
 
 /*
  * Returns the offset in `pending` at which the last complete second ends, or 0. A full chunk is
- * followed by more of the same second, so it ends a batch only if that is overdue or too large.
+ * followed by more of the same second, so it ends a batch only if the batch has passed
+ * MAX_BATCH_NS or MAX_BATCH_BYTES.
  */
 static size_t end_of_batch(const struct monitor *monitor)
 {

@@ -15,10 +15,10 @@ struct monitor;
 struct monitor_observer {
     /* The monitor's host_threads has already seen the record. */
     record_sink *on_record;
-    /* Called about every second. All records up to `now_ns` have been delivered. */
+    /* Called about every second, once all records up to `now_ns` have been delivered. */
     void (*on_batch)(void *context, uint64_t now_ns);
     void (*on_begin)(void *context);
-    /* The monitor has stopped unasked. The callback owns the error. */
+    /* The monitor has stopped without a call of monitor_stop. The callback owns the error. */
     void (*on_failure)(void *context, struct error *error);
     void *context;
 };

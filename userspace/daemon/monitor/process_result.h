@@ -14,11 +14,11 @@ struct stall_profile {
 struct process_result {
     uint32_t pid;
     enum verdict_kind verdict; /* of the steps alone, so never VERDICT_HANG */
-    double lost_share;
-    uint64_t first_step_ns; /* the start of the first step that counts, without its gap */
-    struct stall_profile whole;
-    struct stall_profile latest; /* the last seconds, which may differ from the first */
-    uint64_t gpu_observed_ns;
+    double lost_share;         /* of the training loop's time, from 0 to 1 */
+    uint64_t first_step_ns; /* the start of the first step that the verdict counts, after its gap */
+    struct stall_profile whole;  /* all the steps that the verdict counts */
+    struct stall_profile latest; /* only the last few seconds, in case the job has changed */
+    uint64_t gpu_observed_ns;    /* the step time for which GPU work was recorded */
     uint64_t gpu_idle_ns;
     bool is_hung;
     enum category hang_cause;
@@ -30,7 +30,7 @@ struct summary;
 struct process_result process_result_of(const struct summary *summary, uint32_t pid);
 
 /*
- * Returns a new line for the log, with the run's first finding and its loop's verdict. With
- * `hides_evidence`, the line names none of the job's files, peers, functions or threads.
+ * Returns a new string for the log: the run's first hang, or else its first finding and that loop's
+ * verdict. With `hides_evidence`, it names none of the job's files, peers, functions or threads.
  */
 char *summary_headline(const struct summary *summary, bool hides_evidence);

@@ -6,12 +6,12 @@
 #define SIMILAR_FACTOR 1.5
 #define SIMILAR_INPUT_SHARE 0.15
 /*
- * The match is looser if both wait much for input, since one window may then hold a burst of
- * batches and the next none.
+ * The match is looser if the window and the profile both spend STARVED_INPUT_SHARE or more on
+ * input, since one window may then hold a burst of batches and the next none.
  */
 #define STARVED_FACTOR 3
 #define STARVED_INPUT_SHARE 0.2
-#define MAX_DEFERRED 600
+#define MAX_DEFERRED_WINDOWS 600
 
 void stall_estimator_deinit(struct stall_estimator *estimator)
 {
@@ -47,20 +47,23 @@ static uint64_t total_lost_ns(const struct stall_profile *profile)
  */
 static double scale_of(const struct stall_profile *profile, const struct step_window *window)
 {
-    const struct step_window *seen = &profile->steps;
+    const struct step_window *captured = &profile->steps;
     uint64_t lost_ns = total_lost_ns(profile);
 
-    if (!seen->length_ns)
+    if (!captured->length_ns)
         return -1;
-    double difference = input_share(window) - input_share(seen);
+    double difference = input_share(window) - input_share(captured);
+    bool has_similar_input =
+        difference <= SIMILAR_INPUT_SHARE && difference >= -SIMILAR_INPUT_SHARE;
+    bool are_both_starved =
+        input_share(captured) >= STARVED_INPUT_SHARE && input_share(window) >= STARVED_INPUT_SHARE;
 
-    if (has_step_time_within(window, seen, SIMILAR_FACTOR) && difference <= SIMILAR_INPUT_SHARE &&
-        difference >= -SIMILAR_INPUT_SHARE && (lost_ns || !window->is_slow))
-        return (double)window->length_ns / (double)seen->length_ns;
-    if (lost_ns && input_share(seen) >= STARVED_INPUT_SHARE &&
-        input_share(window) >= STARVED_INPUT_SHARE &&
-        has_step_time_within(window, seen, STARVED_FACTOR))
-        return (double)window->input_ns / (double)max_u64(seen->input_ns, lost_ns);
+    /* A profile with no lost time cannot explain a slow window. */
+    if (has_step_time_within(window, captured, SIMILAR_FACTOR) && has_similar_input &&
+        (lost_ns || !window->is_slow))
+        return (double)window->length_ns / (double)captured->length_ns;
+    if (lost_ns && are_both_starved && has_step_time_within(window, captured, STARVED_FACTOR))
+        return (double)window->input_ns / (double)max_u64(captured->input_ns, lost_ns);
     return -1;
 }
 
@@ -101,7 +104,7 @@ static void count_window(struct stall_estimator *estimator, const struct step_wi
 
 void stall_estimator_defer(struct stall_estimator *estimator, const struct step_window *window)
 {
-    if (estimator->deferred.count == MAX_DEFERRED)
+    if (estimator->deferred.count == MAX_DEFERRED_WINDOWS)
         stall_estimator_flush(estimator);
     if (window->length_ns && period_length(window->period))
         vector_push(&estimator->deferred, *window);
@@ -123,13 +126,13 @@ static void push_profile(struct stall_estimator *estimator, const struct stall_p
 void stall_estimator_learn(struct stall_estimator *estimator, const struct process_result *result,
                            uint64_t last_step_ns)
 {
-    const struct step_window *seen = &result->whole.steps;
+    const struct step_window *captured = &result->whole.steps;
 
-    if (seen->steps) {
+    if (captured->steps) {
         push_profile(estimator, &result->whole);
         push_profile(estimator, &result->latest);
         count_profile(estimator, &result->whole, 1);
-        estimator->counted = seen->period;
+        estimator->counted = captured->period;
     }
     if (!result->is_hung)
         return;

@@ -2,7 +2,7 @@
 /*
  * Attributes a job's lost time to causes, for the metrics. The monitor's marks say how much time is
  * lost, but not why. The causes come from detailed captures, and apply both to the steps that were
- * captured and to other steps with similar times.
+ * captured and to other steps with similar times. To "count" lost time is to pass it to the sink.
  */
 #pragma once
 
@@ -18,9 +18,9 @@ struct stall_estimator {
     stall_sink *sink;
     void *context;
     struct stall_profile profiles[STALL_PROFILES]; /* the newest first */
-    /* not counted yet, since a result may be coming */
+    /* Windows that are not counted yet, since a detailed capture may soon explain them. */
     VECTOR(struct step_window) deferred;
-    struct period counted; /* already counted, from a capture or a hang */
+    struct period counted; /* its lost time is already counted, from a capture or a hang */
     bool is_hung;
     enum category hang_cause;
 };

@@ -46,16 +46,19 @@ static char *alias_for(const struct training_processes *processes,
     return format_string("job-%08lx", lrand48());
 }
 
-/* A process may set its rank after its first steps, or be given another. */
+/*
+ * Adds the process to the metrics, and moves it to another series if its rank changes. A process
+ * may set its rank after its first steps, or be given a different rank.
+ */
 static void update_rank(struct training_processes *processes, struct training_process *process,
                         const struct host_thread *leader)
 {
     int64_t rank = leader->rank.pid ? (int64_t)leader->rank.rank : -1;
     const struct job_owner *owner =
         processes->hides_names ? &(struct job_owner){0} : &process->owner;
+    bool is_unchanged = rank == process->rank && is_same_group(process, leader->rank.job);
 
-    if (process->metrics &&
-        (rank < 0 || (rank == process->rank && is_same_group(process, leader->rank.job))))
+    if (process->metrics && (rank < 0 || is_unchanged))
         return;
     if (process->metrics)
         metrics_remove_process(processes->metrics, process->metrics);
@@ -100,7 +103,7 @@ static void request_capture(struct training_processes *processes, struct trainin
 
     if (process->is_being_captured && since_ns < process->capture_middle_ns &&
         reason != REASON_HANG)
-        return; /* the capture that is under way will show it */
+        return; /* the capture that is under way will show the trigger */
     if (!policy_request_capture(policy_state, reason, since_ns, now_ns))
         metrics_daemon_stats(processes->metrics)->skipped_captures[reason]++;
 }

@@ -14,7 +14,7 @@ struct training_process {
     char *display_name; /* in the metrics and the log: the name, or an alias */
     struct job_owner owner;
     int64_t rank; /* -1 for none */
-    char *group;  /* the same for the ranks of a distributed job; else NULL */
+    char *group;  /* identifies its distributed job; NULL if it has no rank */
     struct process_metrics *metrics;
     struct step_baseline baseline;
     struct policy_state policy_state;
@@ -23,9 +23,9 @@ struct training_process {
     uint64_t baseline_step_ns; /* its baseline just before its last slowdown began */
     bool has_ended;
     bool is_being_captured;
-    /* A trigger from before this time is covered by the capture that is under way. */
+    /* The capture that is under way covers any trigger from before this time, except a hang. */
     uint64_t capture_middle_ns;
-    uint64_t recorded_from_ns; /* when its last detailed capture began to record */
+    uint64_t recorded_from_ns; /* when the last capture that it triggered began to record */
     uint64_t recorded_steps;   /* the steps that have begun and ended since then */
 };
 

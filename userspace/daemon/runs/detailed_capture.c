@@ -15,7 +15,7 @@
 #include "daemon/runs/saver.h"
 
 /* A capture is held in memory three times: as recorded, as its run's excerpt, and as analysed. */
-#define MEMORY_PER_CAPTURE_BYTE 3
+#define COPIES_IN_MEMORY 3
 /* A run begins this long, or this many steps, before its trigger, whichever is longer. */
 #define LEAD_NS (30 * SECOND)
 #define LEAD_STEPS 10
@@ -27,7 +27,7 @@ enum phase {
     PHASE_STARTING,
     PHASE_RECORDING,
     PHASE_STOPPING,
-    PHASE_AWAITING_HISTORY,
+    PHASE_AWAITING_HISTORY, /* until the history reaches the end of the recording */
     PHASE_SAVING,
 };
 
@@ -43,7 +43,7 @@ struct detailed_capture {
 
     enum phase phase;
     enum capture_reason reason;
-    uint64_t length_ns;
+    uint64_t length_ns; /* how long to record */
     uint64_t max_bytes;
     /* The trigger is a hang so recent that the job may only be exiting. */
     bool may_be_exiting;
@@ -61,7 +61,7 @@ static const char *const reason_phrases[CAPTURE_REASONS] = {
     [REASON_HANG] = "stopped making steps",
 };
 
-static bool have_targets_ended(const struct detailed_capture *capture)
+static bool monitor_saw_targets_end(const struct detailed_capture *capture)
 {
     for (size_t i = 0; i < capture->request.excerpt.pid_count; i++)
         if (!capture->targets[i]->has_ended)
@@ -70,7 +70,7 @@ static bool have_targets_ended(const struct detailed_capture *capture)
 }
 
 /* Asks /proc, because the monitor reports an exit a second late. */
-static bool are_targets_gone(const struct detailed_capture *capture)
+static bool are_targets_gone_from_proc(const struct detailed_capture *capture)
 {
     const struct excerpt *excerpt = &capture->request.excerpt;
     struct process_status status;
@@ -87,7 +87,7 @@ static void stop_recording(evutil_socket_t fd, short what, void *context)
 
     evtimer_del(capture->timer);
     capture->phase = PHASE_STOPPING;
-    collector_child_stop(capture->collector, have_targets_ended(capture));
+    collector_child_stop(capture->collector, monitor_saw_targets_end(capture));
 }
 
 static void on_begin(void *context, const char *notice)
@@ -142,21 +142,22 @@ static void save(struct detailed_capture *capture)
     struct save_request *request = &capture->request;
 
     /* A job that made no step for a few seconds and then exited was shutting down, not hung. */
-    if (capture->may_be_exiting && are_targets_gone(capture)) {
+    if (capture->may_be_exiting && are_targets_gone_from_proc(capture)) {
         log_line(LOG_INFO, "%s (pid %u) was exiting, not hung", capture->targets[0]->display_name,
                  request->excerpt.pids[0]);
         finish(capture, NULL);
         return;
     }
     capture->phase = PHASE_SAVING;
-    request->excerpt.job_ended = have_targets_ended(capture);
+    request->excerpt.job_ended = monitor_saw_targets_end(capture);
     request->history = history_files_seal_series(monitor_history(capture->monitor),
                                                  request->excerpt.period.start_ns);
     saver_start(capture->children, request, capture->capture_fd, on_saved, capture);
 }
 
 /*
- * The collector has ended. Even if it failed, the run is saved, from the history alone if need be.
+ * The collector has ended, or was never started. Even if it failed, the run is saved, from the
+ * history alone if need be.
  */
 static void on_end(void *context, struct error *error)
 {
@@ -164,7 +165,7 @@ static void on_end(void *context, struct error *error)
 
     if (capture->phase == PHASE_STARTING)
         close_indirect(&capture->capture_fd);
-    if (error && are_targets_gone(capture))
+    if (error && are_targets_gone_from_proc(capture))
         error_destroy(take(error));
     log_error(LOG_WARNING, error_context(error, "the detailed capture of %s",
                                          capture->targets[0]->display_name));
@@ -256,13 +257,13 @@ void detailed_capture_begin(struct detailed_capture *capture, struct training_pr
             add_target(capture, *other, now_ns);
     capture->reason = reason;
     capture->length_ns = policy_capture_length_ns(&capture->settings->policy, reason, step_ns);
-    capture->max_bytes = min_u64(
-        capture->settings->policy.max_capture_bytes,
-        max_u64(memory_headroom_bytes() / MEMORY_PER_CAPTURE_BYTE, CAPTURE_MIN_LIMIT_BYTES));
+    capture->max_bytes =
+        min_u64(capture->settings->policy.max_capture_bytes,
+                max_u64(memory_headroom_bytes() / COPIES_IN_MEMORY, CAPTURE_MIN_LIMIT_BYTES));
     capture->may_be_exiting =
         reason == REASON_HANG && now_ns < process->policy_state.since_ns + MAX_EXIT_NS;
     capture->phase = PHASE_STARTING;
-    struct error *error = have_targets_ended(capture) ? NULL : start_recording(capture);
+    struct error *error = monitor_saw_targets_end(capture) ? NULL : start_recording(capture);
 
     if (!capture->collector)
         on_end(capture, error);
@@ -283,7 +284,7 @@ void detailed_capture_update(struct detailed_capture *capture, uint64_t now_ns)
         now_ns >= capture->request.excerpt.period.end_ns)
         save(capture);
     else if (capture->phase != PHASE_IDLE &&
-             (have_targets_ended(capture) || is_large_enough(capture)))
+             (monitor_saw_targets_end(capture) || is_large_enough(capture)))
         detailed_capture_stop_early(capture);
 }
 

@@ -23,7 +23,7 @@ bool detailed_capture_is_idle(const struct detailed_capture *capture);
 /* Captures the process and its job's other ranks on this host. Call this only while idle. */
 void detailed_capture_begin(struct detailed_capture *capture, struct training_process *process);
 
-/* Call when the history has grown up to `now_ns`, or with UINT64_MAX if it will not. */
+/* Call when the history has grown up to `now_ns`, or with UINT64_MAX if it will not grow. */
 void detailed_capture_update(struct detailed_capture *capture, uint64_t now_ns);
 
 /* Ends the recording as soon as possible, and saves what has been recorded. */

@@ -15,13 +15,13 @@ struct excerpt_thread {
     /* When the detailed capture first saw the thread, and saw it exit; or 0. */
     uint64_t found_ns;
     uint64_t exit_ns;
+    uint64_t born_ns; /* according to the history; it changes if the tid is reused */
     /*
-     * The history's sums count from the start of its collector, and the excerpt's from the start of
-     * the excerpt. `base` is the difference.
+     * A thread record holds running totals. The history's count from the start of its collector,
+     * and the excerpt's from the start of the excerpt. `base` is the difference.
      */
-    uint64_t born_ns;
-    bool needs_base;
     struct thread_record base;
+    bool needs_base; /* `base` is provisional, until the thread's first report in the excerpt */
     UT_hash_handle hh;
 };
 
@@ -30,15 +30,16 @@ struct builder {
     struct capture_writer *writer;
     struct host_threads host_threads;
     struct excerpt_thread *threads;
-    struct recording history; /* up to the current record */
-    struct recording before;  /* the history up to the excerpt's start */
-    struct recording earlier; /* losses and cost, within the excerpt, of series that have ended */
+    struct recording history;      /* up to the current record */
+    struct recording before_start; /* the history up to the excerpt's start */
+    /* The losses and cost, within the excerpt, from before the monitor's last restart. */
+    struct recording ended_series;
     struct recording detailed;
-    uint64_t start_ns;          /* 0 until the history has reached it */
+    uint64_t start_ns;          /* of the excerpt; 0 until the history has reached it */
     uint64_t detailed_start_ns; /* UINT64_MAX if there is no detailed capture */
     uint64_t end_ns;
-    bool is_in_preamble; /* a history file's preamble repeats what is already known */
-    struct tick_record cost;
+    bool is_in_preamble;     /* a history file's preamble repeats what is already known */
+    struct tick_record cost; /* from the last history tick that was added to the excerpt */
 };
 
 static void builder_deinit(struct builder *builder)
@@ -47,8 +48,8 @@ static void builder_deinit(struct builder *builder)
     host_threads_deinit(&builder->host_threads);
     hash_destroy(builder->threads, free);
     recording_deinit(&builder->history);
-    recording_deinit(&builder->before);
-    recording_deinit(&builder->earlier);
+    recording_deinit(&builder->before_start);
+    recording_deinit(&builder->ended_series);
     recording_deinit(&builder->detailed);
 }
 
@@ -67,7 +68,7 @@ static void scan_detailed(void *context, const struct record *record)
         thread->exit_ns = record->time_ns;
 }
 
-static bool is_wanted(const struct builder *builder, uint32_t tid)
+static bool belongs_in_excerpt(const struct builder *builder, uint32_t tid)
 {
     const struct excerpt *excerpt = builder->excerpt;
 
@@ -87,26 +88,26 @@ static uint64_t handover_ns(const struct builder *builder, uint32_t tid)
 
 static void add_thread(struct builder *builder, struct record record)
 {
-    struct thread_record *sums = &record.thread;
-    struct excerpt_thread *thread = hash_ensure(builder->threads, sums->tid);
+    struct thread_record *totals = &record.thread;
+    struct excerpt_thread *thread = hash_ensure(builder->threads, totals->tid);
 
-    if (thread->born_ns != sums->born_ns) { /* the tid has been reused */
-        thread->born_ns = sums->born_ns;
+    if (thread->born_ns != totals->born_ns) { /* the tid has been reused */
+        thread->born_ns = totals->born_ns;
         thread->needs_base = false;
         thread->base = (struct thread_record){0};
     }
     /* The thread has been blocked since the excerpt began, or it would have been reported then. */
     if (thread->needs_base) {
         thread->needs_base = false;
-        thread->base = *sums;
-        thread->base.blocked_ns = sub_sat(sums->blocked_ns, record.time_ns - builder->start_ns);
+        thread->base = *totals;
+        thread->base.blocked_ns = sub_sat(totals->blocked_ns, record.time_ns - builder->start_ns);
     }
-    sums->born_ns = max_u64(sums->born_ns, builder->start_ns);
-    sums->running_ns = sub_sat(sums->running_ns, thread->base.running_ns);
-    sums->runnable_ns = sub_sat(sums->runnable_ns, thread->base.runnable_ns);
-    sums->blocked_ns = sub_sat(sums->blocked_ns, thread->base.blocked_ns);
-    sums->switches = sub_sat(sums->switches, thread->base.switches);
-    if (sums->event == THREAD_EXIT) /* the detailed capture's last cycle ends a moment later */
+    totals->born_ns = max_u64(totals->born_ns, builder->start_ns);
+    totals->running_ns = sub_sat(totals->running_ns, thread->base.running_ns);
+    totals->runnable_ns = sub_sat(totals->runnable_ns, thread->base.runnable_ns);
+    totals->blocked_ns = sub_sat(totals->blocked_ns, thread->base.blocked_ns);
+    totals->switches = sub_sat(totals->switches, thread->base.switches);
+    if (totals->event == THREAD_EXIT) /* the detailed capture's last cycle ends a moment later */
         record.time_ns = max_u64(record.time_ns, thread->exit_ns);
     capture_add(builder->writer, &record);
 }
@@ -160,13 +161,13 @@ static void begin_excerpt(struct builder *builder, const struct record *tick)
 {
     builder->start_ns = tick->time_ns;
     add_start(builder, tick);
-    recording_push(&builder->before, tick);
+    recording_push(&builder->before_start, tick);
     vector_for_each (loss, &builder->history.losses)
-        recording_push(&builder->before,
+        recording_push(&builder->before_start,
                        &(struct record){.kind = RECORD_LOSS,
                                         .loss = {.counter = loss->counter, .count = loss->count}});
     hash_for_each (thread, builder->host_threads.threads)
-        if (!thread->has_exited && is_wanted(builder, thread->key))
+        if (!thread->has_exited && belongs_in_excerpt(builder, thread->key))
             host_threads_emit_records(thread, tick->time_ns, add_introduction, builder);
 }
 
@@ -177,11 +178,11 @@ static void add_cycle(struct builder *builder, struct record record)
     struct period kept = {builder->start_ns,
                           min_u64(handover_ns(builder, cycle->tid), record.time_ns)};
     uint64_t woken_ns = sub_sat(record.time_ns, cycle->runnable_ns);
-    uint64_t out_ns = sub_sat(woken_ns, cycle->blocked_ns);
+    uint64_t switched_out_ns = sub_sat(woken_ns, cycle->blocked_ns);
 
-    cycle->running_ns =
-        period_overlap(kept, (struct period){sub_sat(out_ns, cycle->running_ns), out_ns});
-    cycle->blocked_ns = period_overlap(kept, (struct period){out_ns, woken_ns});
+    cycle->running_ns = period_overlap(
+        kept, (struct period){sub_sat(switched_out_ns, cycle->running_ns), switched_out_ns});
+    cycle->blocked_ns = period_overlap(kept, (struct period){switched_out_ns, woken_ns});
     cycle->runnable_ns = period_overlap(kept, (struct period){woken_ns, record.time_ns});
     cycle->throttled_ns = min_u64(cycle->throttled_ns, cycle->runnable_ns);
     if (kept.end_ns < record.time_ns) {
@@ -203,12 +204,12 @@ static void add_cost(struct tick_record *tick, const struct tick_record *more)
 
 static void add_tick(struct builder *builder, struct record record)
 {
-    const struct tick_record *base = &builder->before.cost;
+    const struct tick_record *base = &builder->before_start.cost;
 
     record.tick.collector_cpu_ns = sub_sat(record.tick.collector_cpu_ns, base->collector_cpu_ns);
     record.tick.uprobe_cost_ns = sub_sat(record.tick.uprobe_cost_ns, base->uprobe_cost_ns);
     record.tick.stack_cost_ns = sub_sat(record.tick.stack_cost_ns, base->stack_cost_ns);
-    add_cost(&record.tick, &builder->earlier.cost);
+    add_cost(&record.tick, &builder->ended_series.cost);
     builder->cost = record.tick;
     capture_add(builder->writer, &record);
 }
@@ -224,9 +225,9 @@ static uint64_t recording_loss(const struct recording *recording, const char *co
 /* How many events the monitor has lost within the excerpt so far. */
 static uint64_t lost_by_history(const struct builder *builder, const char *counter)
 {
-    return recording_loss(&builder->earlier, counter) +
+    return recording_loss(&builder->ended_series, counter) +
            sub_sat(recording_loss(&builder->history, counter),
-                   recording_loss(&builder->before, counter));
+                   recording_loss(&builder->before_start, counter));
 }
 
 /* The thread or process that a history record is about, or 0 if the record is not one to copy. */
@@ -268,7 +269,7 @@ static void add_from_history(struct builder *builder, const struct record *recor
                                       .count = lost_by_history(builder, record->loss.counter)}});
     else if (record->kind == RECORD_NOTICE && !builder->excerpt->pid_count)
         capture_add(builder->writer, record);
-    if (!subject || !is_wanted(builder, subject))
+    if (!subject || !belongs_in_excerpt(builder, subject))
         return;
     if (record->kind == RECORD_THREAD)
         add_thread(builder, *record);
@@ -325,7 +326,8 @@ static void add_ending(struct builder *builder)
             .kind = RECORD_THREAD, .time_ns = builder->end_ns, .thread = thread->latest};
         uint64_t unreported_ns = sub_sat(builder->end_ns, thread->reported_ns);
 
-        if (thread->has_exited || unreported_ns < IDLE_AFTER_NS || !is_wanted(builder, thread->key))
+        if (thread->has_exited || unreported_ns < IDLE_AFTER_NS ||
+            !belongs_in_excerpt(builder, thread->key))
             continue;
         status.thread.event = THREAD_STATUS;
         status.thread.blocked_ns += unreported_ns;
@@ -344,7 +346,7 @@ static void end_threads(struct builder *builder, uint64_t time_ns)
     hash_for_each (thread, builder->host_threads.threads) {
         struct record last = {.kind = RECORD_THREAD, .time_ns = time_ns, .thread = thread->latest};
 
-        if (thread->has_exited || !is_wanted(builder, thread->key))
+        if (thread->has_exited || !belongs_in_excerpt(builder, thread->key))
             continue;
         last.thread.event = THREAD_EXIT;
         if (time_ns >= thread->reported_ns + IDLE_AFTER_NS)
@@ -354,7 +356,7 @@ static void end_threads(struct builder *builder, uint64_t time_ns)
 }
 
 /*
- * Handles a gap in the history. The next collector finds every thread anew, and its sums and
+ * Handles a gap in the history. The next collector finds every thread anew, and its totals and
  * counters begin at 0.
  */
 static void end_series(struct builder *builder, uint64_t next_ns)
@@ -373,17 +375,17 @@ static void end_series(struct builder *builder, uint64_t next_ns)
             &(struct record){.kind = RECORD_NOTICE, .time_ns = end_ns, .notice = {.text = notice}});
         vector_for_each (loss, &builder->history.losses)
             recording_push(
-                &builder->earlier,
+                &builder->ended_series,
                 &(struct record){.kind = RECORD_LOSS,
                                  .loss = {.counter = loss->counter,
                                           .count = lost_by_history(builder, loss->counter)}});
-        builder->earlier.cost = builder->cost;
+        builder->ended_series.cost = builder->cost;
     }
     host_threads_deinit(&builder->host_threads);
     recording_deinit(&builder->history);
-    recording_deinit(&builder->before);
+    recording_deinit(&builder->before_start);
     builder->host_threads = (struct host_threads){0};
-    builder->history = builder->before = (struct recording){0};
+    builder->history = builder->before_start = (struct recording){0};
 }
 
 static struct error *build(struct builder *builder, struct capture_reader *const *history_files,
@@ -396,8 +398,8 @@ static struct error *build(struct builder *builder, struct capture_reader *const
         builder->detailed_start_ns = builder->detailed.period.start_ns;
     }
     /*
-     * The steps come from the history's marks. If those end before the detailed capture does, use
-     * the detailed capture alone.
+     * The steps come from the history's marks. If the history ends before the detailed capture
+     * does, use the detailed capture alone.
      */
     const struct capture_reader *last = file_count ? history_files[file_count - 1] : NULL;
 

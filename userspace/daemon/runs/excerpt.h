@@ -14,10 +14,10 @@
 
 struct excerpt {
     struct period period;
-    uint32_t pids[EXCERPT_MAX_PIDS]; /* and their descendants; none means the whole host */
-    uint32_t pid_count;
+    uint32_t pids[EXCERPT_MAX_PIDS]; /* descendants are included too */
+    uint32_t pid_count;              /* 0 for the whole host */
     char title[256];
-    char owner[64]; /* may be empty */
+    char owner[64]; /* a Kubernetes namespace or a user; may be empty */
     bool job_ended;
     /* if false, the verdict counts only the detailed capture's steps */
     bool includes_history_steps;
@@ -25,7 +25,7 @@ struct excerpt {
 
 /*
  * Writes the excerpt to `fd`, an empty file. `history_files` are consecutive, with a NULL wherever
- * the monitor was stopped. Either `file_count` may be 0, or `detailed` may be NULL.
+ * the monitor was stopped. `file_count` may be 0, or `detailed` may be NULL, but not both.
  */
 MUST_CHECK struct error *excerpt_write(const struct excerpt *excerpt,
                                        struct capture_reader *const *history_files,

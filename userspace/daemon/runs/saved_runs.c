@@ -104,8 +104,8 @@ static int measure_entry(void *context, const FTSENT *entry)
         struct tm written = {0};
 
         /*
-         * Use the time in the name, since a viewer that writes a cache into the run changes its
-         * mtime.
+         * Use the time in the name, since a viewer that writes a cache into the run changes the
+         * directory's mtime.
          */
         strptime(run->name, TIME_FORMAT, &written);
         run->written_ns = (uint64_t)timegm(&written) * SECOND;
@@ -205,7 +205,7 @@ uint64_t saved_runs_prune(const struct storage_settings *settings)
         vector_push(&runs, run);
     }
     vector_sort(&runs, compare_names);
-    if (runs.count) /* the newest stays last */
+    if (runs.count) /* the newest run stays last, and is never deleted for the size limit */
         qsort(runs.items, runs.count - 1, sizeof(*runs.items), compare_deletion_order);
     vector_for_each (run, &runs) {
         bool is_old = sub_sat(now_ns, run->written_ns) > settings->runs_ns;

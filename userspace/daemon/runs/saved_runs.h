@@ -22,6 +22,7 @@ MUST_CHECK struct error *saved_run_commit(const char *state_directory, const cha
 
 /*
  * Deletes drafts, and the runs that exceed the age or size limit. Leaves other hosts' files alone.
- * Returns the size of this host's remaining runs. Call this only while no run is being written.
+ * Returns the size in bytes of this host's remaining runs. Call this only while no run is being
+ * written.
  */
 uint64_t saved_runs_prune(const struct storage_settings *settings);

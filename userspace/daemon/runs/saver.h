@@ -23,17 +23,17 @@ struct save_request {
      */
     char run_name[RUN_NAME_BYTES];
     char reason_text[1024]; /* for the top of verdict.txt */
-    /* Count the history's steps too, if the slowdown ended before the detailed capture began. */
+    /* If the slowdown ended before the detailed capture began, judge the history's steps too. */
     bool may_include_history_steps;
-    uint64_t baseline_step_ns;
-    bool hides_evidence; /* leave the evidence out of the headline */
+    uint64_t baseline_step_ns; /* the usual step time before the slowdown */
+    bool hides_evidence;       /* leave the evidence out of the headline */
 };
 
 struct save_result {
     char failure[512];  /* empty if all was saved */
     char headline[512]; /* empty if nothing was analysed */
-    bool has_results;
-    struct process_result results[EXCERPT_MAX_PIDS]; /* in the order of the pids */
+    bool has_results;   /* false unless a detailed capture was analysed */
+    struct process_result results[EXCERPT_MAX_PIDS]; /* in the order of excerpt.pids */
     uint64_t probe_cost_ns;
 };
 

@@ -18,10 +18,10 @@
 #include "export/xspace/event_file.h"
 #include "export/xspace/xspace.h"
 
-#define EXCHANGE_FD CHILD_FIRST_FD
+#define EXCHANGE_FD CHILD_FIRST_FD      /* holds the save_request, and then the save_result */
 #define CAPTURE_FD (CHILD_FIRST_FD + 1) /* a run's detailed capture, or a snapshot's output */
 #define NICENESS 10
-#define EVENT_BUDGET 100000 /* limits memory use; `export` writes a fuller timeline */
+#define MAX_XSPACE_EVENTS 100000 /* limits memory use; `export` writes a fuller timeline */
 
 struct save {
     struct save_request request;
@@ -58,7 +58,10 @@ static struct error *open_descriptor(int fd, struct capture_reader **reader)
     return capture_open(path, reader);
 }
 
-/* Opens the history's files. A missing file becomes NULL: the daemon may have just deleted it. */
+/*
+ * Opens the history's files. A missing file becomes NULL: its number was skipped to mark a gap, or
+ * the daemon has just deleted it.
+ */
 static void open_history(struct save *save)
 {
     const struct history_range *range = &save->request.history;
@@ -131,8 +134,8 @@ static struct error *store(struct save *save)
 
     error = copy_excerpt(save, capture_fd, capture_path);
     if (!error)
-        error =
-            xspace_save(&save->summary, save->excerpt, EVENT_BUDGET, NULL, xspace_path, &omission);
+        error = xspace_save(&save->summary, save->excerpt, MAX_XSPACE_EVENTS, NULL, xspace_path,
+                            &omission);
     if (!error)
         error = event_file_ensure(draft, host, save->summary.model->recording.settings.realtime_ns);
     if (!error)
@@ -143,8 +146,8 @@ static struct error *store(struct save *save)
 }
 
 /*
- * Whether the slowdown was over before the detailed capture. Findings alone do not show that it was
- * not, since a job may also lose time in its usual steps.
+ * Whether the slowdown was over before the detailed capture. A finding does not prove that it
+ * continued, since a job may also lose time in its usual steps.
  */
 static bool had_recovered(const struct summary *summary, uint64_t baseline_step_ns)
 {
@@ -188,7 +191,7 @@ static struct error *save_run(struct save *save, struct save_result *outcome)
         collect_results(save, outcome);
     if (!error && save->detailed && save->request.may_include_history_steps &&
         had_recovered(&save->summary, save->request.baseline_step_ns)) {
-        save->request.excerpt.includes_history_steps = true; /* only they show the slowdown */
+        save->request.excerpt.includes_history_steps = true; /* no other step is slow */
         error = analyse(save);
     }
     if (error)

@@ -18,23 +18,26 @@
 #include "daemon/serve/control_request.h"
 #include "daemon/serve/control_socket.h"
 
-/* Clients send their request as soon as they connect, so only a faulty one meets these limits. */
+/*
+ * Limits on connections that have not sent their request yet. Clients send it as soon as they
+ * connect, so only a faulty client reaches these limits.
+ */
 #define MAX_WAITING 128
 #define MAX_WAITING_PER_USER 32
 #define IDLE_TIMEOUT_S 2
 
 /*
  * The memory that a collector is assumed to need, and the memory reserved for the daemon. For
- * STARTING_NS, a new collector's need is not assumed to show in the cgroup's usage.
+ * STARTING_NS, a new collector is charged RECORDING_BYTES, since the cgroup may not show it yet.
  */
 #define RECORDING_BYTES (UINT64_C(64) << 20)
 #define RESERVE_BYTES (UINT64_C(128) << 20)
 #define STARTING_NS (5 * SECOND)
 
 #define ACCEPTS_PER_TURN 8 /* few, so that each is read before later connections displace it */
-#define LOG_BURST 10
+#define LOG_LINES_PER_PERIOD 10
 #define LOG_PERIOD_NS (60 * SECOND)
-#define LINGER_LIMIT_US 1000
+#define CLOSE_TIMEOUT_US 1000
 
 struct control_call {
     struct control *control; /* NULL once the call is no longer waiting for its request */
@@ -52,8 +55,8 @@ struct recording {
 };
 
 struct log_limit {
-    uint64_t renewal_ns;
-    uint64_t lines;
+    uint64_t period_end_ns;
+    uint64_t lines; /* in this period, including those that were not logged */
 };
 
 struct control {
@@ -64,8 +67,8 @@ struct control {
     void *context;
     struct control_socket socket;
     struct event *listening;
-    struct event *resuming;
-    VECTOR(struct control_call *) waiting; /* the oldest first */
+    struct event *resuming;                /* a timer that resumes accepting after an error */
+    VECTOR(struct control_call *) waiting; /* for their requests; the oldest first */
     VECTOR(struct recording *) recordings;
     struct log_limit refusals, grants; /* separate, so a flood of refusals hides no grant */
 };
@@ -74,14 +77,15 @@ static bool may_log(struct log_limit *limit, const char *what)
 {
     uint64_t now_ns = monotonic_ns();
 
-    if (now_ns >= limit->renewal_ns) {
-        if (limit->lines > LOG_BURST)
-            log_line(LOG_NOTICE, "%" PRIu64 " %s were not logged", limit->lines - LOG_BURST, what);
-        *limit = (struct log_limit){.renewal_ns = now_ns + LOG_PERIOD_NS};
+    if (now_ns >= limit->period_end_ns) {
+        if (limit->lines > LOG_LINES_PER_PERIOD)
+            log_line(LOG_NOTICE, "%" PRIu64 " %s were not logged",
+                     limit->lines - LOG_LINES_PER_PERIOD, what);
+        *limit = (struct log_limit){.period_end_ns = now_ns + LOG_PERIOD_NS};
     }
-    if (++limit->lines == LOG_BURST + 1)
+    if (++limit->lines == LOG_LINES_PER_PERIOD + 1)
         log_line(LOG_NOTICE, "further %s go unlogged for up to a minute", what);
-    return limit->lines <= LOG_BURST;
+    return limit->lines <= LOG_LINES_PER_PERIOD;
 }
 
 static void do_nothing(int signal_number)
@@ -90,11 +94,11 @@ static void do_nothing(int signal_number)
 
 /*
  * Closing a connection also closes any descriptors that were sent on it. If one is a socket with
- * SO_LINGER, close() blocks for as long as the sender chose, so a timer's signal interrupts it.
+ * SO_LINGER, close() blocks for as long as the sender chose. So interrupt close() with a timer.
  */
 static void close_promptly(int fd)
 {
-    struct timeval limit = {.tv_usec = LINGER_LIMIT_US};
+    struct timeval limit = {.tv_usec = CLOSE_TIMEOUT_US};
     struct sigaction previous;
 
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, &previous);
@@ -138,7 +142,7 @@ static void refuse(struct control_call *call, struct error *error)
 }
 
 /* Under Kubernetes, running out of memory kills the daemon and every recording. */
-static bool has_memory_for_another(const struct control *control)
+static bool has_memory_for_recording(const struct control *control)
 {
     uint64_t wanted_bytes = RESERVE_BYTES + RECORDING_BYTES;
 
@@ -148,14 +152,14 @@ static bool has_memory_for_another(const struct control *control)
     return memory_headroom_bytes() >= wanted_bytes;
 }
 
-static struct error *check_recording(const struct control *control, struct peer client)
+static struct error *check_may_record(const struct control *control, struct peer client)
 {
     const struct control_settings *settings = control->settings;
-    uint64_t user_count = 0;
+    uint64_t count_for_user = 0;
 
     vector_for_each (recording, &control->recordings)
         if ((*recording)->user == client.uid)
-            user_count++;
+            count_for_user++;
     if (!settings->max_recordings)
         return error_new("recording through the daemon is turned off (an administrator can set "
                          "max_recordings in [users])");
@@ -167,14 +171,14 @@ static struct error *check_recording(const struct control *control, struct peer 
                          "there, with --pid)");
     if (client.uid == 0)
         return NULL;
-    if (user_count >= settings->max_recordings_per_user)
+    if (count_for_user >= settings->max_recordings_per_user)
         return error_new("you have as many recordings as it allows one user, %" PRIu64
                          " (let one end first)",
                          settings->max_recordings_per_user);
     if (control->recordings.count >= settings->max_recordings)
         return error_new("it is making as many recordings as it allows, %" PRIu64 " (try later)",
                          settings->max_recordings);
-    if (!has_memory_for_another(control))
+    if (!has_memory_for_recording(control))
         return error_new("its memory limit has no room for another recording (try later, or have "
                          "an administrator raise it)");
     return NULL;
@@ -191,9 +195,7 @@ static void forget_recording(void *context, int status)
     free(recording);
 }
 
-/*
- * The collector gets the client's own connection, so it learns who the client is from the kernel.
- */
+/* The collector gets the client's own connection, so the kernel tells it who the client is. */
 static struct error *start_collector(struct control *control, const struct control_call *call)
 {
     AUTO_FREE struct recording *recording = allocate(1, sizeof(*recording));
@@ -230,7 +232,7 @@ static void handle_request(evutil_socket_t fd, short what, void *context)
                        : error_new("no request came in %d s", IDLE_TIMEOUT_S);
 
     if (!error && request.verb != CONTROL_SNAPSHOT)
-        error = check_recording(control, call->client);
+        error = check_may_record(control, call->client);
     if (!error && request.verb == CONTROL_COLLECTOR)
         error = start_collector(control, call);
     if (error) {
@@ -250,16 +252,16 @@ static void handle_request(evutil_socket_t fd, short what, void *context)
 static void make_room(struct control *control, uid_t user)
 {
     struct control_call *oldest = NULL;
-    size_t user_count = 0;
+    size_t count_for_user = 0;
 
     vector_for_each (call, &control->waiting) {
         if ((*call)->client.uid != user)
             continue;
         if (!oldest)
             oldest = *call;
-        user_count++;
+        count_for_user++;
     }
-    if (user_count < MAX_WAITING_PER_USER)
+    if (count_for_user < MAX_WAITING_PER_USER)
         oldest = control->waiting.count < MAX_WAITING ? NULL : control->waiting.items[0];
     if (oldest)
         refuse(oldest, error_new("there are too many connections"));

@@ -6,9 +6,12 @@
 #include "daemon/core/settings.h"
 
 struct control;
-struct control_call;
+struct control_call; /* one client's connection, until its request is answered */
 
-/* Borrows `capture_fd`, an empty regular file. Must call control_send_reply once, now or later. */
+/*
+ * Writes the last `last_ns` of the history (all of it, if 0) to `capture_fd`, an empty regular file
+ * that it borrows. Must call control_send_reply once, now or later.
+ */
 typedef void snapshot_handler(void *context, struct control_call *call, int capture_fd,
                               uint64_t last_ns);
 

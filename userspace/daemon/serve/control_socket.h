@@ -7,7 +7,7 @@
 struct control_socket {
     int fd;
     char *path;
-    int file_fd; /* O_PATH, so that chmod and chown cannot affect a file that replaces it */
+    int file_fd; /* the file, with O_PATH, so that chmod and chown cannot hit a replacement */
 };
 
 /*
@@ -17,6 +17,9 @@ struct control_socket {
 MUST_CHECK struct error *control_socket_init(struct control_socket *socket, const char *path);
 void control_socket_deinit(struct control_socket *socket);
 
-/* Lets the members of `group` connect, and no other group. After a failure, no group can. */
+/*
+ * Lets the members of `group` connect, and no other group. `group` may also be EVERYONE, or "" for
+ * no group. After a failure, no group can connect.
+ */
 MUST_CHECK struct error *control_socket_share(const struct control_socket *socket,
                                               const char *group);

@@ -14,21 +14,22 @@
 #include "daemon/serve/metrics_server.h"
 
 #define MAX_CONNECTIONS 64
-#define MAX_WAITING 32
+#define MAX_WAITING_REQUESTS 32
 #define MAX_REQUEST_BYTES 8192
 #define IDLE_TIMEOUT_S 10
 #define DAEMON_TIMEOUT_S 5
 
 struct server {
     struct event_base *base;
-    struct bufferevent *channel;
-    struct event *timeout;
-    bool has_asked;
-    struct evhttp_request *waiting[MAX_WAITING]; /* one reply from the daemon serves them all */
+    struct bufferevent *channel; /* the socket to the daemon */
+    struct event *timeout;       /* for the daemon's reply */
+    bool awaits_daemon_reply;
+    /* One reply from the daemon serves all the waiting requests. */
+    struct evhttp_request *waiting[MAX_WAITING_REQUESTS];
     size_t waiting_count;
-    /* a ring of connections; it holds a reference to each */
+    /* The latest connections, as a ring that holds a reference to each. */
     struct bufferevent *connections[MAX_CONNECTIONS];
-    size_t accepted;
+    size_t accepted; /* the number of connections so far */
 };
 
 static void send_reply(struct evhttp_request *request, int status, const char *type)
@@ -60,14 +61,14 @@ static void on_request(struct evhttp_request *request, void *context)
     if (!has_path(request, "/metrics") && !has_path(request, "/healthz") &&
         !has_path(request, "/livez")) {
         reply_with_text(request, HTTP_NOTFOUND, "stallplane serves /metrics, /healthz and /livez");
-    } else if (server->waiting_count == MAX_WAITING) {
+    } else if (server->waiting_count == MAX_WAITING_REQUESTS) {
         reply_with_text(request, HTTP_SERVUNAVAIL, "too many requests at once");
     } else {
         if (!server->waiting_count)
             evtimer_add(server->timeout, &(struct timeval){.tv_sec = DAEMON_TIMEOUT_S});
-        if (!server->has_asked)
+        if (!server->awaits_daemon_reply)
             bufferevent_write(server->channel, "?", 1);
-        server->has_asked = true;
+        server->awaits_daemon_reply = true;
         server->waiting[server->waiting_count++] = request;
     }
 }
@@ -109,7 +110,7 @@ static void on_daemon_reply(struct bufferevent *channel, void *context)
     }
     evbuffer_drain(input, header.size_bytes);
     evtimer_del(server->timeout);
-    server->has_asked = false;
+    server->awaits_daemon_reply = false;
 }
 
 static void on_daemon_gone(struct bufferevent *channel, short what, void *context)
@@ -119,7 +120,7 @@ static void on_daemon_gone(struct bufferevent *channel, short what, void *contex
     event_base_loopbreak(server->base);
 }
 
-/* If evhttp still uses the connection, it sees the end of the stream and releases it too. */
+/* If evhttp still uses the connection, it sees the stream end and drops its own reference. */
 static void close_connection(struct bufferevent *connection)
 {
     if (!connection)

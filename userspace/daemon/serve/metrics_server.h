@@ -16,15 +16,15 @@ MUST_CHECK struct error *metrics_server_create(struct event_base *base, struct c
                                                struct metrics_server **server);
 void metrics_server_destroy(struct metrics_server *server);
 
-/* The child asks for the metrics by sending any byte on the channel. */
+/* The channel is a socket to the daemon. The child sends any byte on it to ask for the metrics. */
 #define METRICS_LISTENER_FD CHILD_FIRST_FD
 #define METRICS_CHANNEL_FD (CHILD_FIRST_FD + 1)
 
 /* The header of the daemon's reply. The metrics' text follows it. */
 struct metrics_reply {
-    uint32_t size_bytes;
+    uint32_t size_bytes; /* of the text */
     uint32_t is_monitoring;
-    uint32_t is_paused;
+    uint32_t is_paused; /* the CPU budget has stopped the monitor */
 };
 
 /* The child: `stallplane METRICS_COMMAND USER`. */

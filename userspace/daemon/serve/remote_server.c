@@ -3,8 +3,6 @@
  * The daemon's gRPC server: an unprivileged child. It inherits the listening socket, and the
  * channel to its supervisor.
  */
-#include <string.h>
-
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -66,8 +64,9 @@ static char *format_address(const union address *address, bool is_v6)
     return format_string("%08X:%04X", words[3], port);
 }
 
-static bool find_in_table(const union address *theirs, const union address *ours, bool is_v6,
-                          uid_t *user)
+/* Finds the owner of the peer's end of the connection, in /proc/net/tcp or tcp6. */
+static bool find_socket_owner(const union address *theirs, const union address *ours, bool is_v6,
+                              uid_t *user)
 {
     AUTO_FCLOSE FILE *table = fopen(is_v6 ? "/proc/net/tcp6" : "/proc/net/tcp", "re");
     AUTO_FREE char *local = format_address(theirs, is_v6), *remote = format_address(ours, is_v6);
@@ -89,7 +88,7 @@ static bool find_in_table(const union address *theirs, const union address *ours
 }
 
 /*
- * Finds the user who owns the peer's socket. Returns false if that is not an open socket in this
+ * Finds the user who owns the peer's socket. Returns false unless that socket is open, and in this
  * network namespace.
  */
 static bool find_local_caller(int fd, uid_t *user)
@@ -101,8 +100,8 @@ static bool find_local_caller(int fd, uid_t *user)
         return false;
     struct in6_addr host = as_v6(&theirs).sin6_addr;
 
-    return (IN6_IS_ADDR_V4MAPPED(&host) && find_in_table(&theirs, &ours, false, user)) ||
-           find_in_table(&theirs, &ours, true, user);
+    return (IN6_IS_ADDR_V4MAPPED(&host) && find_socket_owner(&theirs, &ours, false, user)) ||
+           find_socket_owner(&theirs, &ours, true, user);
 }
 
 static struct error *check_caller(void *context, int socket_fd)

@@ -33,7 +33,7 @@ struct slot {
     struct collector_child *collector;
     int capture_fd;
     uint64_t duration_ns;
-    struct event *end; /* a timer, pending only while recording */
+    struct event *end; /* a timer that ends the recording; pending only while recording */
 };
 
 struct remote_supervisor {
@@ -43,9 +43,9 @@ struct remote_supervisor {
     char *user;
     char *group;
     int listener_fd; /* kept, so that calls queue up while the child restarts */
-    int channel_fd;
+    int channel_fd;  /* carries request sockets to the child */
     struct child *child;
-    uint64_t started_ns;
+    uint64_t started_ns; /* when the child last started */
     struct event *restart;
     uint64_t restart_pause_ns;
     struct slot *slots;
@@ -92,7 +92,7 @@ static void on_time_up(evutil_socket_t fd, short what, void *context)
     collector_child_stop(slot->collector, false);
 }
 
-/* Uses only the request's duration, and ignores its levels. */
+/* Uses only the request's duration, and ignores its host, Python and device levels. */
 static struct error *start_recording(struct slot *slot, struct capture_request *capture_request)
 {
     struct remote_supervisor *remote = slot->remote;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The daemon's side of TensorBoard's Capture Profile button. */
+/* Runs the gRPC server that TensorBoard's Capture Profile button calls, and records for it. */
 #pragma once
 
 #include "daemon/core/children.h"

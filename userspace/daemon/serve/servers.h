@@ -12,10 +12,13 @@ struct servers {
     struct metrics *metrics;
     struct metrics_server *metrics_server;
     struct remote_supervisor *remote;
-    struct daemon_settings applied;
+    struct daemon_settings applied; /* from the last servers_apply */
 };
 
-/* Restarts only the servers whose settings have changed. A server that cannot start stays off. */
+/*
+ * Starts and stops the servers to match the settings. A running server is restarted only if its
+ * settings have changed. A server that cannot start stays off until the next call.
+ */
 MUST_CHECK struct error *servers_apply(struct servers *servers,
                                        const struct daemon_settings *settings);
 void servers_deinit(struct servers *servers);
