@@ -18,7 +18,8 @@
 #define THREAD_POINTER(task) ((task)->thread.fsbase)
 #define PLAIN_CALL_ARGUMENT_1(regs) ((regs)->di)
 /*
- * For a function that returns a C++ object, whose hidden result pointer takes the first register.
+ * CALL_ARGUMENT_* are for a function that returns a C++ object, whose hidden result pointer takes
+ * the first register. PLAIN_CALL_ARGUMENT_1 is for any other function.
  */
 #define CALL_ARGUMENT_1(regs) ((regs)->si)
 #define CALL_ARGUMENT_3(regs) ((regs)->cx)
@@ -37,8 +38,8 @@ static __always_inline bool is_32_bit_syscall(struct task_struct *task)
 
 /*
  * The preempt count is a per-CPU variable, which BPF can name only on kernels with KALLSYMS_ALL.
- * The run queue is per-CPU too, so the count is found at a fixed distance from this CPU's. Returns
- * 0 if it cannot be read.
+ * The run queue is per-CPU too, so the count is found at a fixed distance, `from_rq` bytes, from
+ * this CPU's run queue. Returns 0 if it cannot be read.
  */
 static __always_inline __u32 read_preempt_count(struct task_struct *current, __s64 from_rq)
 {

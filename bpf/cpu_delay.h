@@ -25,7 +25,10 @@ static __always_inline void save_throttle_clock(struct task_struct *task, struct
         state->throttled_ns = queue->throttled_clock_task_time;
 }
 
-/* The throttled time of the run queue that the task left, even if the task has migrated since. */
+/*
+ * How long the run queue that the task left has been throttled since then, even if the task has
+ * migrated.
+ */
 static __always_inline __u64 throttled_since_switch_out(struct task_struct *task,
                                                         const struct task_state *state)
 {
@@ -59,6 +62,7 @@ static __noinline void describe_quota(struct task_struct *task, struct cpu_delay
 
         if (!parent)
             return;
+        /* `tightest` is 0 until a quota is found, so `tightest - 1` wraps and any quota wins. */
         if (quota_ns != NO_QUOTA && period_ns && quota_ns * 1000 / period_ns <= tightest - 1) {
             delay->quota_millicpus = quota_ns * 1000 / period_ns;
             delay->cgroup_bytes = 0;
@@ -75,7 +79,7 @@ static __noinline void describe_quota(struct task_struct *task, struct cpu_delay
     }
 }
 
-#define PREEMPTOR_MEMORY_NS 1000000000
+#define PREEMPTOR_MEMORY_NS 1000000000 /* how long an earlier preemptor may still be blamed */
 
 /*
  * Kernel threads such as rcu_preempt run for microseconds, and the scheduler then picks again. Such

@@ -8,7 +8,7 @@
 
 #include "lifecycle.bpf.h"
 
-#define LONG_BLOCK_NS 1000000000
+#define LONG_BLOCK_NS 1000000000 /* a wait this long gets a blocked_thread_event */
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -55,9 +55,9 @@ static __always_inline __u64 time_since_it_ran(struct task_struct *task)
     /* An idle CPU's clocks fall behind, so correct them by this CPU's clock. */
     __u64 now_ns = BPF_CORE_READ(queue, clock_task) + BPF_CORE_READ(current, se.cfs_rq, rq, clock) -
                    BPF_CORE_READ(queue, clock);
-    __u64 ran_ns = task->se.exec_start;
+    __u64 last_ran_ns = task->se.exec_start;
 
-    return ran_ns && now_ns > ran_ns ? now_ns - ran_ns : 0;
+    return last_ran_ns && now_ns > last_ran_ns ? now_ns - last_ran_ns : 0;
 }
 
 static __always_inline void use_path_copy(struct task_struct *task, __u32 tid)
@@ -74,7 +74,7 @@ static __always_inline void use_path_copy(struct task_struct *task, __u32 tid)
     new_state.waits_on_path = complete_path_argument(task, regs, traits, size, &new_state.path);
 }
 
-static __noinline void describe_found_sleep(struct task_struct *task, __u32 run_state)
+static __noinline void describe_sleep_at_attach(struct task_struct *task, __u32 run_state)
 {
     __u32 tid = new_state.tid;
     const struct argument_copy *found = bpf_map_lookup_elem(&argument_copies, &tid);
@@ -100,11 +100,14 @@ static __always_inline bool attach_task(struct task_struct *task, __u64 now_ns)
     new_state.exec_pid = pid;
     new_state.is_on_cpu = is_running(task);
     if (!new_state.is_on_cpu && run_state != TASK_RUNNING)
-        describe_found_sleep(task, run_state);
+        describe_sleep_at_attach(task, run_state);
     if (!create_state(task, &new_state, new_state.level))
         return false;
 
-    /* Enter the syscall that is in progress, so that it gets an event and a stack when it ends. */
+    /*
+     * Record an entry into the syscall in progress, so that it gets an event and a stack when it
+     * ends.
+     */
     struct syscall_state *calls = syscalls_of(task);
     if (calls && new_state.syscall != SYSCALL_NONE && task->__state != TASK_RUNNING &&
         !calls->entered_ns) {
@@ -185,9 +188,9 @@ static __always_inline void report_open_wait(struct task_struct *task, struct ta
 }
 
 /*
- * An idle thread is reported each time its wait has doubled, so hundreds of them cost little.
- * Threads that make marks, and Python's main thread, are reported on every pass, because the
- * analysis of steps needs them promptly.
+ * An idle thread is reported each time its wait has doubled, so hundreds of idle threads cost
+ * little. Threads that make marks, and Python's main thread, are reported on every pass, because
+ * the analysis of steps needs them promptly.
  */
 static __always_inline bool is_report_due(const struct task_state *state, __u64 now_ns)
 {
@@ -199,6 +202,7 @@ static __always_inline bool is_report_due(const struct task_state *state, __u64 
            state->makes_marks || (state->tid == state->pid && python_of(state));
 }
 
+/* Returns whether the task was due for a report. */
 static __always_inline bool report_task(struct task_struct *task, struct task_state *state,
                                         __u64 now_ns)
 {

@@ -21,7 +21,7 @@
 #define TASK_WAKING 0x200
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
-#define SERVING_SOFTIRQ 0x100
+#define SERVING_SOFTIRQ 0x100 /* a bit of the preempt count */
 #define MAX_PID_NAMESPACE_DEPTH 32
 #define MMF_DUMPABLE_MASK 0x3
 #define DUMPABLE_BY_OWNER 1

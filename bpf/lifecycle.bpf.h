@@ -47,7 +47,10 @@ static __always_inline struct task_state *create_state(struct task_struct *task,
     return state;
 }
 
-/* When the current sleep ended, or now_ns if the thread is still asleep. */
+/*
+ * For a thread that is off the CPU: when its sleep ended, or now_ns if it is still asleep, or its
+ * switch-out if it was preempted.
+ */
 static __always_inline __u64 end_of_open_sleep(struct task_struct *task,
                                                const struct task_state *state, __u64 now_ns)
 {
@@ -144,7 +147,10 @@ int on_fork(__u64 *ctx)
     return 0;
 }
 
-/* Reports the thread as having exited, before the privileged program has run an instruction. */
+/*
+ * Reports the thread as having exited, when it execs a program that the user may not trace. That
+ * program has not yet run an instruction.
+ */
 static __always_inline void stop_tracing(struct task_struct *task, struct task_state *state,
                                          __u64 now_ns)
 {

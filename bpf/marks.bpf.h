@@ -7,12 +7,14 @@
 
 #include "stack.h"
 
+/* The first eight bytes of the names of PyTorch's ranges for a fetch and an optimiser's step. */
 #define FETCH_NAME_START 0x746172656d756e65     /* "enumerat" */
 #define OPTIMIZER_NAME_START 0x657a696d6974704f /* "Optimize" */
-#define MAX_EDGES_BYTES (1 << 20)
-#define BACKWARD_SPACING_NS 1000000000 /* the stack only locates the loop */
+#define MAX_EDGES_BYTES (1 << 20) /* the largest plausible `outputs` vector of a backward pass */
+#define BACKWARD_SPACING_NS 1000000000 /* between stacks, which only locate the loop */
 #define JITTED_WINDOW_NS 100000000
-#define JITTED_STACKS 100 /* dispatch runs ahead, so steps come in bursts */
+/* Per function and window; dispatch runs ahead, so steps come in bursts. */
+#define JITTED_STACKS 100
 
 /* Counts a uprobe's hit. Returns the current thread's state, or NULL if it is not traced. */
 static __always_inline struct task_state *enter_uprobe(enum uprobe_id uprobe)
@@ -59,7 +61,10 @@ static __always_inline void report_mark(const struct task_state *state, __u16 so
     submit_event(event);
 }
 
-/* Reports a mark with its Python frames, which identify the iterator and show whether it raised. */
+/*
+ * Reports a mark with its Python frames, which identify the iterator or optimiser, and show whether
+ * a fetch raised an exception.
+ */
 static __always_inline void report_mark_with_frames(struct task_state *state, __u16 kind, __u64 key,
                                                     const char *user_name)
 {
@@ -82,11 +87,11 @@ int on_torch_range_start(struct pt_regs *regs)
         return 0;
     /* In both ABIs of std::string, the first word points to the text. */
     const char *name = (void *)read_user_u64(CALL_ARGUMENT_1(regs));
-    __u64 start = read_user_u64((__u64)name);
+    __u64 name_start = read_user_u64((__u64)name);
 
-    if (start == FETCH_NAME_START || start == OPTIMIZER_NAME_START) {
+    if (name_start == FETCH_NAME_START || name_start == OPTIMIZER_NAME_START) {
         report_mark_with_frames(state, MARK_PUSH, state->range_depth++, name);
-        if (start == FETCH_NAME_START)
+        if (name_start == FETCH_NAME_START)
             state->fetch_depth = state->fetch_depth ?: state->range_depth;
     } else {
         report_mark(state, SOURCE_PYTORCH, MARK_PUSH, state->range_depth++, 0, name);
@@ -113,7 +118,7 @@ int on_torch_range_end(struct pt_regs *regs)
 /* True for a call from torch.autograd.grad, which lists the tensors whose gradients it returns. */
 static __always_inline bool only_returns_gradients(struct pt_regs *regs)
 {
-    __u64 arguments[2];
+    __u64 arguments[2]; /* accumulate_grad, and the address of `outputs` */
     struct {
         __u64 begin, end, capacity;
     } outputs;
@@ -199,7 +204,10 @@ int on_tf_fetched(struct pt_regs *regs)
     return 0;
 }
 
-/* Every eager operation is also such a call, so stacks are rate-limited for each function. */
+/*
+ * A call of a JIT-compiled function. Every eager operation also makes one, so stacks are
+ * rate-limited for each function.
+ */
 SEC("uprobe")
 int on_jax_call(struct pt_regs *regs)
 {
@@ -238,7 +246,10 @@ int on_step_function(struct pt_regs *regs)
     return 0;
 }
 
-/* These two time CUDA's blocking calls in a job that was attached to, and so has no CUPTI. */
+/*
+ * on_cuda_wait and on_cuda_waited measure CUDA's blocking calls in a job that has no CUPTI, because
+ * the recording attached to it.
+ */
 SEC("uprobe")
 int on_cuda_wait(struct pt_regs *regs)
 {

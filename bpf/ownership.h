@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
  * Decides which tasks may be traced when the daemon records for a user. The rule is that of ptrace.
- * It is applied to the task itself, so the reuse of a process id cannot defeat it.
+ * The probes check the task itself, so the reuse of a process id cannot defeat the rule.
  */
 #pragma once
 

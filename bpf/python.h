@@ -8,14 +8,17 @@
 #include "state.h"
 
 #define PYTHON_MAX_THREADS 512
-#define PYTHON_NEWEST_THREADS 16
-#define PYTHON_SEARCH_SPACING_NS 250000000
+#define PYTHON_NEWEST_THREADS 16           /* how many thread states every search covers */
+#define PYTHON_SEARCH_SPACING_NS 250000000 /* between searches of the other states */
 #define HASHED_SLOTS 24
-#define MEDIUM_STACK_BLOCKS 4
-#define FROZEN_PREFIX_BYTES 8              /* "<frozen " */
+#define MEDIUM_STACK_BLOCKS 4 /* an event has 1 frame_block, this many, or the maximum */
+#define FROZEN_PREFIX_BYTES 8 /* "<frozen " */
 #define IMPORTLIB_START 0x696c74726f706d69 /* "importli" */
 
-/* Keyed by task_state.exec_pid, so a forked worker is known from its first instruction. */
+/*
+ * Keyed by task_state.exec_pid, so a forked worker's interpreter is known from its first
+ * instruction.
+ */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 8192);
@@ -52,6 +55,7 @@ static __always_inline __u32 read_user_u32(__u64 address)
     return value;
 }
 
+/* The masks in these two keep the offset aligned and within bounds, for the verifier. */
 static __always_inline __u64 scratch_u64(const struct python_scratch *scratch, __u16 offset)
 {
     return *(__u64 *)((char *)scratch + (offset & 0xf8));
@@ -83,8 +87,8 @@ static __always_inline __u64 frame_of(const struct python_layout *layout, __u64 
 /*
  * Finds the current thread's PyThreadState, and returns its innermost frame or 0. A thread that
  * Python did not create gets a new state for each call into Python, and often has none. New states
- * are first in the list, so only those are searched at every sample, and not those of hundreds of
- * idle threads.
+ * are first in the list, so every search covers the first few. The rest, which may belong to
+ * hundreds of idle threads, are searched only once per PYTHON_SEARCH_SPACING_NS.
  */
 VERIFIED_ONCE __u64 innermost_frame(const struct python_process *python, struct task_state *state)
 {
@@ -208,7 +212,7 @@ VERIFIED_ONCE __u64 read_frame(const struct python_process *python, __u64 frame,
     return previous;
 }
 
-/* These two return the frame that follows the block. */
+/* These two cover up to PROBE_BLOCK_FRAMES frames. They return the next outer frame, or 0. */
 VERIFIED_ONCE __u64 read_frame_block(const struct python_process *python, __u64 frame,
                                      struct python_walk *walk, struct frame_block *block)
 {
@@ -276,7 +280,10 @@ static __always_inline void describe_gc(const struct python_process *python, __u
         return;
     __u64 counts = interpreter_of(python) + python->layout.interpreter_gc_counts;
 
-    /* A collection begins by zeroing the counts of its generations, and adding to the next. */
+    /*
+     * A collection begins by zeroing the counts of its generations, and incrementing the count of
+     * the next older generation.
+     */
     if (read_user_u32(counts + PYTHON_GENERATION_BYTES))
         event->generations = 1;
     else if (read_user_u32(counts + 2UL * PYTHON_GENERATION_BYTES))

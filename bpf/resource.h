@@ -4,7 +4,7 @@
 
 #include "ownership.h"
 
-#define PATH_MAX_STEPS 32
+#define PATH_MAX_STEPS 32 /* components plus mount points crossed */
 #define PATH_COMPONENT_BYTES 256
 #define PATH_MAX_USED_BYTES (PROBE_PATH_BYTES - PATH_COMPONENT_BYTES)
 
@@ -18,7 +18,10 @@ static __always_inline struct file *file_at(struct task_struct *task, __u32 fd)
     return file;
 }
 
-/* Reads what the syscall's first argument points to. `copy` is NULL for the current task. */
+/*
+ * Reads what the syscall's first argument points to. `copy` is NULL for the current task; for any
+ * other task it is the only source.
+ */
 static __always_inline bool
 read_first_argument(struct pt_regs *regs, const struct argument_copy *copy, __u32 size, void *out)
 {
@@ -83,8 +86,9 @@ static __always_inline struct file *file_of_syscall(struct task_struct *task, st
 
 /*
  * The file that the current sleep began on. Another thread may have swapped the descriptor for a
- * file that the syscall holds no reference to, and closed that since. Its memory may have been
- * reused for another user's data, so an untrusted user's recording checks the descriptor again.
+ * file that the syscall holds no reference to, and closed that since. The file's memory may have
+ * been reused for another user's data, so an untrusted user's recording checks the descriptor
+ * again.
  */
 static __always_inline struct file *file_blocked_on(struct task_struct *task,
                                                     const struct task_state *state)
@@ -105,7 +109,7 @@ static __always_inline void describe_socket(struct file *file, struct resource *
     resource->kind = RESOURCE_SOCKET;
     if (family == AF_UNIX) {
         struct pid *peer = BPF_CORE_READ(sock, sk_peer_pid);
-        __u32 peer_pid = peer ? visible_number(peer) : 0;
+        __u32 peer_pid = peer ? id_in_tracer_namespace(peer) : 0;
 
         if (peer_pid) {
             resource->kind = RESOURCE_UNIX;
@@ -167,7 +171,7 @@ static __always_inline void clear_path(struct path_text *out)
 
 /*
  * Appends a struct path as seen from the root of a struct fs_struct. A global function cannot take
- * kernel pointers, so both come as numbers.
+ * kernel pointers, so both addresses come as integers.
  */
 VERIFIED_ONCE int append_path(__u64 fs_address, __u64 path_address, struct path_text *out)
 {
@@ -216,7 +220,10 @@ static __always_inline void append_file_path(struct task_struct *task, struct fi
                 (__u64)file + bpf_core_field_offset(struct file, f_path), out);
 }
 
-/* `out` holds a path argument of `size` bytes. If that is relative, this appends its directory. */
+/*
+ * `out` holds a path argument of `size` bytes. If the path is relative, this appends its directory.
+ * Returns false if `size` shows that the argument could not be read.
+ */
 static __always_inline bool complete_path_argument(struct task_struct *task, struct pt_regs *regs,
                                                    __u16 traits, long size, struct path_text *out)
 {
@@ -261,7 +268,7 @@ VERIFIED_ONCE int write_path_argument(__u32 traits, struct path_text *out)
 
 /*
  * close can block only on a regular file that is open for writing or has a flush operation. Every
- * overlayfs file has one, so that does not count.
+ * overlayfs file has a flush operation, so there it is ignored.
  */
 static __always_inline bool may_block_in_close(struct file *file)
 {
@@ -277,19 +284,20 @@ static __always_inline bool may_block_in_close(struct file *file)
 
 /*
  * Copies the file's path on entry to close. By the time close blocks, the descriptor is gone, and
- * by its end the file is too. A saved pointer could then lead to another user's file.
+ * by the time close returns, the file is gone too. A saved pointer could then lead to another
+ * user's file.
  */
 static __always_inline void begin_close(struct task_struct *current, struct task_state *state,
                                         __u32 fd)
 {
     struct file *file = file_at(current, fd);
 
-    state->is_closing = false;
+    state->has_closed_file_path = false;
     if (!file || !may_block_in_close(file))
         return;
     clear_path(&state->path);
     append_file_path(current, file, &state->path);
-    state->is_closing = true;
+    state->has_closed_file_path = true;
 }
 
 static __always_inline void copy_path(const struct path_text *path, struct path_text *out)
@@ -301,7 +309,7 @@ static __always_inline void copy_path(const struct path_text *path, struct path_
         bpf_probe_read_kernel(out, size, path);
 }
 
-/* Initialises an event's detail, with the path of `file` unless that is NULL. */
+/* Initialises an event's detail, with the path of `file` if the resource is a RESOURCE_PATH. */
 static __always_inline void write_detail(struct event_detail *detail, struct task_struct *task,
                                          struct file *file, const struct resource *resource)
 {
@@ -313,9 +321,11 @@ static __always_inline void write_detail(struct event_detail *detail, struct tas
         append_file_path(task, file, &detail->path);
 }
 
+/* Whether the syscall has a path but no open file: a path argument, or a file being closed. */
 static __always_inline bool has_path_without_file(const struct task_state *state, __u16 traits)
 {
-    return (traits & SYSCALL_TAKES_PATH) || ((traits & SYSCALL_CLOSES) && state->is_closing);
+    return (traits & SYSCALL_TAKES_PATH) ||
+           ((traits & SYSCALL_CLOSES) && state->has_closed_file_path);
 }
 
 /* Writes the path of the current task's syscall, if has_path_without_file is true for it. */

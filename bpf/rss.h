@@ -53,7 +53,8 @@ static __always_inline struct resident_pages resident_pages_of(struct task_struc
     else
         return (struct resident_pages){0};
     /*
-     * Just after an exec, the whole count may still be pending on the CPUs. 0 would mean unknown.
+     * Just after an exec, the whole count may still be pending on the CPUs. Report at least 1,
+     * because 0 means unknown.
      */
     return (struct resident_pages){.now = pages > 0 ? pages : 1, .earlier_peak = mm->hiwater_rss};
 }

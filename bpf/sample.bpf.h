@@ -11,7 +11,7 @@
  * single job, collect/kernel/sampling_mode.c decides.
  */
 #define MARK_TIMEOUT_NS 10000000000
-#define TIMER_SPACING_NS 1900000
+#define TIMER_SPACING_NS 1900000 /* between on_timer's samples, when sampling is dense */
 
 SEC("perf_event")
 int on_cpu_sample(struct bpf_perf_event_data *sample)
@@ -26,13 +26,13 @@ int on_cpu_sample(struct bpf_perf_event_data *sample)
     add_to_counter(SUM_STACK_NS, TIMER_COST_NS);
     if (request.time_ns > state->marked_ns + MARK_TIMEOUT_NS)
         state->thread_sampling = SAMPLING_DENSE;
-    /* Skip samples by CPU time, so that the durations of those that are kept add up to it. */
+    /* A sample that is kept also covers the skipped ones, so durations add up to the CPU time. */
     state->unsampled_ns += sample->sample_period;
     if (state->unsampled_ns < state->sample_spacing_ns)
         return 0;
     request.duration_ns = state->unsampled_ns;
     state->unsampled_ns = 0;
-    /* Among many jobs the timer is always dense, so slow down the threads that need less. */
+    /* Among many jobs the timer is always dense, so skip samples of threads that need fewer. */
     if (control.has_many_jobs && sampling_of(state) != SAMPLING_DENSE)
         request.min_spacing_ns = SPARSE_SPACING_NS;
     report_stack(sample, &request);

@@ -10,17 +10,17 @@
 #include "futex.h"
 #include "resource.h"
 
-#define LIGHT_WAIT_NS 20000000
+#define LIGHT_WAIT_NS 20000000 /* at `light`, the shortest wait that most threads report */
 /* Unwinding the kernel stack takes microseconds, so it is done only for much longer waits. */
 #define STACK_WAIT_NS 1000000
-#define STACK_FAULT_NS 50000
-#define EXPLAINED_DELAY_NS 300000
+#define STACK_FAULT_NS 50000      /* for a wait outside any syscall */
+#define EXPLAINED_DELAY_NS 300000 /* a wait for a CPU this long gets a cpu_delay */
 #define FALLBACK_WAKEUPS 1024
 
 /*
- * On 6.1, task storage cannot be read from an interrupt that arrives during another lookup. Such a
- * wake-up is stored here for the switch-in to read. If the slot has been overwritten by then, the
- * switch-in counts a missed wake-up.
+ * On 6.1, task storage cannot be read from an interrupt that arrives during another lookup. A
+ * wake-up from such an interrupt is stored here for the switch-in to read. If the slot has been
+ * overwritten by then, the switch-in counts a missed wake-up.
  */
 struct fallback_wakeup {
     __u64 woken_ns;
@@ -59,7 +59,7 @@ int calibrate_waking(__u64 *ctx)
 }
 
 /*
- * A wake-up often comes before the switch-out of the sleep that it ends. So this only saves the
+ * A wake-up often comes before the switch-out of the sleep that it ends. So this saves only the
  * time and the waker, and the switch-in reports them.
  *
  * TP_PROTO(struct task_struct *wakee)
@@ -101,7 +101,7 @@ static __always_inline __u64 end_of_sleep(struct task_struct *task, struct task_
             state->woken_ns = fallback->woken_ns;
             state->wake_context = fallback->context;
             state->waker_tid = 0;
-        } else if (state->woken_ns <= state->in_ns) { /* equal if the last one was missed too */
+        } else if (state->woken_ns <= state->in_ns) { /* equal after an earlier missed wake-up */
             increment_counter(COUNT_MISSED_WAKEUPS);
             state->woken_ns = in_ns;
             state->wake_context = WAKE_UNKNOWN;
@@ -212,7 +212,8 @@ static __always_inline void switch_in(struct task_struct *task, struct task_stat
 }
 
 /*
- * Some kernels skip the probe for a few switch-ins. Estimate the time from the thread's CPU clock.
+ * Some kernels skip the probe for a few switch-ins. This estimates a skipped switch-in's time from
+ * the thread's CPU clock.
  */
 static __noinline void recover_switch_in(struct task_struct *task, struct task_state *state,
                                          __u64 now_ns)
@@ -246,10 +247,10 @@ static __always_inline void begin_sleep(struct task_struct *task, struct task_st
     state->fd = fd_of_syscall(regs, traits_of(syscall), copy);
     state->file = state->fd == NO_FD ? 0 : (__u64)file_at(task, state->fd);
     if (traits_of(syscall) & SYSCALL_CLOSES) {
-        state->waits_on_path = state->is_closing;
+        state->waits_on_path = state->has_closed_file_path;
     } else if ((traits_of(syscall) & SYSCALL_TAKES_PATH) && !state->file && !copy) {
         /* Copy the path now: the switch-in runs on another task, and cannot read this memory. */
-        state->is_closing = false;
+        state->has_closed_file_path = false;
         state->waits_on_path = write_path_argument(traits_of(syscall), &state->path);
     } else if (traits_of(syscall) & SYSCALL_IS_FUTEX) {
         state->futex = SYSCALL_ARGUMENT_1(regs);
@@ -314,9 +315,9 @@ int on_switch(__u64 *ctx)
             begin_sleep(prev, leaving, prev_state, NULL);
     }
     if (arriving) {
+        /* If its switch-out was missed, the thread counts as having run all along. */
         if (arriving->is_on_cpu)
-            increment_counter(
-                COUNT_MISSED_SWITCHES); /* a switch-out was missed, so extend the run */
+            increment_counter(COUNT_MISSED_SWITCHES);
         else
             switch_in(next, arriving, prev, now_ns, 0);
     }

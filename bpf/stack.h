@@ -15,20 +15,21 @@
 #define DENSE_NS_PER_FRAME 100000
 #define STEP_FUNCTION_NS_PER_FRAME 20000
 #define SPARSE_SPACING_NS 23000000 /* for sparse threads while the timer is dense */
-#define MIN_SPACING_NS 1500000
-#define COPY_SPACING_NS 5000000
+#define MIN_SPACING_NS 1500000     /* between stacks, unless the request sets its own */
+#define COPY_SPACING_NS 5000000    /* between a thread's copies of its user stack */
 #define COPY_PIECE_BYTES 4096
 
 /*
- * A global function reads this from the BPF stack, where verifiers before 5.15.163 refuse padding.
+ * What report_stack is asked to take. A global function reads this struct from the BPF stack, where
+ * verifiers before 5.15.163 refuse padding.
  */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wpadded"
 struct stack_request {
     __u64 time_ns;
     __u64 duration_ns;
-    __u64 file;
-    __u64 min_spacing_ns;
+    __u64 file;           /* the struct file * behind the syscall or fault, or 0 */
+    __u64 min_spacing_ns; /* until the next stack with this trigger; 0 for MIN_SPACING_NS */
     __s32 syscall;
     __u16 trigger;
     __u16 is_in_tracepoint; /* a CPU sample with no stack of the interrupted kernel code */

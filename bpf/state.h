@@ -8,7 +8,7 @@
 const volatile struct probe_settings settings SEC(".rodata.settings");
 volatile struct probe_control control SEC(".data.control");
 
-#define STACK_TRIGGERS 8
+#define STACK_TRIGGERS 8 /* more than any enum stack_trigger */
 #define HASH_MULTIPLIER 0x9e3779b97f4a7c15
 
 /*
@@ -23,9 +23,9 @@ struct task_state {
     __u32 tid;
     __u8 level;
     bool reports_every_cycle;
-    bool is_kernel_thread; /* only its time totals are reported */
+    bool is_kernel_thread; /* if so, only its time totals are reported */
     bool makes_marks;
-    __u8 thread_sampling; /* chosen by this thread's marks */
+    __u8 thread_sampling; /* enum sampling_mode, chosen by this thread's marks */
 
     /* The last task that kept this thread off a CPU. */
     struct {
@@ -43,8 +43,8 @@ struct task_state {
     __s16 syscall;
     __u32 waker_tid;
     __u32 pid;
-    __u64 in_ns;
-    __u64 out_ns;
+    __u64 in_ns;  /* its last switch-in */
+    __u64 out_ns; /* its last switch-out */
     __u64 woken_ns;
     __u64 file;         /* a struct file *, valid while the blocked syscall holds it */
     __u64 cpu_clock_ns; /* at the last switch-out */
@@ -68,7 +68,7 @@ struct task_state {
     } jit_limits[8];
     __u64 unsampled_ns;      /* CPU time since its last CPU sample */
     __u64 sample_spacing_ns; /* the next CPU sample is taken when unsampled_ns reaches this */
-    __u64 marked_ns;         /* its last JAX call, backward pass or tf.data fetch */
+    __u64 marked_ns;         /* time of its last JAX call, backward pass or tf.data fetch */
 
     __u64 on_cpu_ns;
     __u64 runnable_ns;
@@ -91,12 +91,12 @@ struct task_state {
 
     __u64 cuda_wait_ns;            /* when the current CUDA call began */
     __u64 end_of_sequence_address; /* user address of a tf.data fetch's end_of_sequence result */
-    __u32 range_depth;
-    __u32 fetch_depth; /* range depth of the open DataLoader fetch, or 0 */
+    __u32 range_depth;             /* how many PyTorch ranges are open */
+    __u32 fetch_depth;             /* range depth of the open DataLoader fetch, or 0 */
 
-    bool waits_on_path;    /* the current sleep is on `path`, and not on `file` */
-    bool is_closing;       /* `path` names the file of the thread's latest close() call */
-    struct path_text path; /* last, because it need not be zeroed */
+    bool waits_on_path;        /* the current sleep is on `path`, and not on `file` */
+    bool has_closed_file_path; /* `path` names the file of the thread's latest close() */
+    struct path_text path;     /* last, because it need not be zeroed */
 };
 
 struct {
@@ -178,7 +178,8 @@ static __always_inline void *reserve_event(__u64 size)
 
 /*
  * If reserve_event failed, counts the loss and evaluates to true. Test the pointer nowhere else:
- * the verifier of Linux 6.1 forgets that it is not NULL, and reports a second test as a leak.
+ * the verifier of Linux 6.1 forgets that the pointer is not NULL, and reports a second test as a
+ * leak.
  */
 #define WAS_DROPPED(event) (!(event) && (increment_counter(COUNT_RING_FULL), true))
 
@@ -211,7 +212,7 @@ static __always_inline struct event_header make_header(const struct task_state *
 }
 
 /* The number that the tracer's PID namespace has for `pid`, or 0. */
-static __noinline __u32 visible_number(struct pid *pid)
+static __noinline __u32 id_in_tracer_namespace(struct pid *pid)
 {
     __u32 depth = BPF_CORE_READ(pid, level);
     struct upid *numbers = (void *)pid + bpf_core_field_offset(pid->numbers);
@@ -228,13 +229,15 @@ static __noinline __u32 visible_number(struct pid *pid)
 /* These two return ids in the tracer's PID namespace, or 0 for a task outside it. */
 static __always_inline __u32 visible_tid(struct task_struct *task)
 {
-    return settings.pid_namespace ? visible_number(BPF_CORE_READ(task, thread_pid)) : task->pid;
+    return settings.pid_namespace ? id_in_tracer_namespace(BPF_CORE_READ(task, thread_pid))
+                                  : task->pid;
 }
 
 static __always_inline __u32 visible_pid(struct task_struct *task)
 {
-    return settings.pid_namespace ? visible_number(BPF_CORE_READ(task, group_leader, thread_pid))
-                                  : task->tgid;
+    return settings.pid_namespace
+               ? id_in_tracer_namespace(BPF_CORE_READ(task, group_leader, thread_pid))
+               : task->tgid;
 }
 
 static __always_inline __u32 syscall_index(struct task_struct *task, long number)

@@ -10,20 +10,21 @@
 #include "stack.h"
 
 #define SLOW_SYSCALL_NS 100000
-#define SLOW_NS_PER_STACK 1000000
-#define ALWAYS_STACK_NS 50000000 /* a call this long always has a stack */
-#define REPEAT_SPACING_NS 400000000
+#define SLOW_NS_PER_STACK 1000000   /* time in slow calls that must add up before the next stack */
+#define ALWAYS_STACK_NS 50000000    /* a call this long always has a stack */
+#define REPEAT_SPACING_NS 400000000 /* when sparse: between a thread's stacks of one syscall */
+/* The time, and the CPU time of a non-main thread, between the stacks of short calls. */
 #define INFERENCE_SPACING_NS 2000000
 #define INFERENCE_CPU_NS 1000000
 #define RATE_WINDOW_NS 100000000
-#define RATE_LIMIT_EVENTS 100
-#define SYSCALL_SLOTS 128 /* distinct syscalls per thread; the last slot takes the overflow */
+#define RATE_LIMIT_EVENTS 100 /* short calls reported per thread and window */
+#define SYSCALL_SLOTS 128     /* distinct syscalls per thread; the last slot takes the overflow */
 
 struct syscall_slot {
     __u64 count;
     __u64 total_ns;
-    __u64 stack_ns;       /* when a slow call last had a stack */
-    __u32 reported_count; /* low bits */
+    __u64 last_stack_at_ns; /* when a slow call last had a stack */
+    __u32 reported_count;   /* the low bits of `count` at the last report */
     __u32 syscall;
 };
 
@@ -208,14 +209,14 @@ VERIFIED_ONCE int should_take_user_stack(struct syscall_state *calls, struct sys
         return false;
     if (!slot)
         return false;
-    bool is_slow = false;
+    bool has_enough_slow_time = false;
 
     if (duration_ns >= SLOW_SYSCALL_NS) {
         calls->slow_ns += duration_ns;
-        is_slow = calls->slow_ns >= SLOW_NS_PER_STACK;
+        has_enough_slow_time = calls->slow_ns >= SLOW_NS_PER_STACK;
     }
-    if (!is_slow && (now_ns - calls->considered_ns < INFERENCE_SPACING_NS ||
-                     control.sampling != SAMPLING_DENSE))
+    if (!has_enough_slow_time && (now_ns - calls->considered_ns < INFERENCE_SPACING_NS ||
+                                  control.sampling != SAMPLING_DENSE))
         return false;
     struct task_state *state = state_of(bpf_get_current_task_btf());
     if (!state)
@@ -225,11 +226,11 @@ VERIFIED_ONCE int should_take_user_stack(struct syscall_state *calls, struct sys
     if (python && (traits_of(calls->syscall) & SYSCALL_IS_FUTEX) && is_gil(python, first_argument))
         return false;
     calls->considered_ns = now_ns;
-    if (!is_slow)
+    if (!has_enough_slow_time)
         return python && wants_short_call_stack(calls, state, now_ns);
     if (duration_ns < ALWAYS_STACK_NS) {
         if (sampling_of(state) == SAMPLING_SPARSE) {
-            if (now_ns - slot->stack_ns < REPEAT_SPACING_NS)
+            if (now_ns - slot->last_stack_at_ns < REPEAT_SPACING_NS)
                 return false;
         } else if (duration_ns < SLOW_NS_PER_STACK &&
                    !is_stack_due(state, TRIGGER_SYSCALL, now_ns)) {
@@ -237,7 +238,7 @@ VERIFIED_ONCE int should_take_user_stack(struct syscall_state *calls, struct sys
         }
     }
     calls->slow_ns = 0;
-    slot->stack_ns = now_ns;
+    slot->last_stack_at_ns = now_ns;
     return true;
 }
 
@@ -287,8 +288,8 @@ int on_syscall_exit(__u64 *ctx)
 
     calls->entered_ns = 0;
     /*
-     * The saved entry is an earlier call's: the kernel skipped the probe runs since, and counted
-     * them.
+     * If the numbers differ, the saved entry is an earlier call's. The kernel skipped the probe
+     * runs in between, and has counted them as missed.
      */
     if (number != calls->number && number >= 0)
         return 0;

@@ -10,12 +10,12 @@
  * Each process also has a dormant ring: a memfd named DORMANT_RING_NAME that is mapped but has no
  * descriptor. An attaching collector opens it through /proc/PID/map_files, which needs no shared
  * namespace and is closed to unprivileged users. The collector holds a flock on the ring and
- * activates the agent through `stop`. Successive recordings reuse the ring.
+ * activates the agent through ring_header.stop. Successive recordings reuse the ring.
  *
  * The daemon has two dormant rings of its own, so that it does not block other recordings: one for
  * detailed captures, and a small one for the marks that the monitor reads. The agent's thread
  * sleeps only on the futex of DORMANT_RING_NAME, so a collector that activates the detailed ring
- * also sets STOP_RECHECK there.
+ * also sets STOP_RECHECK in the DORMANT_RING_NAME ring.
  *
  * Any thread may write a message: it claims space by advancing `head`, fills the message, and
  * publishes it by storing its size last. The collector copies a message out, zeroes it, and
@@ -58,8 +58,8 @@ enum agent_counter {
     AGENT_RING_FULL,
     AGENT_CUPTI_DROPPED,
     AGENT_CUPTI_UNREADABLE,
-    AGENT_GPU_UNTIMED,
-    AGENT_GPU_MISTIMED,
+    AGENT_GPU_UNTIMED,  /* CUPTI gave no start or end time */
+    AGENT_GPU_MISTIMED, /* CUPTI's times were implausible */
     AGENT_COUNTERS,
 };
 
@@ -76,8 +76,8 @@ struct ring_header {
     _Alignas(64) uint64_t head; /* a misaligned value stops writers from claiming space */
     _Alignas(64) uint64_t tail;
     /*
-     * Stored before a message is zeroed, so that the next collector can recover if this one is
-     * killed.
+     * The value that `tail` is about to get. Stored before a message is zeroed, so that the next
+     * collector can recover if this one is killed.
      */
     uint64_t next_tail;
     _Alignas(64) uint64_t lost[AGENT_COUNTERS];
@@ -97,7 +97,7 @@ enum agent_message_kind {
     AGENT_GPU_CALL,
     AGENT_GPU_OP,
     AGENT_GPU_ALLOCATION,
-    AGENT_GPU_WARNING, /* the body is only a uint64_t time */
+    AGENT_GPU_WARNING, /* the body is only a uint64_t time, and the text is the warning */
     AGENT_GPU_PENDING, /* an agent_gpu_op that was still unfinished at time_ns */
     AGENT_MIG_DEVICE,  /* an agent_gpu_device that is a slice of a GPU */
     AGENT_COLLECTIVE,

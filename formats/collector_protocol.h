@@ -51,14 +51,14 @@ struct collector_request {
     uint64_t max_bytes;    /* 0 for no limit */
     uint64_t buffer_bytes; /* total size of the kernel rings; 0 for the default */
     char token[AGENT_TOKEN_BYTES];
-    char title[256]; /* if empty, the title comes from the first process */
-    char steps[48];
-    char step_range[256];
+    char title[256];      /* if empty, the title comes from the first process */
+    char steps[48];       /* FIRST:LAST, if only those steps are wanted */
+    char step_range[256]; /* the name of the range that marks steps; empty for the defaults */
     char step_function[256];
     /* Files to search for step_function before the command runs, one path per line. */
     char first_files[4096];
-    char no_gpu_reason[1024];
-    char notice[512];
+    char no_gpu_reason[1024]; /* why there will be no GPU data, or empty */
+    char notice[512];         /* a notice to store in the capture, or empty */
 };
 
 struct collector_stop {

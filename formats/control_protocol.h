@@ -30,7 +30,7 @@ enum control_verb {
 struct control_request {
     uint32_t protocol;
     uint32_t verb;
-    uint64_t last_ns; /* how much recent history a snapshot covers; 0 for all */
+    uint64_t last_ns; /* a duration: how much recent history a snapshot covers; 0 for all */
 };
 _Static_assert(sizeof(struct control_request) == 16, "shared layout");
 

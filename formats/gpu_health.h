@@ -18,23 +18,23 @@
  */
 struct gpu_reading {
     uint64_t uncorrected_errors; /* memory errors since the driver was loaded */
-    uint64_t link_errors;        /* PCIe and NVLink replays and recoveries, over the same time */
+    uint64_t link_errors;        /* PCIe and NVLink replays and recoveries, since then too */
     uint32_t index;              /* as nvidia-smi numbers it */
-    uint32_t known;              /* enum gpu_figure */
+    uint32_t known;              /* bits of enum gpu_figure */
     uint32_t clock_mhz;
     uint32_t max_clock_mhz;
-    /* Enum gpu_throttle: active now, or for a notable time since the last reading. */
+    /* Bits of enum gpu_throttle: active now, or for 100 ms or more since the last reading. */
     uint32_t throttles;
     uint32_t busy_percent;
     uint32_t power_w;
     uint32_t power_limit_w;
     uint32_t temperature_c;
-    uint32_t faults; /* enum gpu_fault */
+    uint32_t faults; /* bits of enum gpu_fault */
     uint32_t pcie_generation;
     uint32_t max_pcie_generation;
     uint32_t pcie_width;
     uint32_t max_pcie_width;
-    uint32_t xid; /* if not 0, only xid, index and uuid are valid */
+    uint32_t xid; /* a driver error code; if not 0, only it, index and uuid are valid */
     uint32_t process_count;
     uint32_t pids[MAX_GPU_PROCESSES];
     char uuid[96];

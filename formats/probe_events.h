@@ -18,7 +18,7 @@
 
 #define PROBE_MAX_RINGS 16
 #define PROBE_WAKE_BYTES (1 << 20) /* the collector is woken as a ring fills past this */
-#define PROBE_STACK_DEPTH 16
+#define PROBE_STACK_DEPTH 16       /* frames of a kernel stack */
 #define PROBE_PATH_BYTES 768
 #define PROBE_PATH_ARGUMENT_BYTES 512
 #define PROBE_MARK_NAME_BYTES 128
@@ -27,7 +27,7 @@
 #define PROBE_NATIVE_DEPTH 32
 #define PROBE_PYTHON_DEPTH 512
 #define PROBE_BLOCK_FRAMES 32
-#define PROBE_COPY_BYTES (32 << 10)
+#define PROBE_COPY_BYTES (32 << 10) /* of a stack_copy */
 #define PROBE_MAX_ATTACH_PIDS 1024
 #define PROBE_MAX_ARGUMENT_COPIES 4096
 #define PROBE_MAX_PATH_COPIES 256
@@ -36,8 +36,8 @@
 #define OTHER_USER_NAME "[another user]"
 
 /*
- * The user and group id of a collector. `nobody` would not do: its other processes could signal
- * ours.
+ * The user and group id of a collector. `nobody` would not do: its other processes could signal the
+ * collector.
  */
 #define UNUSED_ID 4294967294U
 
@@ -48,12 +48,12 @@
 
 /* Fixed before loading, so the verifier prunes the branches that this kernel cannot run. */
 struct probe_settings {
-    __u32 ring_mask;
-    __u32 pid_namespace;         /* inode of the tracer's; 0 for the initial one */
+    __u32 ring_mask;             /* the number of rings, a power of two, minus one */
+    __u32 pid_namespace;         /* inode of the tracer's namespace; 0 for the initial one */
     __s64 preempt_count_from_rq; /* x86: distance between two per-CPU variables; 0 if unknown */
     __s64 clock_offset_ns;       /* of the tracer's time namespace */
-    __u32 switch_has_state;
-    __u32 copies_stacks;
+    __u32 switch_has_state;      /* sched_switch has the prev_state argument */
+    __u32 copies_stacks;         /* stack events may carry a stack_copy */
     __u32 user_uid; /* if not 0, other users' tasks are not named; see bpf/ownership.h */
     __u32 user_gid;
     __u32 traces_only_user;
@@ -84,18 +84,19 @@ struct iterator_request {
 
 /* Changed by the collector while the probes run. */
 struct probe_control {
-    __u32 hardirq_mask;  /* 0 while unknown */
+    __u32 hardirq_mask;  /* the preempt count's bits for hard interrupts; 0 while unknown */
     __u32 sampling;      /* enum sampling_mode */
     __u32 has_many_jobs; /* then each thread's own marks decide its sampling mode */
     __u32 has_step_function;
-    __u32 calibrate_tid;
-    __u32 calibrate_count;
+    __u32 calibrate_tid;   /* the thread whose wake-up calibrate_waking watches */
+    __u32 calibrate_count; /* the preempt count that calibrate_waking saw */
     struct iterator_request iterator;
 };
 
 /*
  * A copy of what the first argument of a sleeping thread's syscall points to. The probes can read
- * only the current task's memory, so the collector reads this before they attach to the thread.
+ * only the current task's memory, so the collector makes this copy before the probes attach to the
+ * thread.
  */
 struct argument_copy {
     __u64 address;
@@ -113,8 +114,8 @@ enum probe_counter {
     COUNT_NO_TASK_STATE,
     COUNT_MISSED_SWITCHES,
     COUNT_MISSED_WAKEUPS,
-    COUNT_UNNAMED_SYSCALLS,
-    PROBE_COUNTERS,
+    COUNT_UNNAMED_SYSCALLS, /* summed as SYSCALL_OTHER, since the thread had no free slot */
+    PROBE_COUNTERS,         /* the number of loss counters */
 };
 
 /* Each uprobe's hits are counted at index PROBE_COUNTERS + its id. */
@@ -164,7 +165,7 @@ enum resource_kind {
     RESOURCE_IPV6,
     RESOURCE_GIL,
     RESOURCE_SEMAPHORE, /* address: of its futex */
-    RESOURCE_MUTEX,     /* the same */
+    RESOURCE_MUTEX,     /* address: of its futex */
 };
 
 struct resource {
@@ -178,14 +179,14 @@ struct resource {
 enum path_extent {
     PATH_CUT, /* too long or too deep: the components nearest the root are missing */
     PATH_ABSOLUTE,
-    PATH_UNLINKED, /* in no directory, like "[eventfd]" */
+    PATH_UNLINKED, /* needs no leading "/": "[eventfd]", or an argument as given */
 };
 
 struct path_text {
     __u16 bytes;
     __u8 extent;                       /* enum path_extent */
     __u8 has_argument;                 /* the first component is a syscall's argument, as given */
-    char components[PROBE_PATH_BYTES]; /* NUL-terminated, the leaf first */
+    char components[PROBE_PATH_BYTES]; /* each NUL-terminated, the leaf first */
 };
 
 /* Why a thread that could run had to wait. */
@@ -207,10 +208,13 @@ struct event_detail {
     struct path_text path;
 };
 
-/* The memory of the thread's process. Both are 0 if it has none, or the count cannot be read. */
+/*
+ * The resident pages of the thread's process. Both fields are 0 if it has no memory, or the count
+ * cannot be read.
+ */
 struct resident_pages {
     __u32 now;
-    __u32 earlier_peak;
+    __u32 earlier_peak; /* the kernel's high-water mark, which may be below `now` */
 };
 
 struct thread_probe_event {
@@ -223,13 +227,16 @@ struct thread_probe_event {
     __u64 switches;
     __u32 pid;
     __u32 parent_tid;
-    __u32 event;
+    __u32 event; /* enum thread_event */
     __u32 allowed_cpus;
     __u32 exit_signal;
     char name[16];
 };
 
-/* The probes copy these two from their stack, and verifiers before 5.15.163 refuse padding. */
+/*
+ * The probes copy the next two structs from the BPF stack, and verifiers before 5.15.163 refuse
+ * padding.
+ */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wpadded"
 struct cycle_event {
@@ -283,9 +290,9 @@ struct python_scratch {
 
 struct python_walk {
     __u32 depth;
-    __u8 is_cut; /* the outermost frame was not reached */
-    __u8 detects_import;
-    __u8 is_importing;
+    __u8 is_cut;         /* the outermost frame was not reached */
+    __u8 detects_import; /* whether the walk should set is_importing */
+    __u8 is_importing;   /* a frame is in importlib */
     struct python_scratch scratch;
 };
 
@@ -309,7 +316,7 @@ struct stack_event {
     __s16 syscall;
     __u8 trigger;
     __u8 flags;
-    __u8 generations;
+    __u8 generations; /* how many the garbage collector was examining; 0 if unknown */
     __u8 frame_blocks;
     __u32 native_bytes;
     struct resource resource;
@@ -348,5 +355,5 @@ struct cuda_wait_event {
     struct event_header header;
     __u64 duration_ns;
     __u32 pid;
-    __u32 function; /* the cookie of the uprobe */
+    __u32 function; /* which CUDA function: the uprobe's attach cookie */
 };

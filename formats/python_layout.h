@@ -16,7 +16,7 @@ struct python_layout {
     __u16 thread_id;
     __u16 thread_frame;
     __u16 thread_attachment; /* free-threaded builds only */
-    __u16 has_cframe;        /* thread_frame points to a _PyCFrame, which holds the frame */
+    __u16 has_cframe;        /* a flag: thread_frame points to a _PyCFrame, which holds the frame */
     __u16 cframe_frame;
     __u16 frame_previous;
     __u16 frame_code;
@@ -40,10 +40,10 @@ struct python_layout {
 
 /* pthread_self() is the thread pointer on x86-64, and a little below it on arm64. */
 #define THREAD_POINTER_SLACK 4096
-#define STACK_REF_TAGS 3UL
-#define PYTHON_GENERATION_BYTES 24
-#define PYTHON_OBJECT_MAX_BYTES 255 /* the limit on frame_bytes and code_bytes */
-#define PYTHON_BYTECODE_COPIES_START 8
+#define STACK_REF_TAGS 3UL /* low bits of a frame's code pointer that are not address bits */
+#define PYTHON_GENERATION_BYTES 24     /* the size of CPython's struct gc_generation */
+#define PYTHON_OBJECT_MAX_BYTES 255    /* the limit on frame_bytes and code_bytes */
+#define PYTHON_BYTECODE_COPIES_START 8 /* offset of the entries in the array of copies */
 
 /* Values of thread_attachment. */
 #define PYTHON_THREAD_ATTACHED 1
@@ -63,7 +63,7 @@ struct python_process {
 struct python_frame {
     __u64 code;
     __u64 fingerprint; /* tells apart code objects that reuse one address */
-    __u64 position;    /* as if the thread ran the code object's own copy of the bytecode */
+    __u64 position;    /* of its instruction, as if in the code object's own copy of the bytecode */
     __u64 self_type;   /* before 3.11: the address of its first argument's type */
     __u32 address;     /* the low bits of the frame's address */
     __u32 slots;       /* a hash of the addresses in its variables and on its value stack */

@@ -35,12 +35,12 @@ struct recorder_request {
 };
 
 struct recorder_stop {
-    uint32_t saves;
+    uint32_t saves; /* 0: discard the profile */
 };
 
 struct recorder_reply {
     int32_t errnum; /* if not 0, `text` is the error message */
-    int32_t pid;
+    int32_t pid;    /* of the recorder */
     char agent_address[AGENT_ADDRESS_BYTES];
     char capture[PATH_MAX]; /* empty if there is none */
     char text[24 << 10];    /* for the user */

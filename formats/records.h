@@ -54,7 +54,7 @@ struct start_record {
     const char *title;
     const char *version;
     const char *kernel;
-    const char *step_range;
+    const char *step_range; /* the name of the range that marks steps, if the user chose one */
     const char *no_probes_reason; /* NULL if the kernel's probes ran */
     uint32_t scope;
     const char *steps;         /* FIRST:LAST, if only those steps are wanted */
@@ -82,7 +82,7 @@ struct tick_record {
     uint64_t stack_cost_ns;
 };
 
-/* The reader adds this counter itself. */
+/* A loss_record.counter that the capture's reader reports itself. */
 #define LOSS_DAMAGED_CHUNKS "damaged_chunks"
 
 struct loss_record {
@@ -94,20 +94,20 @@ struct notice_record {
     const char *text;
 };
 
-/* A thread's identity, and its sums since born_ns. */
+/* A thread's identity, and its totals since born_ns. */
 struct thread_record {
     uint32_t tid;
     uint32_t pid;
-    uint64_t born_ns; /* when it was first traced; tells apart threads that share a tid */
-    uint32_t event;
+    uint64_t born_ns;    /* when it was first traced; tells apart threads that share a tid */
+    uint32_t event;      /* enum thread_event */
     uint32_t parent_tid; /* THREAD_FORK only */
     uint64_t running_ns;
     uint64_t runnable_ns;
     uint64_t blocked_ns;
     uint64_t switches;
     const char *name;
-    uint32_t allowed_cpus;
-    uint32_t exit_signal; /* THREAD_EXIT only: the signal that ended the process, or 0 */
+    uint32_t allowed_cpus; /* how many CPUs it may run on */
+    uint32_t exit_signal;  /* THREAD_EXIT only: the signal that ended the process, or 0 */
 };
 
 /*
@@ -188,8 +188,8 @@ struct stack_record {
      */
     uint32_t lap;
     /*
-     * TRIGGER_ASLEEP only: the holder of the lock that this thread waits for, or of the read end of
-     * the pipe that it writes to. The holder may be outside the recording.
+     * TRIGGER_ASLEEP only: who holds the lock that this thread waits for, or the read end of the
+     * pipe that this thread writes to. The holder may be outside the recording.
      */
     uint32_t holder_tid;
     const char *holder;
@@ -243,7 +243,7 @@ struct gpu_device_record {
 struct gpu_call_record {
     uint32_t tid;
     uint32_t pid;
-    uint32_t correlation;
+    uint32_t correlation; /* CUPTI's id, which a call shares with the operations that it launched */
     uint32_t kind;
     uint64_t duration_ns;
     const char *name;
@@ -375,7 +375,7 @@ struct memory_record {
  * finish the last steps.
  */
 struct detail_record {
-    uint32_t resumes;
+    uint32_t resumes; /* 1 if the events resume here, 0 if they pause */
     uint64_t lead_ns; /* time after resuming until steps have all their events */
 };
 
@@ -386,9 +386,9 @@ struct detail_record {
 struct step_times_record {
     uint32_t pid;
     uint32_t count;
-    uint64_t whole_ns;
+    uint64_t whole_ns; /* the steps, and the gaps before them */
     uint64_t input_ns;
-    uint64_t longest_ns; /* 0 if there is only one */
+    uint64_t longest_ns; /* 0 if there is only one step */
 };
 
 struct record {

@@ -9,7 +9,7 @@ enum syscall_trait {
     SYSCALL_RETURNS_FD = 1 << 2,
     SYSCALL_MAY_FETCH_INPUT = 1 << 3, /* short calls are reported too, to infer steps from */
     SYSCALL_IS_FUTEX = 1 << 4,
-    SYSCALL_RECEIVES = 1 << 5, /* short calls are reported too, to name a poll's peer */
+    SYSCALL_RECEIVES = 1 << 5, /* short calls are reported too: they show whom a poll waited for */
     SYSCALL_CLOSES = 1 << 6,
     /* Which argument is a path. SYSCALL_TAKES_PATH matches any of the three. */
     SYSCALL_PATH_1 = 1 << 7,
@@ -18,7 +18,7 @@ enum syscall_trait {
     SYSCALL_TAKES_PATH = SYSCALL_PATH_1 | SYSCALL_PATH_2 | SYSCALL_PATH_3,
     SYSCALL_TAKES_DIRECTORY = 1 << 10, /* as a descriptor, in the argument before the path */
 
-    /* The analysis classifies waits by the rest. */
+    /* The analysis classifies waits by the remaining bits. */
     SYSCALL_CHANGES_FILES = 1 << 16,
     SYSCALL_WRITES_DATA = 1 << 17,  /* its result is the number of bytes written */
     SYSCALL_READS_FILES = 1 << 18,  /* it is about files even if no path is known */

@@ -13,7 +13,7 @@ enum level {
     LEVEL_FULL = 3,
 };
 
-/* Which processes a recording covers. Every scope includes the processes that those start. */
+/* Which processes a recording covers. Every scope includes the descendants of its processes. */
 enum scope {
     SCOPE_COMMAND = 0,
     SCOPE_CALLER = 1, /* the process that called stallplane_start */
@@ -50,12 +50,12 @@ enum process_flag {
 };
 
 enum thread_event {
-    THREAD_STATUS = 0,
+    THREAD_STATUS = 0, /* no change: only the totals so far */
     THREAD_FORK = 1,
     THREAD_EXEC = 2,
     THREAD_EXIT = 3,
     THREAD_FOUND = 4, /* the thread existed before the recording attached */
-    THREAD_NAMED = 5, /* named by another profiler's file, which has nothing else on it */
+    THREAD_NAMED = 5, /* another profiler's file gives the thread's name, and nothing else */
 };
 
 enum cycle_flag {
@@ -83,8 +83,8 @@ enum stack_flag {
     STACK_ON_STREAM = 1 << 2,  /* see CYCLE_ON_STREAM */
     /* The rest are for TRIGGER_ASLEEP. */
     STACK_IOWAIT = 1 << 3,
-    STACK_STOPPED = 1 << 4, /* by a signal or a debugger */
-    STACK_HAD_GIL_LAST = 1 << 5,
+    STACK_STOPPED = 1 << 4,      /* by a signal or a debugger */
+    STACK_HAD_GIL_LAST = 1 << 5, /* the thread was the last to hold the GIL */
 };
 
 enum wake_context {
@@ -120,8 +120,12 @@ enum mark_kind {
     MARK_RANGE_START = 2, /* key pairs it with a RANGE_END on any thread of the process */
     MARK_RANGE_END = 3,
     MARK_INSTANT = 4,
-    MARK_STEP_BEGIN = 5, /* key is 1 if an import recovered it from fetches, with no number */
-    MARK_STEP_END = 6,   /* value is 1 if it turned out to be no step */
+    /*
+     * Value is the step's number. Key is 1 for an unnumbered step that an import found from
+     * fetches.
+     */
+    MARK_STEP_BEGIN = 5,
+    MARK_STEP_END = 6, /* value is 1 if the step was cancelled */
     MARK_INPUT_BEGIN = 7,
     MARK_INPUT_END = 8,
     MARK_BACKWARD = 9,      /* value is 1 if the pass only returns gradients and stores none */
@@ -182,7 +186,7 @@ enum gpu_figure {
     FIGURE_PROCESSES = 1 << 2,
     FIGURE_MEMORY_ERRORS = 1 << 3,
     FIGURE_LINK_ERRORS = 1 << 4,
-    FIGURE_XIDS = 1 << 5,
+    FIGURE_XIDS = 1 << 5, /* Xid errors, the driver's error reports, are being watched */
 };
 
 /* Why a GPU's clock is throttled. */
@@ -195,8 +199,8 @@ enum gpu_throttle {
 };
 
 enum gpu_fault {
-    FAULT_LOST = 1 << 0, /* the GPU has fallen off the bus */
-    FAULT_REMAP_PENDING = 1 << 1,
+    FAULT_LOST = 1 << 0,          /* the GPU has fallen off the bus */
+    FAULT_REMAP_PENDING = 1 << 1, /* faulty memory is waiting to be remapped or retired */
     FAULT_REMAP_FAILED = 1 << 2,
 };
 
@@ -210,6 +214,6 @@ enum gpu_memory_source {
 enum gpu_state {
     GPU_TRACING = 0,
     GPU_UNAVAILABLE = 1, /* never started */
-    GPU_FINISHED = 2,    /* if `detail` is set, the process may have used the GPU untraced after */
+    GPU_FINISHED = 2,    /* if the status has a `detail`, the process may have used the GPU later */
     GPU_CUT_SHORT = 3,
 };

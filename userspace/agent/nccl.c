@@ -7,7 +7,7 @@
 #include "agent/ring/channel.h"
 
 #define TABLE_SLOTS 16384 /* a power of two */
-#define MAX_PROBES 64
+#define MAX_SLOTS_SEARCHED 64
 
 /* NCCL's numbers for its schemas, from src/include/nvtx.h. */
 enum schema {
@@ -51,10 +51,10 @@ static const struct {
 };
 
 /*
- * A new communicator's payload begins with its hash. These are the offsets of its number of ranks,
- * which this process's rank follows.
+ * A new communicator's payload begins with its hash. These are the byte offsets of its number of
+ * ranks. This process's rank comes next.
  */
-static const size_t size_offsets[SCHEMAS] = {
+static const size_t rank_count_offsets[SCHEMAS] = {
     [SCHEMA_INIT_RANK] = 8, [SCHEMA_INIT_CONFIG] = 8, [SCHEMA_INIT_SCALABLE] = 8,
     [SCHEMA_SHRINK] = 8,    [SCHEMA_SPLIT] = 16,      [SCHEMA_GROW] = 16,
 };
@@ -68,14 +68,14 @@ static struct counter {
 } counters[TABLE_SLOTS];
 
 /*
- * Finds or inserts a counter. `channel` is 0 for the communicator itself, and otherwise encodes a
+ * Finds or inserts a counter. `peer_code` is 0 for the communicator itself, and otherwise encodes a
  * peer and a direction. Returns NULL if the table is full.
  */
-static struct counter *counter_for(uint64_t communicator, uint64_t channel)
+static struct counter *counter_for(uint64_t communicator, uint64_t peer_code)
 {
-    uint64_t key = (communicator + channel * UINT64_C(0x9e3779b97f4a7c15)) ?: 1;
+    uint64_t key = (communicator + peer_code * UINT64_C(0x9e3779b97f4a7c15)) ?: 1;
 
-    for (size_t i = 0; i < MAX_PROBES; i++) {
+    for (size_t i = 0; i < MAX_SLOTS_SEARCHED; i++) {
         struct counter *counter = &counters[((key >> 32) + key + i) % TABLE_SLOTS];
         uint64_t found = __atomic_load_n(&counter->key, __ATOMIC_RELAXED);
 
@@ -89,22 +89,25 @@ static struct counter *counter_for(uint64_t communicator, uint64_t channel)
     return NULL;
 }
 
-static void read_communicator(const struct nvtx_payload *payload, size_t size_offset)
+static void read_communicator(const struct nvtx_payload *payload, size_t rank_count_offset)
 {
     uint64_t communicator;
-    uint32_t size_and_rank[2];
+    uint32_t count_and_rank[2];
 
-    /* The device is a third integer. The older layout has no hash, and is too short to pass. */
-    if (payload->size_bytes < size_offset + 3 * sizeof(uint32_t))
+    /*
+     * The device number follows the rank. The older layout has no hash, and so fails this size
+     * check.
+     */
+    if (payload->size_bytes < rank_count_offset + 3 * sizeof(uint32_t))
         return;
     memcpy(&communicator, payload->data, sizeof(communicator));
-    memcpy(size_and_rank, (const char *)payload->data + size_offset, sizeof(size_and_rank));
+    memcpy(count_and_rank, (const char *)payload->data + rank_count_offset, sizeof(count_and_rank));
     struct counter *counter = communicator ? counter_for(communicator, 0) : NULL;
 
     if (!counter)
         return;
-    __atomic_store_n(&counter->ranks, size_and_rank[0], __ATOMIC_RELAXED);
-    __atomic_store_n(&counter->rank, size_and_rank[1], __ATOMIC_RELAXED);
+    __atomic_store_n(&counter->ranks, count_and_rank[0], __ATOMIC_RELAXED);
+    __atomic_store_n(&counter->rank, count_and_rank[1], __ATOMIC_RELAXED);
 }
 
 static void count_call(struct agent_collective *call)
@@ -160,6 +163,6 @@ void nccl_read_payload(const struct nvtx_payload *payload)
         return;
     if (calls[schema].kind)
         read_call(payload, calls[schema].kind, calls[schema].size_bytes);
-    else if (size_offsets[schema])
-        read_communicator(payload, size_offsets[schema]);
+    else if (rank_count_offsets[schema])
+        read_communicator(payload, rank_count_offsets[schema]);
 }

@@ -47,11 +47,11 @@ static const char *to_utf8(const wchar_t *wide, struct name *name)
 
     for (; wide && *wide && out < name->text + NAME_BYTES - 5; wide++) {
         uint32_t code = (uint32_t)*wide <= 0x10ffff ? (uint32_t)*wide : 0xfffd;
-        int more = utf8_continuation_bytes(code);
+        int bytes_left = utf8_continuation_bytes(code);
 
-        *out++ = (char)(more ? (0xff80U >> more) | (code >> (6 * more)) : code);
-        while (more--)
-            *out++ = (char)(0x80 | ((code >> (6 * more)) & 0x3f));
+        *out++ = (char)(bytes_left ? (0xff80U >> bytes_left) | (code >> (6 * bytes_left)) : code);
+        while (bytes_left--)
+            *out++ = (char)(0x80 | ((code >> (6 * bytes_left)) & 0x3f));
     }
     *out = '\0';
     return name->text;

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * During a recording that stallplane_start began, these environment variables direct CUDA, NVTX and
- * child programs to the recording, as under `stallplane record`. A variable that is already set is
- * left alone.
+ * During a recording that stallplane_start began, environment variables direct CUDA, NVTX and child
+ * programs to the recording, as under `stallplane record`. A variable that is already set is left
+ * alone.
  */
 #pragma once
 
 #include <stdbool.h>
 
-/* Returns the other tool that CUDA will inject instead of us, or NULL. */
+/* Sets the variables. Returns the path of another tool that CUDA will inject instead, or NULL. */
 const char *own_environment_set(const char *agent_address, bool wants_gpu);
 void own_environment_clear(void);

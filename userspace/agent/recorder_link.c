@@ -66,8 +66,8 @@ static int spawn_command(const posix_spawn_file_actions_t *actions,
 }
 
 /*
- * The recorder gets /dev/null for its standard streams, so that it does not keep the job's open.
- * Returns 0 or an errno.
+ * The recorder gets /dev/null for its standard streams, so that it does not keep the job's streams
+ * open. Returns 0 or an errno.
  */
 static int spawn_recorder(int socket_fd)
 {
@@ -103,7 +103,7 @@ static uint64_t cookie_of(int fd)
     return getsockopt(fd, SOL_SOCKET, SO_COOKIE, &cookie, &size) == 0 ? cookie : 0;
 }
 
-static bool is_intact(const struct recorder_link *link)
+static bool still_owns_socket(const struct recorder_link *link)
 {
     return link->fd >= 0 && cookie_of(link->fd) == link->cookie;
 }
@@ -124,7 +124,7 @@ static bool becomes_readable(int fd, int timeout_ms)
 static bool exchange(const struct recorder_link *link, const void *message, size_t size,
                      int timeout_ms, struct recorder_reply *reply)
 {
-    if (!is_intact(link) ||
+    if (!still_owns_socket(link) ||
         TEMP_FAILURE_RETRY(send(link->fd, message, size, MSG_NOSIGNAL)) != (ssize_t)size ||
         !becomes_readable(link->fd, timeout_ms) ||
         recv(link->fd, reply, sizeof(*reply), MSG_DONTWAIT | MSG_TRUNC) != sizeof(*reply))
@@ -182,7 +182,7 @@ bool recorder_finish(struct recorder_link *link, bool saves, struct recorder_rep
 
 void recorder_close(struct recorder_link *link)
 {
-    if (is_intact(link))
+    if (still_owns_socket(link))
         close(link->fd);
     link->fd = -1;
 }
@@ -190,7 +190,7 @@ void recorder_close(struct recorder_link *link)
 void recorder_end(struct recorder_link *link)
 {
     /* Reap the recorder: it is reparented to this process if this is a container's init. */
-    if (is_intact(link) && shutdown(link->fd, SHUT_WR) == 0 &&
+    if (still_owns_socket(link) && shutdown(link->fd, SHUT_WR) == 0 &&
         becomes_readable(link->fd, EXIT_TIMEOUT_MS) &&
         recv(link->fd, &(char){0}, 1, MSG_DONTWAIT) <= 0 && link->pid > 0)
         TEMP_FAILURE_RETRY(waitpid(link->pid, NULL, 0));

@@ -20,7 +20,7 @@ struct recorder_link {
 int recorder_begin(struct recorder_link *link, const struct recorder_request *request,
                    struct recorder_reply *reply);
 
-/* False if the recorder has gone, or does not answer. */
+/* Asks the recorder to stop. False if the recorder has gone, or does not answer. */
 bool recorder_finish(struct recorder_link *link, bool saves, struct recorder_reply *reply);
 
 /*

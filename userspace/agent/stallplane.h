@@ -16,7 +16,7 @@ extern "C" {
 
 /* Start from STALLPLANE_DEFAULT_OPTIONS. Later versions add members at the end. */
 struct stallplane_options {
-    size_t size;
+    size_t size;             /* sizeof(struct stallplane_options) */
     int host_tracer_level;   /* 0: no kernel probes. 1: light. 2: normal. 3: full */
     int python_tracer_level; /* 1: sample stacks 499 times a second instead of 43 */
     int device_tracer_level; /* 0: do not trace the GPU */
@@ -59,7 +59,7 @@ const char *stallplane_capture(void); /* the file that the last call began or sa
  * work under `stallplane record`, and do nothing outside a recording.
  */
 
-/* Begins a step, and ends the thread's open one. */
+/* Begins a step, and ends the thread's previous step if it is still open. */
 void stallplane_step_begin(int64_t number);
 void stallplane_step_end(void);
 

@@ -21,6 +21,7 @@
 #include "base/clock.h"
 
 #define DEFAULT_LOGDIR "stallplane-logs"
+/* The size of the options in their first version. */
 #define FIRST_OPTIONS_BYTES (offsetof(struct stallplane_options, quiet) + sizeof(bool))
 #define MAX_OPTIONS_BYTES 4096
 
@@ -38,7 +39,7 @@ enum phase {
 static struct {
     pthread_mutex_t lock; /* guards phase and owner; held only briefly */
     enum phase phase;
-    char owner[PATH_MAX + 512];
+    char owner[PATH_MAX + 512]; /* who started the recording, for a second caller's error */
     uint64_t started_ns;
 
     bool is_quiet;

@@ -56,9 +56,9 @@ static const struct {
 
 struct device {
     void *handle;
-    struct gpu_reading identity;
+    struct gpu_reading identity; /* the fields that never change; each reading starts as a copy */
     bool was_read;
-    uint64_t values[ARRAY_LENGTH(fields)];
+    uint64_t previous_values[ARRAY_LENGTH(fields)]; /* of `fields`, at the previous reading */
 };
 
 static void *library;
@@ -127,9 +127,9 @@ static void read_fields(struct device *device, struct gpu_reading *reading)
             reading->link_errors += value;
         if (value)
             reading->faults |= fields[i].fault;
-        if (device->was_read && sub_sat(value, device->values[i]) >= NOTABLE_THROTTLE_NS)
+        if (device->was_read && sub_sat(value, device->previous_values[i]) >= NOTABLE_THROTTLE_NS)
             reading->throttles |= fields[i].throttle;
-        device->values[i] = value;
+        device->previous_values[i] = value;
     }
     device->was_read = true;
 }
@@ -229,7 +229,7 @@ static void report_xids_until(uint64_t until_ns, void *events, const struct devi
     }
 }
 
-static _Noreturn void *monitor(void *unused)
+static _Noreturn void *monitor_devices(void *unused)
 {
     static struct device devices[MAX_DEVICES];
     void *events = NULL;
@@ -262,7 +262,7 @@ int main(void)
         fputs(NVML_HELPER " is a helper that stallplane runs (see `stallplane --help`)\n", stderr);
         return 2;
     }
-    if (received && pthread_create(&thread, NULL, monitor, NULL) == 0)
+    if (received && pthread_create(&thread, NULL, monitor_devices, NULL) == 0)
         while (recv(STDIN_FILENO, &byte, 1, 0) > 0)
             continue;
     _exit(EXIT_SUCCESS); /* NVML's exit handlers could block */

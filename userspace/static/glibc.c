@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Linked only into the static build. A static glibc can load libraries only on a machine with
- * exactly the same glibc, and crashes on others, so it must never try. `make static` has the linker
- * redirect dlopen and dlerror here.
+ * exactly the same glibc, and crashes on other machines, so the static build must never call
+ * dlopen. `make static` has the linker redirect dlopen and dlerror here.
  */
 #include <nss.h>
 #include <stddef.h>
@@ -10,7 +10,10 @@
 void *__wrap_dlopen(const char *path, int flags);
 const char *__wrap_dlerror(void);
 
-/* The callers are `doctor`, which tries the driver, and libdw, which looks for debuginfod. */
+/*
+ * The callers are `doctor`, which tries to load the CUDA driver, and libdw, which looks for
+ * debuginfod.
+ */
 void *__wrap_dlopen(const char *path, int flags)
 {
     return NULL;

@@ -54,7 +54,7 @@ enum {
     CALLBACK_FATAL_ERROR = 1,
     CALLBACK_DEVICE_RESET = 164,
     CALLBACK_ON_ENTRY = 0,
-    CALLBACK_IDS = 2048, /* more than any release has */
+    CALLBACK_IDS = 2048, /* an upper bound on callback ids, in any release */
     OBJECT_THREAD = 2,
     MEMORY_ALLOCATED = 1,
     MEMORY_RELEASED = 2,
@@ -79,6 +79,7 @@ enum overhead_kind {
     OVERHEAD_BUFFER_REQUEST = 7 << 16,
 };
 
+/* In these records, unused_N is a field at byte offset N that the agent does not read. */
 struct activity_kernel {
     uint32_t kind;
     uint16_t unused_4;
@@ -205,7 +206,7 @@ struct callback_state {
 struct subscription {
     size_t size;
     const char *name;
-    char *holder;
+    char *holder; /* gets the name of the client that has already subscribed */
     size_t holder_bytes;
 };
 

@@ -23,7 +23,7 @@ static struct {
 
 static uint64_t acquire_count, release_count;
 
-static size_t size_of(size_t slot)
+static size_t buffer_bytes(size_t slot)
 {
     return slot < LARGE_BUFFERS ? LARGE_BYTES : SMALL_BYTES;
 }
@@ -37,15 +37,15 @@ uint8_t *cupti_buffer_acquire(size_t *size_bytes)
         void *memory = slots[i].memory;
 
         if (!memory)
-            memory =
-                mmap(NULL, size_of(i), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memory = mmap(NULL, buffer_bytes(i), PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (memory == MAP_FAILED) {
             __atomic_clear(&slots[i].is_in_use, __ATOMIC_RELEASE);
             return NULL;
         }
         __atomic_store_n(&slots[i].memory, memory, __ATOMIC_RELAXED);
         __atomic_fetch_add(&acquire_count, 1, __ATOMIC_RELAXED);
-        *size_bytes = size_of(i);
+        *size_bytes = buffer_bytes(i);
         return memory;
     }
     return NULL;
@@ -70,7 +70,7 @@ void cupti_buffer_release(const uint8_t *buffer)
     size_t i = slot_of(buffer);
 
     /* Another client may have promised CUPTI that buffers come zeroed. */
-    memset(slots[i].memory, 0, size_of(i));
+    memset(slots[i].memory, 0, buffer_bytes(i));
     __atomic_fetch_add(&release_count, 1, __ATOMIC_RELAXED);
     __atomic_clear(&slots[i].is_in_use, __ATOMIC_RELEASE);
 }
@@ -99,7 +99,7 @@ size_t cupti_buffers_filled_bytes(void)
     for (size_t i = 0; i < BUFFERS; i++) {
         const uint64_t *words = (void *)__atomic_load_n(&slots[i].memory, __ATOMIC_RELAXED);
         bool is_held = words && __atomic_load_n(&slots[i].is_in_use, __ATOMIC_RELAXED);
-        size_t count = is_held ? size_of(i) / sizeof(*words) : 0;
+        size_t count = is_held ? buffer_bytes(i) / sizeof(*words) : 0;
 
         while (count && !__atomic_load_n(&words[count - 1], __ATOMIC_RELAXED))
             count--;

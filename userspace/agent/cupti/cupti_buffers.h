@@ -18,7 +18,7 @@ void cupti_buffer_release(const uint8_t *buffer);
 
 bool cupti_buffers_were_used(void);
 
-/* Whether CUPTI holds far more buffers than it should need. */
+/* Whether CUPTI holds so many more buffers than it should need that the pool could run out. */
 bool cupti_buffers_are_scarce(void);
 
 /*

@@ -7,10 +7,10 @@
 
 #include "base/clock.h"
 
-#define SLACK_NS SECOND /* GPU times are interpolated, and records arrive late */
-#define JUMP_NS 1000000
+#define SLACK_NS SECOND /* tolerance: GPU times are interpolated, and records arrive late */
+#define JUMP_NS 1000000 /* a larger change in the offset means that the clock jumped */
 #define MAX_READING_ERROR_NS 100000
-#define DRIFT_NS 1000
+#define DRIFT_NS 1000 /* a smaller change, beyond the reading's error, is ignored */
 #define READINGS 8
 
 static struct {
@@ -19,6 +19,7 @@ static struct {
     uint64_t calibrated_ns;
 } state = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+/* The absolute difference modulo 2^64, since an offset may have wrapped. */
 static uint64_t distance(uint64_t a, uint64_t b)
 {
     return a - b < b - a ? a - b : b - a;
@@ -30,7 +31,7 @@ static uint64_t minus_slack(uint64_t time_ns)
 }
 
 struct reading {
-    uint64_t local_ns;
+    uint64_t monotonic_at_ns;
     uint64_t offset_ns;
     uint64_t error_ns;
 };
@@ -63,7 +64,7 @@ static bool read_both_clocks(const struct cupti *cupti, struct reading *best)
         uint64_t error_ns = (monotonic_ns() - before_ns) / 2;
 
         if (error_ns < best->error_ns)
-            *best = (struct reading){.local_ns = before_ns + error_ns,
+            *best = (struct reading){.monotonic_at_ns = before_ns + error_ns,
                                      .offset_ns = cupti_ns - before_ns - error_ns,
                                      .error_ns = error_ns};
     }
@@ -82,19 +83,19 @@ void cupti_clock_calibrate(const struct cupti *cupti)
     uint64_t change_ns = distance(reading.offset_ns, map->offset_ns);
 
     if (!state.calibrated_ns) {
-        map->earliest_ns = minus_slack(reading.local_ns);
+        map->earliest_ns = minus_slack(reading.monotonic_at_ns);
     } else if (change_ns > JUMP_NS) {
         map->former_offset_ns = map->offset_ns;
         map->former_earliest_ns = minus_slack(state.calibrated_ns);
-        map->former_latest_ns = reading.local_ns;
+        map->former_latest_ns = reading.monotonic_at_ns;
         map->earliest_ns = state.calibrated_ns;
-    } else if (map->former_latest_ns < minus_slack(reading.local_ns)) {
+    } else if (map->former_latest_ns < minus_slack(reading.monotonic_at_ns)) {
         map->former_latest_ns = 0;
     }
     /* Ignore changes within the noise, which would make adjacent kernels overlap. */
     if (change_ns > reading.error_ns + DRIFT_NS)
         map->offset_ns = reading.offset_ns;
-    state.calibrated_ns = reading.local_ns;
+    state.calibrated_ns = reading.monotonic_at_ns;
     pthread_mutex_unlock(&state.lock);
 }
 

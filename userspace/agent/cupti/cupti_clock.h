@@ -18,8 +18,8 @@ bool cupti_clock_was_replaced(const struct cupti *cupti);
 
 /* All times but the offsets are CLOCK_MONOTONIC. */
 struct clock_map {
-    uint64_t offset_ns; /* CUPTI's clock minus CLOCK_MONOTONIC, modulo 2^64 */
-    uint64_t earliest_ns;
+    uint64_t offset_ns;   /* CUPTI's clock minus CLOCK_MONOTONIC, modulo 2^64 */
+    uint64_t earliest_ns; /* offset_ns is valid for times from here to latest_ns */
     uint64_t latest_ns;
     /* The mapping before the last jump, kept while records from before the jump still arrive. */
     uint64_t former_offset_ns;

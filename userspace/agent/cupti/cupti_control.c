@@ -15,10 +15,10 @@
 #include "base/clock.h"
 #include "formats/array_length.h"
 
-#define MIN_CHECK_INTERVAL_NS UINT64_C(1000000000)
+#define MIN_CHECK_INTERVAL_NS UINT64_C(1000000000) /* between checks for a takeover */
 #define MAX_CHECK_INTERVAL_NS UINT64_C(60000000000)
-#define STALL_NS UINT64_C(5000000000)
-#define MAX_STALL_DOUBLINGS 6 /* still well within the ten minutes of NCCL's watchdog */
+#define STALL_NS UINT64_C(5000000000) /* buffers unchanged for this long are flushed by force */
+#define MAX_STALL_DOUBLINGS 6         /* still well within the ten minutes of NCCL's watchdog */
 
 /* The activities to record. Kernels are required; tracing continues without any of the others. */
 static const struct {
@@ -40,13 +40,13 @@ static const struct {
 
 static struct {
     struct cupti cupti;
-    char path[CUPTI_MESSAGE_BYTES];
-    pid_t owner;
+    char path_or_error[CUPTI_MESSAGE_BYTES]; /* libcupti's path, or why it did not load */
+    pid_t loader_pid;
     bool is_loaded;
     bool is_set_up;
     bool is_enabled;
     bool was_ever_enabled;
-    bool has_dumped_devices;
+    bool has_checked_for_devices;
     bool is_forcing; /* a forced flush is in progress; any thread may read this */
     struct cupti_run run;
     void *subscriber;
@@ -60,12 +60,12 @@ static struct {
         uint64_t since_ns;
         uint64_t next_check_ns;
         bool suspects_takeover;
-    } silence;
+    } silence; /* the current period in which CUPTI has neither taken nor returned a buffer */
     struct {
         size_t filled_bytes;
         uint64_t since_ns;
-        unsigned flushes;
-    } stall;
+        unsigned timeout_doublings;
+    } stall; /* the current period in which the buffers' contents have not changed */
 } state;
 
 static const char *unusable_reason(void)
@@ -118,7 +118,7 @@ static void on_callback(void *data, uint32_t domain, uint32_t id, const void *de
         mark_unusable(state.fatal_error);
     } else if (domain == DOMAIN_RUNTIME && id == CALLBACK_DEVICE_RESET &&
                ((const struct callback_call *)details)->site == CALLBACK_ON_ENTRY &&
-               state.owner == getpid()) {
+               state.loader_pid == getpid()) {
         cupti_flush(true); /* the reset destroys the context and its records */
     }
     errno = saved_errno;
@@ -137,8 +137,8 @@ int cupti_flush(bool is_forced)
     if (!cupti_buffers_were_used() || unusable_reason())
         return RESULT_OK;
     /*
-     * A normal flush precedes a forced one. A record that then has no times belongs to unfinished
-     * work, not to finished work that CUPTI failed to time.
+     * A normal flush precedes a forced one. A record with no times in the forced flush therefore
+     * belongs to unfinished work, not to finished work that CUPTI failed to time.
      */
     int result = state.cupti.flush(0);
 
@@ -175,15 +175,15 @@ void cupti_abandon(void)
  */
 static void request_device_records(void)
 {
-    if (state.has_dumped_devices || !cupti_buffers_were_used() || !state.cupti.enable_and_dump)
+    if (state.has_checked_for_devices || !cupti_buffers_were_used() || !state.cupti.enable_and_dump)
         return;
-    state.has_dumped_devices = true;
+    state.has_checked_for_devices = true;
     if (!subscribers_have_devices())
         state.cupti.enable_and_dump(ACTIVITY_DEVICE);
 }
 
 /*
- * No records arrive either when the GPU is idle or when another client has taken over CUPTI. To
+ * Records stop arriving if the GPU is idle, and also if another client has taken over CUPTI. To
  * tell which, request device records and check whether they reach our buffers.
  */
 static void check_for_takeover(void)
@@ -224,11 +224,11 @@ static void flush_if_stalled(void)
     if (!filled_bytes || filled_bytes != state.stall.filled_bytes ||
         cupti_buffers_use_count() != state.silence.use_count || state.silence.suspects_takeover) {
         state.stall.since_ns = now_ns;
-    } else if (now_ns - state.stall.since_ns >= STALL_NS << state.stall.flushes) {
+    } else if (now_ns - state.stall.since_ns >= STALL_NS << state.stall.timeout_doublings) {
         cupti_flush(true);
         state.stall.since_ns = now_ns;
-        if (state.stall.flushes < MAX_STALL_DOUBLINGS)
-            state.stall.flushes++;
+        if (state.stall.timeout_doublings < MAX_STALL_DOUBLINGS)
+            state.stall.timeout_doublings++;
     }
 }
 
@@ -386,17 +386,17 @@ static bool start(bool is_late, char detail[CUPTI_DETAIL_BYTES])
     state.is_enabled = result == RESULT_OK;
     state.was_ever_enabled |= state.is_enabled;
     snprintf(detail, CUPTI_DETAIL_BYTES,
-             "%s, version %u, failed with error %d on a driver for CUDA %d.%d%s%s (%s)", state.path,
-             state.run.version, result, driver / 1000, driver % 1000 / 10,
+             "%s, version %u, failed with error %d on a driver for CUDA %d.%d%s%s (%s)",
+             state.path_or_error, state.run.version, result, driver / 1000, driver % 1000 / 10,
              *holder ? ": it is held by " : "", holder, cupti_advice(result));
     return state.is_enabled;
 }
 
 bool cupti_enable(bool is_late, void (*yield_cupti)(void), char detail[CUPTI_DETAIL_BYTES])
 {
-    if (!state.is_loaded && cupti_load(&state.cupti, state.path)) {
+    if (!state.is_loaded && cupti_load(&state.cupti, state.path_or_error)) {
         state.is_loaded = true;
-        state.owner = getpid();
+        state.loader_pid = getpid();
         if (state.cupti.get_version)
             state.cupti.get_version(&state.run.version);
         cupti_hook_other_clients(&state.cupti, yield_cupti);
@@ -405,12 +405,12 @@ bool cupti_enable(bool is_late, void (*yield_cupti)(void), char detail[CUPTI_DET
     if (state.is_loaded && is_late && !state.is_enabled && !unusable_reason() &&
         cupti_clock_was_replaced(&state.cupti))
         mark_unusable(TAKEN_OVER_REASON);
-    snprintf(detail, CUPTI_DETAIL_BYTES, "%s", unusable_reason() ?: state.path);
+    snprintf(detail, CUPTI_DETAIL_BYTES, "%s", unusable_reason() ?: state.path_or_error);
     if (!state.is_loaded || unusable_reason())
         return false;
     if (!state.is_enabled && !start(is_late, detail))
         return false;
-    snprintf(detail, CUPTI_DETAIL_BYTES, "%s, version %u", state.path, state.run.version);
+    snprintf(detail, CUPTI_DETAIL_BYTES, "%s, version %u", state.path_or_error, state.run.version);
     warn_of_limitations();
     return true;
 }

@@ -15,9 +15,9 @@
 #include "formats/array_length.h"
 
 #define OLDEST_MAJOR 11
-#define FIRST_SHARED_WHEEL_DIRECTORY 13
+#define FIRST_MAJOR_SHARING_DIRECTORY 13 /* from this CUDA major, wheels share nvidia/cuN/lib */
 #define NEWEST_LIKELY_MAJOR 20
-#define FIRST_YEAR_NAME 2000 /* larger suffixes are years, as in libcupti.so.2025.1.1 */
+#define MIN_YEAR_SUFFIX 2000 /* larger suffixes are years, as in libcupti.so.2025.1.1 */
 
 struct search {
     const struct cupti_search *config;
@@ -27,6 +27,7 @@ struct search {
     void *handle;
 };
 
+/* A search of the loaded libraries. `path` gets the first match. */
 struct mapped {
     const char *prefix; /* of the file name */
     char path[PATH_MAX];
@@ -49,10 +50,10 @@ int cuda_major_of(const char *path)
 
     if (!suffix)
         return 0;
-    for (suffix += strlen(".so."); *suffix >= '0' && *suffix <= '9' && major < FIRST_YEAR_NAME;
+    for (suffix += strlen(".so."); *suffix >= '0' && *suffix <= '9' && major < MIN_YEAR_SUFFIX;
          suffix++)
         major = major * 10 + (*suffix - '0');
-    return major < FIRST_YEAR_NAME ? major : 0;
+    return major < MIN_YEAR_SUFFIX ? major : 0;
 }
 
 static int match_mapped(struct dl_phdr_info *object, size_t size, void *context)
@@ -114,7 +115,7 @@ static bool try_directory(struct search *search, const char *root, const char *b
 {
     char path[PATH_MAX + 64], wheel[32] = "/nvidia/cuda_cupti/lib/";
 
-    if (major >= FIRST_SHARED_WHEEL_DIRECTORY)
+    if (major >= FIRST_MAJOR_SHARING_DIRECTORY)
         snprintf(wheel, sizeof(wheel), "/nvidia/cu%d/lib/", major);
     snprintf(path, sizeof(path), "%s%slibcupti.so.%d%s", root, below ?: wheel, major,
              major == OLDEST_MAJOR ? ".8" : "");

@@ -7,7 +7,7 @@
 #include "agent/cupti/cupti_abi.h"
 
 #define CUPTI_MESSAGE_BYTES 2048
-#define CUPTI_OVERRIDE "STALLPLANE_CUPTI"
+#define CUPTI_OVERRIDE "STALLPLANE_CUPTI" /* the variable that gives libcupti's path */
 
 bool cuda_driver_is_loaded(void);
 
@@ -19,9 +19,10 @@ bool cupti_load(struct cupti *cupti, char message[CUPTI_MESSAGE_BYTES]);
 
 /* Describes a job, so that another process can search for libcupti as the job would. */
 struct cupti_search {
-    const char *libcudart; /* the libcudart that the job would load, or NULL */
-    char *(*variable)(const char *name);
-    void (*before_try)(void *context, const char *path); /* may be NULL */
+    const char *libcudart;               /* the libcudart that the job would load, or NULL */
+    char *(*variable)(const char *name); /* getenv, for the job's environment */
+    /* Called before each dlopen; may be NULL. */
+    void (*before_try)(void *context, const char *path);
     void *context;
     const char *site_packages; /* of the job's Python, or NULL */
 };

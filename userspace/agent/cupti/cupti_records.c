@@ -38,7 +38,10 @@ static const struct {
     {"cuMemFree", true, GPU_CALL_WAIT},
     {"cudaDeviceReset", true, GPU_CALL_WAIT},
     {"cuCtxDestroy", true, GPU_CALL_WAIT},
-    /* A caching allocator makes these only when it grows, or has run out. */
+    /*
+     * A caching allocator makes the allocation calls below only when it grows, or has run out of
+     * memory. Their asynchronous variants and queries are dropped.
+     */
     {"Async", false, 0},
     {"Get", false, 0},
     {"cudaMalloc", true, GPU_CALL_ALLOCATE},
@@ -91,7 +94,7 @@ void cupti_disable_other_calls(const struct cupti *cupti, enum activity_kind kin
     else if (kind == ACTIVITY_RUNTIME_CALL)
         enable_call = cupti->enable_runtime_call;
     /*
-     * CUPTI harmlessly refuses ids that do not exist. If this release lacks the function,
+     * CUPTI harmlessly refuses ids that do not exist. If this release cannot disable single calls,
      * forward_call filters the records instead.
      */
     for (uint32_t id = 1; enable_call && id < CALLBACK_IDS; id++)
@@ -260,6 +263,7 @@ static uint8_t memory_kind(uint32_t cupti_kind)
     return cupti_kind < ARRAY_LENGTH(kinds) ? kinds[cupti_kind] : MEMORY_UNKNOWN;
 }
 
+/* The table is indexed by CUpti_ActivityMemcpyKind. */
 static uint16_t copy_kind(uint8_t cupti_kind)
 {
     static const uint16_t kinds[] = {GPU_COPY_ON_DEVICE, GPU_COPY_TO_DEVICE, GPU_COPY_TO_HOST,

@@ -20,5 +20,6 @@ struct cupti_run {
     bool is_repeated; /* CUPTI was enabled before in this process */
 };
 
+/* Sends a record to every recording. `is_forced` says that it comes from a forced flush. */
 void cupti_forward_record(const void *record, const struct cupti_run *run,
                           const struct clock_map *clock, bool is_forced);

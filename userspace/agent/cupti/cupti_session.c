@@ -29,7 +29,7 @@
 
 struct recording {
     struct ring_header *ring; /* NULL if there is none */
-    bool is_tracing;          /* false while a delayed start is pending */
+    bool is_tracing;          /* GPU tracing is on; false while a delayed start is pending */
     bool suspects_takeover;   /* the collector was told that another client may have CUPTI */
     uint32_t heartbeat;
     uint64_t began_ns;
@@ -45,9 +45,9 @@ static struct session {
     bool awaits_driver;
     bool was_injected;
     bool has_exit_handler;
-    bool is_inherited;    /* CUPTI was loaded before a fork, and would hang in this child */
-    uint32_t has_flusher; /* a futex */
-    uint32_t is_exiting;  /* a futex */
+    bool has_inherited_cupti; /* CUPTI was loaded before a fork, and would hang in this child */
+    uint32_t has_flusher;     /* a futex: the thread that flushes CUPTI is running */
+    uint32_t is_exiting;      /* a futex */
 } session = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void reset_after_fork(void)
@@ -55,7 +55,7 @@ static void reset_after_fork(void)
     session = (struct session){
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .awaits_driver = session.awaits_driver,
-        .is_inherited = cupti_is_loaded(),
+        .has_inherited_cupti = cupti_is_loaded(),
     };
     for (enum channel_id id = 0; id < CHANNELS; id++)
         subscribers_set(id, NULL);
@@ -164,18 +164,19 @@ static bool is_another_tracing(enum channel_id id)
 
 /*
  * Flushes the last records and ends GPU tracing for one recording. The flush is forced only if no
- * other recording continues, since that one would lose its running kernels.
+ * other recording continues, since a continuing recording would lose the end times of running
+ * kernels.
  */
 static void flush_and_end_recording(enum channel_id id, const char *why_cut_short)
 {
-    bool is_last = !is_another_tracing(id);
+    bool is_only_recording = !is_another_tracing(id);
     struct agent_gpu_status finish = status_now(GPU_FINISHED);
 
-    if (is_last)
+    if (is_only_recording)
         cupti_disable();
     if (cupti_buffers_were_used())
         futex_wait(&session.is_exiting, 0, QUEUED_WORK_MS);
-    cupti_flush(is_last && !cupti_silent_since_ns());
+    cupti_flush(is_only_recording && !cupti_silent_since_ns());
     end_recording(id, why_cut_short ? status_now(GPU_CUT_SHORT) : finish,
                   why_cut_short ?: "the recording ended before the process");
 }
@@ -251,17 +252,17 @@ static void handle_activations(bool is_late)
     handle_activation(CHANNEL_DETAILED, channel_detailed_ring(), is_late);
 }
 
-static void update_recordings(bool is_last)
+static void update_recordings(bool is_final_pass)
 {
-    const char *failure = is_another_tracing(CHANNELS) ? cupti_poll(is_last) : NULL;
+    const char *failure = is_another_tracing(CHANNELS) ? cupti_poll(is_final_pass) : NULL;
 
     for (enum channel_id id = 0; id < CHANNELS; id++) {
-        if (is_last || (failure && session.recordings[id].is_tracing))
+        if (is_final_pass || (failure && session.recordings[id].is_tracing))
             end_recording(id, status_now(failure ? GPU_CUT_SHORT : GPU_FINISHED), failure);
         else if (session.recordings[id].ring)
             update_recording(id);
     }
-    if (!is_last)
+    if (!is_final_pass)
         handle_activations(true);
 }
 
@@ -280,16 +281,16 @@ static struct ring_header *ring_to_wait_on(void)
 
 static void *run_flusher(void *unused)
 {
-    bool is_last = false;
+    bool is_final_pass = false;
 
     prctl(PR_SET_NAME, "stallplane-gpu");
     pthread_mutex_lock(&session.lock);
-    for (struct ring_header *ring; !is_last && (ring = ring_to_wait_on());) {
+    for (struct ring_header *ring; !is_final_pass && (ring = ring_to_wait_on());) {
         uint32_t seen = __atomic_and_fetch(&ring->stop, ~(uint32_t)STOP_RECHECK, __ATOMIC_SEQ_CST);
 
-        is_last = is_exiting();
-        update_recordings(is_last);
-        if (is_last || ring != ring_to_wait_on())
+        is_final_pass = is_exiting();
+        update_recordings(is_final_pass);
+        if (is_final_pass || ring != ring_to_wait_on())
             continue;
         bool is_idle = ring == session.dormant && !session.recordings[CHANNEL_DORMANT].ring &&
                        !session.recordings[CHANNEL_DETAILED].ring;
@@ -331,12 +332,14 @@ static bool lock_with_timeout(void)
     return pthread_mutex_timedlock(&session.lock, &deadline) == 0;
 }
 
-/* Runs on the other client's thread, and holds that thread until CUPTI has returned our buffers. */
+/*
+ * Runs on the other client's thread, and blocks that thread until CUPTI has returned our buffers.
+ */
 static void yield_cupti(void)
 {
     int saved_errno = errno;
 
-    if (!session.is_inherited && !is_exiting() && lock_with_timeout()) {
+    if (!session.has_inherited_cupti && !is_exiting() && lock_with_timeout()) {
         for (enum channel_id id = 0; id < CHANNELS; id++)
             if (session.recordings[id].is_tracing)
                 flush_and_end_recording(id, TAKEN_OVER_REASON);
@@ -392,7 +395,7 @@ bool cupti_session_join_own(struct ring_header *ring, char detail[CUPTI_DETAIL_B
 {
     bool has_driver = cuda_driver_is_loaded();
 
-    if (session.is_inherited)
+    if (session.has_inherited_cupti)
         return report_unavailable(
             ring, "this process was forked after CUPTI was loaded (start it with spawn, not fork)",
             detail);
@@ -431,8 +434,8 @@ int InitializeInjection(void)
     struct ring_header *own = channel_open(CHANNEL_OWN);
     char detail[CUPTI_DETAIL_BYTES];
 
-    if (!session.is_inherited && !__atomic_test_and_set(&session.was_injected, __ATOMIC_RELAXED) &&
-        lock_with_timeout()) {
+    if (!session.has_inherited_cupti &&
+        !__atomic_test_and_set(&session.was_injected, __ATOMIC_RELAXED) && lock_with_timeout()) {
         if (enclosing)
             add_recording(CHANNEL_ENCLOSING, enclosing, false, detail);
         if (own && __atomic_load_n(&session.awaits_driver, __ATOMIC_RELAXED))

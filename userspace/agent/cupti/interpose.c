@@ -27,7 +27,7 @@ struct patcher {
 
 /*
  * Writes through /proc/self/mem, because the page may be read-only, and mprotect would race with a
- * thread that is still relocating it.
+ * thread that is still applying relocations to the page.
  */
 static bool write_word(const struct patcher *patcher, const void *address, uintptr_t value)
 {

@@ -42,7 +42,7 @@ enum connection {
 static struct channel {
     struct ring_header *ring;
     enum connection connection;
-    bool is_delayed;
+    bool is_delayed; /* its ring begins with STOP_NOT_YET set */
     char address[AGENT_ADDRESS_BYTES];
 } channels[CHANNELS] = {[CHANNEL_OWN].connection = ATTEMPTED};
 
@@ -54,7 +54,7 @@ static const char *const ring_names[CHANNELS] = {
 
 static char *own_slots;
 static unsigned own_rings_made;
-static _Thread_local uint32_t own_tid;
+static _Thread_local uint32_t cached_tid;
 
 /* Replaces the shared mapping with private memory, in which the ring is marked as stopped. */
 static void retire_own_ring(struct ring_header *ring)
@@ -69,7 +69,7 @@ static size_t ring_bytes(enum channel_id id)
     return id == CHANNEL_MONITOR ? MONITOR_RING_BYTES : AGENT_RING_BYTES;
 }
 
-/* A memfd counts as a file, and growing one past the limit raises SIGXFSZ. */
+/* A memfd counts as a file, and growing one past RLIMIT_FSIZE raises SIGXFSZ. */
 static bool may_make_ring(size_t size_bytes)
 {
     struct rlimit limit;
@@ -158,7 +158,7 @@ static void reset_after_fork(void)
         channels[id].ring = NULL;
         channels[id].connection = UNTRIED;
     }
-    own_tid = 0;
+    cached_tid = 0;
     make_dormant_rings();
 }
 
@@ -294,24 +294,25 @@ static inline bool is_connect_done(enum channel_id id)
            __atomic_load_n(&channels[id].connection, __ATOMIC_ACQUIRE) == ATTEMPTED;
 }
 
-/* Returns the channel's ring, or NULL if there is none or any of the bits in `stops` is set. */
-static inline struct ring_header *current_ring_unless(enum channel_id id, uint32_t stops)
+/* Returns the channel's ring, or NULL if there is none or any of the bits in `stop_bits` is set. */
+static inline struct ring_header *current_ring_unless(enum channel_id id, uint32_t stop_bits)
 {
     struct ring_header *ring = __atomic_load_n(&channels[id].ring, __ATOMIC_ACQUIRE);
 
-    return ring && !(__atomic_load_n(&ring->stop, __ATOMIC_RELAXED) & stops) ? ring : NULL;
+    return ring && !(__atomic_load_n(&ring->stop, __ATOMIC_RELAXED) & stop_bits) ? ring : NULL;
 }
 
-static inline struct ring_header *ring_unless(enum channel_id id, uint32_t stops)
+/* Like current_ring_unless, but first connects the channel if that has not been tried. */
+static inline struct ring_header *connected_ring_unless(enum channel_id id, uint32_t stop_bits)
 {
     if (!is_connect_done(id))
         connect_once(&channels[id]);
-    return current_ring_unless(id, stops);
+    return current_ring_unless(id, stop_bits);
 }
 
 struct ring_header *channel_open(enum channel_id id)
 {
-    return ring_unless(id, STOP_REQUESTED);
+    return connected_ring_unless(id, STOP_REQUESTED);
 }
 
 struct ring_header *channel_begin_own(const char *address, bool is_delayed)
@@ -368,7 +369,7 @@ static struct agent_message *claim(struct ring_header *shared, uint64_t capacity
         if (head % AGENT_MESSAGE_ALIGN)
             return NULL;
         if (end - tail > capacity) {
-            /* If we were preempted, the collector may have rewound the ring since that tail. */
+            /* If we were preempted, the collector may have moved the tail since we read it. */
             if (__atomic_load_n(&shared->tail, __ATOMIC_RELAXED) == tail)
                 return NULL;
         } else if (__atomic_compare_exchange_n(&shared->head, &head, end, true, __ATOMIC_RELAXED,
@@ -406,11 +407,11 @@ void ring_send(struct ring_header *shared, enum agent_message_kind kind, const v
     send_message(shared, AGENT_RING_BYTES, kind, body, body_bytes, text);
 }
 
-static uint32_t own_thread_id(void)
+static uint32_t current_tid(void)
 {
-    if (!own_tid)
-        own_tid = (uint32_t)syscall(SYS_gettid);
-    return own_tid;
+    if (!cached_tid)
+        cached_tid = (uint32_t)syscall(SYS_gettid);
+    return cached_tid;
 }
 
 static __attribute__((noinline, flatten)) void send_mark(enum mark_source source,
@@ -421,12 +422,12 @@ static __attribute__((noinline, flatten)) void send_mark(enum mark_source source
 
 #pragma GCC unroll 5
     for (enum channel_id id = 0; id < CHANNELS; id++) {
-        struct ring_header *ring = ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
+        struct ring_header *ring = connected_ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
 
         if (!ring)
             continue;
         if (!mark.tid) {
-            mark.tid = own_thread_id();
+            mark.tid = current_tid();
             mark.time_ns = monotonic_ns();
         }
         send_message(ring, ring_bytes(id), AGENT_MARK, &mark, sizeof(mark), name);
@@ -452,11 +453,11 @@ void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, in
 void channel_send_collective(struct agent_collective *call)
 {
     for (enum channel_id id = 0; id < CHANNEL_MONITOR; id++) {
-        struct ring_header *ring = ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
+        struct ring_header *ring = connected_ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
 
         if (!ring)
             continue;
-        call->tid = own_thread_id();
+        call->tid = current_tid();
         call->time_ns = monotonic_ns();
         ring_send(ring, AGENT_COLLECTIVE, call, sizeof(*call), NULL);
     }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The agent's end of the rings; see formats/agent_ring.h. A process may be in a recording on each
- * channel at once. Unless noted, any thread may call these, and they do not block, allocate or
- * change errno.
+ * The agent's end of the rings; see formats/agent_ring.h. A channel is one way in which a process
+ * can be recorded, and has its own ring. All the channels may be recording at once. Unless noted,
+ * any thread may call these, and they do not block, allocate or change errno.
  */
 #pragma once
 

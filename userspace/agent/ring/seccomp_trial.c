@@ -17,7 +17,7 @@
  * Filters can only be added, so their count identifies the set. A forked child inherits both the
  * filters and these results.
  */
-static unsigned long harmless_filters;
+static unsigned long checked_filter_count;
 static bool is_forbidden;
 
 /* Uses only syscalls that loading this library already needed. */
@@ -63,12 +63,12 @@ bool seccomp_permits(void (*make_syscalls)(void))
         return false;
     unsigned long filters = count_filters();
 
-    if (filters <= harmless_filters)
+    if (filters <= checked_filter_count)
         return true;
     const char *inherited = getenv(SECCOMP_ENVIRONMENT);
 
     if (!inherited || filters > strtoul(inherited, NULL, 10))
         is_forbidden = !child_survives(make_syscalls);
-    harmless_filters = filters;
+    checked_filter_count = filters;
     return !is_forbidden;
 }
