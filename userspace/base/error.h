@@ -12,7 +12,7 @@
 struct error {
     char *message;
     int errnum;          /* 0 if no system call failed */
-    size_t remedy_bytes; /* the length of the remedy that ends the message */
+    size_t remedy_bytes; /* the length of the final " (REMEDY)", or 0 if there is none */
 };
 
 #define ERROR_CONSTRUCTOR MUST_CHECK __attribute__((returns_nonnull))
@@ -23,7 +23,7 @@ ERROR_CONSTRUCTOR PRINTF_LIKE(1, 2) struct error *error_new(const char *format, 
 ERROR_CONSTRUCTOR PRINTF_LIKE(2, 3) struct error *error_system(int errnum, const char *format, ...);
 
 /*
- * These three modify and return `error`, and do nothing if it is NULL.
+ * The next three functions modify and return `error`, and do nothing if it is NULL.
  *
  * error_context prepends "CONTEXT: " to the message.
  */

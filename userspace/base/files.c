@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Complete reads and writes, and output files that are renamed into place when finished. */
+/* Reads and writes that retry until done, and output files that appear only when finished. */
 #include "base/files.h"
 
 #include <errno.h>
@@ -102,7 +102,7 @@ static bool temp_file_init(struct temp_file *temp_file, const char *path)
     *temp_file = (struct temp_file){.fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)};
     temp_file->proc_path = format_string("/proc/self/fd/%d", temp_file->fd);
     temp_file->hidden_path = format_string("%s/.stallplane-XXXXXX", directory);
-    /* Fall back to a named file on NFS, which lacks O_TMPFILE, and if linkat has no /proc. */
+    /* Fall back to a named file if O_TMPFILE failed (NFS), or /proc is missing: linkat needs it. */
     if (stat(temp_file->proc_path, &(struct stat){0}) == 0)
         return true;
     close_indirect(&temp_file->fd);
@@ -129,8 +129,10 @@ static bool temp_file_publish(struct temp_file *temp_file, const char *path)
             !temp_file_link(temp_file, temp_file->hidden_path))
             return false;
     }
-    temp_file->is_named = rename(temp_file->hidden_path, path) < 0;
-    return !temp_file->is_named;
+    bool was_renamed = rename(temp_file->hidden_path, path) == 0;
+
+    temp_file->is_named = !was_renamed;
+    return was_renamed;
 }
 
 struct error *write_file(const char *path, file_producer *produce, void *context)

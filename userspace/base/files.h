@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Complete reads and writes, and atomic creation of output files. */
+/* Reads and writes that retry until done, and atomic creation of output files. */
 #pragma once
 
 #include <dirent.h>

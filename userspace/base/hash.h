@@ -52,7 +52,10 @@ static inline unsigned hash_bytes(const void *key, size_t size)
     return (unsigned)hash_mix(hash_mix(hash_mix(hash, 0), word), 0);
 }
 
-/* The terminator is mixed in, so "ab", "c" differs from "a", "bc". NULL counts as empty. */
+/*
+ * Mixes `text` into `hash`. The terminator is included, so that hashing "ab" then "c" differs from
+ * hashing "a" then "bc". NULL counts as empty.
+ */
 static inline uint64_t hash_text(uint64_t hash, const char *text)
 {
     for (; text && *text; text++)
@@ -63,7 +66,7 @@ static inline uint64_t hash_text(uint64_t hash, const char *text)
 #define uthash_fatal(message) out_of_memory()
 #define HASH_FUNCTION(key, size, hash) ((hash) = hash_bytes(key, size))
 #include <uthash.h>
-/* Each link of a chain is a cache miss, and by default a table grows only at a chain of 10. */
+/* Grow the table when a bucket has 5 entries, not uthash's 10: each one visited is a cache miss. */
 #undef HASH_BKT_CAPACITY_THRESH
 #define HASH_BKT_CAPACITY_THRESH 5U
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A pool that stores each distinct string once and numbers them from 1. A zeroed one is empty. */
+/* A pool that stores each distinct string once, with an id from 1 up. A zeroed pool is empty. */
 #pragma once
 
 #include <stdint.h>

@@ -20,7 +20,11 @@
 #define AUTO_FREE CLEANUP(free_indirect)
 #define AUTO_CLOSE CLEANUP(close_indirect)
 
-/* Defines DESTROY_indirect, for `CLEANUP(DESTROY_indirect) TYPE variable`. */
+/*
+ * Defines DESTROY_indirect, which takes a variable's address and destroys its value unless that is
+ * NULL. A variable declared with CLEANUP(DESTROY_indirect) is "guarded": it is destroyed when it
+ * goes out of scope.
+ */
 #define DEFINE_GUARD(type, destroy)                                                                \
     static inline void destroy##_indirect(type *object) /* NOLINT(bugprone-macro-parentheses) */   \
     {                                                                                              \
@@ -63,7 +67,7 @@ extern _Thread_local uint64_t bytes_requested;
 _Noreturn void out_of_memory(void);
 __attribute__((returns_nonnull)) void *allocate(size_t count, size_t size); /* zeroed */
 __attribute__((returns_nonnull)) void *reallocate(void *memory, size_t count, size_t size);
-char *copy_string(const char *text); /* NULL for NULL */
-void replace_string(char **owned, const char *text);
+char *copy_string(const char *text);                 /* NULL for NULL */
+void replace_string(char **owned, const char *text); /* frees *owned; stores a copy of `text` */
 PRINTF_LIKE(1, 2) char *format_string(const char *format, ...);
 PRINTF_LIKE(1, 0) char *format_string_v(const char *format, va_list arguments);

@@ -12,10 +12,10 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define DELAY_NS (500 * MILLISECOND)
+#define FIRST_DRAW_DELAY_NS (500 * MILLISECOND)
 #define REDRAW_NS (100 * MILLISECOND)
 #define ERASE_LINE "\r\033[K"
-#define SUBJECT_BYTES 48
+#define MAX_SUBJECT_BYTES 48
 #define COLUMNS_BESIDE_SUBJECT 26
 #define MIN_SUBJECT_BYTES 8
 
@@ -29,7 +29,7 @@ static bool can_erase(void)
 
 void progress_allow(bool is_allowed)
 {
-    next_draw_ns = is_allowed && can_erase() ? monotonic_ns() + DELAY_NS : UINT64_MAX;
+    next_draw_ns = is_allowed && can_erase() ? monotonic_ns() + FIRST_DRAW_DELAY_NS : UINT64_MAX;
 }
 
 void progress_end(const struct progress *progress)
@@ -84,13 +84,13 @@ void progress_show(const struct progress *progress, uint64_t done)
         return;
     next_draw_ns = monotonic_ns() + REDRAW_NS;
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    /* A line that wraps cannot be erased. */
-    size_t room = size.ws_col ? sub_sat(size.ws_col, COLUMNS_BESIDE_SUBJECT) : SUBJECT_BYTES;
+    /* Fit the line to the terminal, because a line that wraps cannot be erased. */
+    size_t room = size.ws_col ? sub_sat(size.ws_col, COLUMNS_BESIDE_SUBJECT) : MAX_SUBJECT_BYTES;
 
     if (room < MIN_SUBJECT_BYTES || !owns_terminal())
         return;
     AUTO_FREE char *safe = text_for_terminal(basename(progress->subject));
-    AUTO_FREE char *subject = text_abbreviate(safe, min_u64(room, SUBJECT_BYTES));
+    AUTO_FREE char *subject = text_abbreviate(safe, min_u64(room, MAX_SUBJECT_BYTES));
     struct short_text amount = progress->total
                                    ? format_share(min_u64(done, progress->total), progress->total)
                                    : format_size(done);

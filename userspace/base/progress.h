@@ -16,7 +16,7 @@ void progress_allow(bool is_allowed);
 struct progress {
     const char *verb;
     const char *subject; /* may be untrusted; only the last component of a path is shown */
-    uint64_t total;      /* 0 if unknown; then `done` is shown as bytes */
+    uint64_t total;      /* in the unit of `done`; if 0, `done` is shown as bytes, not as a share */
 };
 
 /* This function reads the clock, so call it once per buffer, not once per event. */

@@ -12,7 +12,7 @@
 /* Returns the length of the character at `bytes`, or 0 if there is no valid one. */
 static size_t decode_utf8(const uint8_t *bytes, uint32_t *code)
 {
-    static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    static const uint32_t min_code_of_length[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
 
     *code = bytes[0];
     if (*code < 0x80)
@@ -32,7 +32,7 @@ static size_t decode_utf8(const uint8_t *bytes, uint32_t *code)
         *code = *code << 6 | (bytes[i] & 0x3fU);
     }
     bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code < smallest[length] || *code > 0x10ffff || is_surrogate ? 0 : length;
+    return *code < min_code_of_length[length] || *code > 0x10ffff || is_surrogate ? 0 : length;
 }
 
 char *put_utf8(char *out, uint32_t character)
@@ -54,7 +54,7 @@ char *put_utf8(char *out, uint32_t character)
     return out;
 }
 
-static bool is_never_unsafe(uint32_t code)
+static bool matches_nothing(uint32_t code)
 {
     return false;
 }
@@ -71,6 +71,7 @@ static bool is_control_or_quoting(uint32_t code)
     return is_control(code) || code == '\'' || code == '\\';
 }
 
+/* Writes as \xNN each byte of invalid UTF-8, and of a character for which `is_unsafe` is true. */
 static char *escape(const char *text, bool (*is_unsafe)(uint32_t code))
 {
     char *escaped = allocate(strlen(text) + 1, ESCAPE_BYTES), *out = escaped;
@@ -98,7 +99,7 @@ void text_append(char **text, const char *separator, const char *more)
 
 char *text_as_utf8(const char *text)
 {
-    return escape(text, is_never_unsafe);
+    return escape(text, matches_nothing);
 }
 
 static bool continues_character(char byte)
@@ -109,15 +110,16 @@ static bool continues_character(char byte)
 char *text_abbreviate(const char *text, size_t size)
 {
     AUTO_FREE char *valid = text_as_utf8(text);
-    size_t length = strlen(valid), head = (size - strlen("...")) / 2, tail = length - head;
+    size_t length = strlen(valid), head_end = (size - strlen("...")) / 2;
+    size_t tail_start = length - head_end;
 
     if (length <= size)
         return take(valid);
-    while (continues_character(valid[head]))
-        head--;
-    while (continues_character(valid[tail]))
-        tail++;
-    return format_string("%.*s...%s", (int)head, valid, valid + tail);
+    while (continues_character(valid[head_end]))
+        head_end--;
+    while (continues_character(valid[tail_start]))
+        tail_start++;
+    return format_string("%.*s...%s", (int)head_end, valid, valid + tail_start);
 }
 
 char *text_for_terminal(const char *text)

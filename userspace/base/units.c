@@ -37,7 +37,7 @@ static const struct {
     {"hour", 3600 * SECOND},
     {"day", 86400 * SECOND},
 };
-#define FIRST_LONG_UNIT 7
+#define FIRST_LONG_UNIT 7 /* the index of "sec" */
 
 /* Returns the position after the digits, or NULL. */
 static const char *parse_digits(const char *text, uint64_t *number)
@@ -85,7 +85,10 @@ static double fraction_of(const char *digits)
     return fraction;
 }
 
-/* Parses a leading decimal, such as 1.5 or .5, and multiplies it by `unit`. Fails at 2^63. */
+/*
+ * Parses a leading decimal, such as 1.5 or .5, and multiplies it by `unit`. Fails if the product
+ * could exceed INT64_MAX.
+ */
 static bool scale_decimal(const char *text, uint64_t unit, uint64_t *value)
 {
     uint64_t whole = 0;

@@ -18,17 +18,17 @@
 #include "collect/proc/cgroup_limits.h"
 
 /*
- * Interrupts count only after this long without one, so the Ctrl-C that ended the job does not also
- * cancel the summary.
+ * Interrupts are ignored until this long has passed without one, so that the Ctrl-C that ended the
+ * job does not also cancel the summary.
  */
-#define QUIET_MS 500
-#define FOLLOW_PAUSE_MS 250
+#define INTERRUPT_QUIET_MS 500
+#define AWAIT_RECORDING_MS 250
 /*
- * A running job's memory may grow at any moment, so the analysis gives up unless the free memory is
- * this many times its own size.
+ * A running job's memory may grow at any moment, so the analysis gives up unless the memory that
+ * its cgroup still allows is this many times the analysis's size.
  */
-#define FOLLOW_SPARE_FACTOR 4
-#define EXIT_GAVE_UP 2
+#define MIN_HEADROOM_FACTOR 4
+#define EXIT_GAVE_UP 2 /* above ANALYSIS_TRUE, so the parent reports ANALYSIS_DIED */
 
 /* The size of this process's data and stack: the sixth field of /proc/self/statm. */
 static uint64_t data_bytes(void)
@@ -43,8 +43,9 @@ static uint64_t data_bytes(void)
 }
 
 /*
- * Makes this process the OOM killer's first choice, and caps its data below the free memory. The
- * OOM score alone is not enough, because Kubernetes kills the whole container at any OOM kill.
+ * Makes this process the OOM killer's first choice, and lets it grow by only half of the memory
+ * that its cgroup still allows, or by 7/8 once the job has ended. The OOM score alone is not
+ * enough, because Kubernetes kills the whole container at any OOM kill.
  */
 static void limit_memory(bool has_job_ended)
 {
@@ -75,11 +76,11 @@ bool analysis_await_recording(struct analysis_process *process)
 {
     struct pollfd parent = {.fd = process->fd, .events = POLLIN};
 
-    if (poll(&parent, 1, FOLLOW_PAUSE_MS) > 0) {
+    if (poll(&parent, 1, AWAIT_RECORDING_MS) > 0) {
         recv(process->fd, &process->has_job_ended, sizeof(process->has_job_ended), 0);
         return false;
     }
-    if (memory_headroom_bytes() / FOLLOW_SPARE_FACTOR < data_bytes())
+    if (memory_headroom_bytes() / MIN_HEADROOM_FACTOR < data_bytes())
         _exit(EXIT_GAVE_UP);
     return true;
 }
@@ -94,7 +95,7 @@ static bool await_child(int child_fd, struct job *job, int interrupt_fd)
     for (bool may_interrupt = false;;) {
         if (job)
             job_poll(job);
-        int ready = poll(fds, ARRAY_LENGTH(fds), QUIET_MS);
+        int ready = poll(fds, ARRAY_LENGTH(fds), INTERRUPT_QUIET_MS);
 
         if (ready > 0 && (fds[0].revents || may_interrupt))
             return fds[0].revents;

@@ -17,9 +17,9 @@ enum analysis_outcome {
 
 /* All zeros means that the analysis has not been started. */
 struct analysis_process {
-    pid_t pid; /* -1 if the child could not be started */
-    int fd;    /* the socket between parent and child */
-    bool has_job_ended;
+    pid_t pid;          /* -1 if the child could not be started */
+    int fd;             /* the socket between parent and child */
+    bool has_job_ended; /* in the child, updated when the recording ends */
 };
 
 /*
@@ -38,7 +38,8 @@ bool analysis_await_recording(struct analysis_process *process);
 /*
  * Tells the child that the recording has ended, and waits for the result of `work`. The child is
  * killed if `interrupt_fd` (a signalfd, an eventfd, or -1) becomes readable after the job has
- * ended. Earlier signals are meant for the job, and are ignored. `job` may be NULL.
+ * ended and half a second has passed with no signal. Earlier signals are meant for the job, and are
+ * ignored. `job` may be NULL.
  */
 enum analysis_outcome analysis_wait(struct analysis_process *process, struct job *job,
                                     int interrupt_fd);

@@ -22,12 +22,12 @@ enum {
 };
 
 /* The keys in [daemon] that OPTION_SOCKET to OPTION_GRPC set, in that order. */
-static const char *const keys[] = {"socket", "group", "state_dir", "metrics", "grpc"};
+static const char *const setting_keys[] = {"socket", "group", "state_dir", "metrics", "grpc"};
 
 struct options {
-    const char *values[ARRAY_LENGTH(keys)];
+    const char *setting_values[ARRAY_LENGTH(setting_keys)];
     const char *config;
-    bool only_checks;
+    bool is_check_only;
 };
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
@@ -36,15 +36,15 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
     if (key >= OPTION_SOCKET && key <= OPTION_GRPC) {
         AUTO_ERROR struct error *error = settings_set(&(struct daemon_settings){0}, "daemon",
-                                                      keys[key - OPTION_SOCKET], argument);
+                                                      setting_keys[key - OPTION_SOCKET], argument);
 
         if (error)
             argp_error(state, "%s", error->message);
-        options->values[key - OPTION_SOCKET] = argument;
+        options->setting_values[key - OPTION_SOCKET] = argument;
     } else if (key == OPTION_CONFIG) {
         options->config = argument;
     } else if (key == OPTION_CHECK) {
-        options->only_checks = true;
+        options->is_check_only = true;
     } else {
         return ARGP_ERR_UNKNOWN;
     }
@@ -62,9 +62,9 @@ static struct error *load_settings(void *context, struct daemon_settings *settin
     *settings = settings_default();
     struct error *error = file ? settings_read(file, path, settings) : NULL;
 
-    for (size_t i = 0; !error && i < ARRAY_LENGTH(keys); i++)
-        if (options->values[i])
-            error = settings_set(settings, "daemon", keys[i], options->values[i]);
+    for (size_t i = 0; !error && i < ARRAY_LENGTH(setting_keys); i++)
+        if (options->setting_values[i])
+            error = settings_set(settings, "daemon", setting_keys[i], options->setting_values[i]);
     return error;
 }
 
@@ -72,8 +72,9 @@ static struct error *check_settings(struct options *options)
 {
     struct daemon_settings settings = {0};
     struct error *error = load_settings(options, &settings);
+    bool has_server = settings.metrics_address[0] || settings.remote.address[0];
 
-    if (error || !(settings.metrics_address[0] || settings.remote.address[0]))
+    if (error || !has_server)
         return error;
     const struct passwd *user = getpwnam(settings.user);
 
@@ -86,7 +87,7 @@ static struct error *check_settings(struct options *options)
 
 int daemon_command(int argc, char **argv)
 {
-    static const struct argp_option known[] = {
+    static const struct argp_option argp_options[] = {
         {"config", OPTION_CONFIG, "FILE", 0,
          "Settings; default " DEFAULT_CONFIG_PATH ", if it exists"},
         {"check", OPTION_CHECK, NULL, 0, "Check the settings and exit"},
@@ -104,7 +105,7 @@ int daemon_command(int argc, char **argv)
         {0},
     };
     static const struct argp parser = {
-        .options = known,
+        .options = argp_options,
         .parser = parse_option,
         .doc = "Monitors this host, and saves a run with a verdict when a training job starts, "
                "slows or hangs. It stays in the foreground, and reloads its settings on SIGHUP.\v"
@@ -115,7 +116,7 @@ int daemon_command(int argc, char **argv)
     struct options options = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
-    if (options.only_checks)
+    if (options.is_check_only)
         return log_error(LOG_ERR, check_settings(&options));
     return log_error(LOG_ERR, daemon_run(load_settings, &options));
 }

@@ -25,7 +25,7 @@ enum {
 struct options {
     const char *directory;
     bool is_json;
-    bool fixes;
+    bool should_fix;
     uint64_t timeout_ns;
 };
 
@@ -37,10 +37,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     if (key == OPTION_JSON)
         options->is_json = true;
     else if (key == OPTION_FIX)
-        options->fixes = true;
+        options->should_fix = true;
     else if (key == ARGP_KEY_ARG && !options->directory)
         options->directory = argument;
-    else if (key == ARGP_KEY_END && options->fixes && !options->directory)
+    else if (key == ARGP_KEY_END && options->should_fix && !options->directory)
         argp_error(state, "--fix needs a log directory, such as " DEFAULT_LOGDIR);
     else if (key != OPTION_TIMEOUT)
         return ARGP_ERR_UNKNOWN;
@@ -114,7 +114,7 @@ int doctor_command(int argc, char **argv)
         if (complain(privilege_return_to_caller()))
             return EXIT_FAILURE;
         logdir_init(&logdir, options.directory);
-        if (options.fixes)
+        if (options.should_fix)
             logdir_fix(&logdir, export_capture, &checks);
         logdir_check(&logdir, &checks);
     }

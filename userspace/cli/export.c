@@ -18,8 +18,8 @@
 #include "export/timeline/chrome.h"
 #include "export/xspace/xspace.h"
 
-/* Keeps the file well below protobuf's limit of 2 GiB. */
-#define MAX_EVENT_BUDGET 10000000
+/* The largest --max-events. It keeps an XSpace well below protobuf's limit of 2 GiB. */
+#define MAX_EVENTS_LIMIT 10000000
 
 enum {
     OPTION_FORMAT = 256,
@@ -33,7 +33,7 @@ struct options {
     size_t run_count;
     const char *output;
     const struct format *format;
-    uint64_t event_budget;
+    uint64_t max_events;
     bool redacts;
     bool picks_steps;
     struct step_numbers steps;
@@ -44,7 +44,7 @@ struct stream_export {
     struct run *run;
     file_producer *produce;
     bool is_compressed;
-    uint64_t event_budget;
+    uint64_t max_events;
     char *omission;                /* set to a note about what the export left out, if anything */
     const struct capture_set *set; /* used when `run` is NULL; already analysed */
 };
@@ -53,7 +53,7 @@ static struct error *produce_chrome(FILE *out, void *context)
 {
     struct stream_export *stream = context;
 
-    return chrome_write(&stream->run->summary, stream->run->reader, stream->event_budget, out,
+    return chrome_write(&stream->run->summary, stream->run->reader, stream->max_events, out,
                         &stream->omission);
 }
 
@@ -109,7 +109,7 @@ static struct error *produce_stream(FILE *out, void *context)
     return stream->produce(out, stream);
 }
 
-/* Analyses the run first. The output is compressed if the path ends in .gz. */
+/* Analyses `stream.run` first, if it is set. A path that ends in .gz turns on compression. */
 static struct error *write_stream(const char *path, struct stream_export stream)
 {
     stream.is_compressed |= ends_with(path, ".gz");
@@ -127,15 +127,14 @@ static struct error *export_xspace(struct run *run, const struct options *option
 
     if (error)
         return error;
-    return run_write_xspace(run, options->output, options->event_budget);
+    return run_write_xspace(run, options->output, options->max_events);
 }
 
 static struct error *export_chrome(struct run *run, const struct options *options)
 {
-    return write_stream(options->output,
-                        (struct stream_export){.run = run,
-                                               .produce = produce_chrome,
-                                               .event_budget = options->event_budget});
+    return write_stream(options->output, (struct stream_export){.run = run,
+                                                                .produce = produce_chrome,
+                                                                .max_events = options->max_events});
 }
 
 static struct error *export_pprof(struct run *run, const struct options *options)
@@ -204,9 +203,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
             argp_error(state, "'%s' is not a format: choose " FORMAT_NAMES, argument);
         return 0;
     case OPTION_MAX_EVENTS:
-        if (!parse_unsigned(argument, &options->event_budget) || !options->event_budget ||
-            options->event_budget > MAX_EVENT_BUDGET)
-            argp_error(state, "--max-events takes a number from 1 to %d", MAX_EVENT_BUDGET);
+        if (!parse_unsigned(argument, &options->max_events) || !options->max_events ||
+            options->max_events > MAX_EVENTS_LIMIT)
+            argp_error(state, "--max-events takes a number from 1 to %d", MAX_EVENTS_LIMIT);
         return 0;
     case OPTION_REDACT:
         options->redacts = true;
@@ -261,7 +260,7 @@ static const struct argp parser = {
         "  stallplane export " DEFAULT_LOGDIR " --format text -o - | less",
 };
 
-static struct error *check_output(const struct inputs *inputs, const char *output)
+static struct error *refuse_overwriting_input(const struct inputs *inputs, const char *output)
 {
     if (inputs_include(inputs, output))
         return error_new("%s is the capture itself (choose another name with -o)", output);
@@ -303,10 +302,10 @@ static struct error *export_inputs(struct inputs *inputs, const struct options *
 
     if (inputs_count(inputs) == 1 && !(is_xspace && is_directory))
         return export_one(inputs, options);
-    bool names_file =
+    bool is_single_file =
         !is_directory && (exists || strcmp(output, "-") == 0 || ends_with(output, ".pb"));
 
-    if (!is_rows && (!is_xspace || names_file))
+    if (!is_rows && (!is_xspace || is_single_file))
         return error_new("that is %zu captures, and a file holds one (name one, such as %s%s)",
                          inputs_count(inputs), inputs_first_path(inputs),
                          is_xspace ? ", or give -o a directory" : "");
@@ -318,7 +317,7 @@ static struct error *export_inputs(struct inputs *inputs, const struct options *
         return write_stream(output,
                             (struct stream_export){.produce = produce_rows_of_set, .set = &set});
     warn_of_logdir(output, stderr);
-    return runs_write_xspaces(&set, output, options->event_budget);
+    return runs_write_xspaces(&set, output, options->max_events);
 }
 
 /*
@@ -335,7 +334,7 @@ static bool goes_to_disk(const char *output)
 
 int export_command(int argc, char **argv)
 {
-    struct options options = {.event_budget = XSPACE_EVENT_BUDGET};
+    struct options options = {.max_events = XSPACE_EVENT_BUDGET};
     AUTO_INPUTS struct inputs inputs = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
@@ -347,7 +346,7 @@ int export_command(int argc, char **argv)
         inputs.redaction = redaction_create();
     if (complain(run_check_path(output)) ||
         complain(inputs_find(&inputs, options.runs, options.run_count)) ||
-        complain(check_output(&inputs, output)))
+        complain(refuse_overwriting_input(&inputs, output)))
         return EXIT_FAILURE;
     return complain(export_inputs(&inputs, &options));
 }

@@ -26,7 +26,7 @@ struct options {
     char **files;
     size_t file_count;
     const char *logdir;
-    const char *run;
+    const char *run; /* the argument of --into */
 };
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): argp gives the type */
@@ -48,7 +48,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case ARGP_KEY_END:
         if (!options->file_count)
             argp_error(state, "name the files to import");
-        else if (!options->logdir == !options->run)
+        else if ((options->logdir != NULL) == (options->run != NULL))
             argp_error(state, "give either -o DIR, to read the files alone, or --into RUN, to join "
                               "them with a recording");
         return 0;
@@ -91,17 +91,17 @@ static struct error *read_files(const struct options *options, struct profile_se
     return profiles_sort(set->profiles.items, set->profiles.count);
 }
 
-/* XProf shows a file's name as its host, so each process needs a distinct name. */
-static char *capture_name(const struct profile *profile, bool is_alone)
+/* XProf uses a file's name as a host's name, so each process needs a distinct one. */
+static char *capture_name(const struct profile *profile, bool is_only_process)
 {
     AUTO_FREE char *host = format_string("%.*s", MAX_HOST_BYTES, profile->host ?: "");
 
     for (char *at = host; *at; at++)
         if (*at <= ' ' || *at > '~' || strchr(":,/\\[*", *at) || (at == host && *at == '.'))
             *at = '_';
-    if (profile->has_rank && (!is_alone || !*host))
+    if (profile->has_rank && (!is_only_process || !*host))
         return format_string("%s%srank%u", host, *host ? "-" : "", profile->rank);
-    if (profile->pid && !is_alone)
+    if (profile->pid && !is_only_process)
         return format_string("%s%spid%u", host, *host ? "-" : "", profile->pid);
     return copy_string(*host ? host : "imported");
 }
@@ -247,8 +247,8 @@ static struct error *produce_merge(struct capture_writer *writer, void *context)
 }
 
 /*
- * Creates the session in the capture's log directory. If the capture has been moved out of one, the
- * directory that holds it becomes the log directory.
+ * Creates the session in the capture's log directory. If the capture is not in a log directory,
+ * uses the directory that holds the capture.
  */
 static struct error *create_session_beside(struct new_session *session, const char *capture_path)
 {

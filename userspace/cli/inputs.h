@@ -17,14 +17,15 @@
 #define REDACT_HELP "Replace paths, peers, hosts, users and other private names with placeholders"
 
 /*
- * Start with all zeros. If `redaction` is set, the inputs must outlive the captures that they open.
+ * Initialise this to all zeros. If `redaction` is set, this must outlive the captures opened from
+ * it.
  */
 struct inputs {
-    struct capture_list captures;
+    struct capture_list captures;        /* stallplane's own files */
     VECTOR(struct set_capture) imported; /* owned here until inputs_open_* moves them out */
     VECTOR(char *) unread;               /* an error message for each unreadable trace */
-    struct string_pool trace_paths;
-    struct redaction *redaction; /* NULL without --redact */
+    struct string_pool trace_paths;      /* the files that `imported` came from */
+    struct redaction *redaction;         /* NULL without --redact */
 };
 
 void inputs_deinit(struct inputs *inputs);
@@ -32,13 +33,13 @@ void inputs_deinit(struct inputs *inputs);
 
 MUST_CHECK struct error *inputs_find(struct inputs *inputs, char *const *runs, size_t count);
 
-size_t inputs_count(const struct inputs *inputs);
+size_t inputs_count(const struct inputs *inputs); /* includes unreadable traces */
 const char *inputs_first_path(const struct inputs *inputs);
 
 /* Whether `path` is one of the input files, which writing to it would destroy. */
 bool inputs_include(const struct inputs *inputs, const char *path);
 
-/* Call only one of the next two functions, once. This one requires that inputs_count is 1. */
+/* Call either inputs_open_one or inputs_open_all, once. The former needs inputs_count to be 1. */
 MUST_CHECK struct error *inputs_open_one(struct inputs *inputs, struct run *run);
 /* Adds every input to `set`. The errors of unreadable inputs go to set->unread. */
 void inputs_open_all(struct inputs *inputs, struct capture_set *set);

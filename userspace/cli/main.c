@@ -87,7 +87,8 @@ int main(int argc, char **argv)
 
             snprintf(program, sizeof(program), "stallplane %s", name);
             argv[1] = program;
-            if (!commands[i].purpose) /* a hidden command is run as /proc/self/exe */
+            /* A hidden command is run as /proc/self/exe, so ps would call it "exe". */
+            if (!commands[i].purpose)
                 prctl(PR_SET_NAME, "stallplane");
             progress_allow(commands[i].shows_progress);
             return commands[i].run(argc - 1, argv + 1);

@@ -71,7 +71,10 @@ struct error *publish(const char *capture_path, FILE *out)
     return publish_live(capture_path, &(struct publish_options){0}, out);
 }
 
-/* If a record arrives later than the lag allows (ESTALE), starts again with twice the lag. */
+/*
+ * A growing capture is read `lag_bytes` behind its end; see capture_follow. If a record arrives
+ * later than that allows (ESTALE), starts again with twice the lag.
+ */
 static struct error *analyse(struct run *run, const char *capture_path,
                              const struct publish_options *options)
 {
@@ -92,7 +95,7 @@ static struct error *analyse(struct run *run, const char *capture_path,
 }
 
 /* The disk may have filled since the bound was set. */
-static uint64_t bound_now(const struct run *run, uint64_t bound_bytes)
+static uint64_t fit_bound_to_disk(const struct run *run, uint64_t bound_bytes)
 {
     AUTO_CLOSE int fd = open(run->capture_path, O_RDONLY | O_CLOEXEC);
 
@@ -109,7 +112,7 @@ struct error *publish_live(const char *capture_path, const struct publish_option
         return error;
     /* Writing the XSpace reads the capture again, so a long capture's summary is printed first. */
     bool is_long = capture_size_bytes(run.reader) >= FOLLOW_LAG_BYTES;
-    uint64_t bound_bytes = bound_now(&run, options->bound_bytes);
+    uint64_t bound_bytes = fit_bound_to_disk(&run, options->bound_bytes);
 
     if (!is_long)
         error = write_viewer_files(&run, bound_bytes);
@@ -133,11 +136,11 @@ struct error *publish_session(char *session_directory, FILE *out)
     error = runs_analyse(&captures, &set);
     if (error)
         return error;
-    AUTO_ERROR struct error *unwritten = runs_write_xspaces(&set, NULL, XSPACE_EVENT_BUDGET);
+    AUTO_ERROR struct error *write_error = runs_write_xspaces(&set, NULL, XSPACE_EVENT_BUDGET);
     AUTO_FREE char *viewer = runs_viewer_command(&session_directory, 1, &set);
 
     error = capture_set_write_text(&set, viewer, out);
     if (error)
         return error;
-    return take(unwritten);
+    return take(write_error);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Publishing a capture means writing its XSpace and event file, and printing its report. */
+/* To publish a capture is to write its XSpace and TensorBoard event file, and print its report. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,7 +18,7 @@ void warn_of_logdir(const char *logdir, FILE *out);
 MUST_CHECK struct error *publish(const char *capture_path, FILE *out);
 
 struct publish_options {
-    uint64_t bound_bytes;                /* on the capture and its XSpace together; 0 for none */
+    uint64_t bound_bytes;                /* size limit of capture plus XSpace; 0 for none */
     bool (*await_growth)(void *context); /* see capture_follow; NULL for a finished capture */
     void *context;
 };

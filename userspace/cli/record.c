@@ -29,7 +29,7 @@
  */
 #define COUNT_PERIOD_DIVISOR 4
 
-struct session {
+struct record_state {
     struct record_options options;
     struct live_recording recording;
     struct summary_process summary;
@@ -38,48 +38,48 @@ struct session {
     struct targets targets; /* used when attaching */
 };
 
-static void session_deinit(struct session *session)
+static void record_state_deinit(struct record_state *state)
 {
-    analysis_cancel(&session->summary.process);
-    signal_relay_deinit(&session->relay);
-    job_deinit(&session->job);
-    targets_deinit(&session->targets);
-    live_recording_deinit(&session->recording);
+    analysis_cancel(&state->summary.process);
+    signal_relay_deinit(&state->relay);
+    job_deinit(&state->job);
+    targets_deinit(&state->targets);
+    live_recording_deinit(&state->recording);
 }
 
-static struct error *prepare_job(struct session *session)
+static struct error *prepare_job(struct record_state *state)
 {
-    struct collector_request *request = &session->options.request;
+    struct collector_request *request = &state->options.request;
 
     if (may_be_native_function(request->step_function))
-        command_list_files(session->options.command, sizeof(request->first_files),
+        command_list_files(state->options.command, sizeof(request->first_files),
                            request->first_files);
-    agent_environment_prepare(request, session->recording.agent_address);
-    struct error *error = job_init(&session->job, session->options.command);
+    agent_environment_prepare(request, state->recording.agent_address);
+    struct error *error = job_init(&state->job, state->options.command);
 
-    request->scope.pids[request->scope.pid_count++] = (uint32_t)session->job.pid;
+    request->scope.pids[request->scope.pid_count++] = (uint32_t)state->job.pid;
     if (error)
         return error;
-    return signal_relay_init(&session->relay);
+    return signal_relay_init(&state->relay);
 }
 
-static struct error *prepare_targets(struct session *session)
+static struct error *prepare_targets(struct record_state *state)
 {
-    struct collector_request *request = &session->options.request;
-    const char *cgroup = session->options.cgroup;
+    struct collector_request *request = &state->options.request;
+    const char *cgroup = state->options.cgroup;
     struct error *error = cgroup ? scope_find_cgroup(cgroup, request->scope.cgroup) : NULL;
 
     agent_environment_explain_no_gpu(request);
     if (error)
         return error;
-    return targets_init(&session->targets, &request->scope);
+    return targets_init(&state->targets, &request->scope);
 }
 
-/* Starts the recording. The job is released last, so that any failure comes before it runs. */
-static struct error *prepare(struct session *session)
+/* Starts the recording. Letting the job run comes last, so that any failure precedes it. */
+static struct error *prepare(struct record_state *state)
 {
-    struct record_options *options = &session->options;
-    struct live_recording *recording = &session->recording;
+    struct record_options *options = &state->options;
+    struct live_recording *recording = &state->recording;
     struct collector_reply reply;
     struct error *error = live_recording_init(recording, &options->collector);
 
@@ -89,7 +89,7 @@ static struct error *prepare(struct session *session)
     if (!error)
         error = activity_rules_check();
     if (!error)
-        error = options->command ? prepare_job(session) : prepare_targets(session);
+        error = options->command ? prepare_job(state) : prepare_targets(state);
     if (!error)
         error = live_recording_create_run(recording, options->logdir, !options->has_max_size);
     if (!error)
@@ -100,31 +100,31 @@ static struct error *prepare(struct session *session)
     if (reply.notice[0])
         print_line(stderr, "stallplane: %s", reply.notice);
     if (options->command) {
-        error = signal_relay_start(&session->relay, &session->job);
+        error = signal_relay_start(&state->relay, &state->job);
         if (error)
             return error;
-        return job_release(&session->job);
+        return job_release(&state->job);
     }
     if (!options->duration_ns)
         print_line(stderr, "stallplane: recording; Ctrl-C ends it, and leaves the job running");
     return NULL;
 }
 
-static bool is_own_child(const struct session *session, pid_t pid)
+static bool is_own_child(const struct record_state *state, pid_t pid)
 {
-    return pid == session->job.pid || pid == session->recording.collector.child ||
-           pid == session->recording.writer.pid || pid == session->summary.process.pid;
+    return pid == state->job.pid || pid == state->recording.collector.child ||
+           pid == state->recording.writer.pid || pid == state->summary.process.pid;
 }
 
 /*
  * As PID 1 of a container, `record` inherits every orphan. Its own children are reaped elsewhere.
  */
-static void reap_orphans(const struct session *session)
+static void reap_orphans(const struct record_state *state)
 {
     siginfo_t child = {0};
 
     while (getpid() == 1 && waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-           child.si_pid && !is_own_child(session, child.si_pid))
+           child.si_pid && !is_own_child(state, child.si_pid))
         waitpid(child.si_pid, NULL, 0);
 }
 
@@ -132,158 +132,161 @@ static void reap_orphans(const struct session *session)
  * Returns true at the deadline. Returns false if the job ends or `watched_fd` (which may be -1)
  * becomes readable.
  */
-static bool wait_for_job(struct session *session, uint64_t deadline_ns, int watched_fd)
+static bool wait_for_job(struct record_state *state, uint64_t deadline_ns, int watched_fd)
 {
     struct pollfd fds[] = {
-        {.fd = session->relay.child_fd, .events = POLLIN},
+        {.fd = state->relay.child_fd, .events = POLLIN},
         {.fd = watched_fd, .events = POLLIN},
     };
     struct signalfd_siginfo info;
 
-    for (job_poll(&session->job); !session->job.has_ended && !fds[1].revents;
-         job_poll(&session->job)) {
+    for (job_poll(&state->job); !state->job.has_ended && !fds[1].revents; job_poll(&state->job)) {
         uint64_t left_ns = sub_sat(deadline_ns, monotonic_ns());
 
-        reap_orphans(session);
+        reap_orphans(state);
         if (!left_ns)
             return true;
         poll(fds, ARRAY_LENGTH(fds), (int)min_u64(left_ns / MILLISECOND + 1, INT_MAX));
-        while (read(session->relay.child_fd, &info, sizeof(info)) > 0)
+        while (read(state->relay.child_fd, &info, sizeof(info)) > 0)
             continue;
     }
     return false;
 }
 
-/* Runs in a child. The collector sees only marks, so counting steps takes an analysis. */
+/*
+ * Whether the job is past the last step of --steps. Runs in a child. The collector sees only marks,
+ * so counting steps takes an analysis.
+ */
 static bool is_past_last_step(void *context)
 {
-    const struct session *session = context;
+    const struct record_state *state = context;
     AUTO_RUN struct run run = {0};
-    AUTO_ERROR struct error *error = run_open(&run, session->recording.capture_path);
+    AUTO_ERROR struct error *error = run_open(&run, state->recording.capture_path);
 
     if (!error)
         error = run_analyse(&run);
-    if (error || !run.summary.loops.count || run.summary.found.last <= session->options.steps.last)
+    if (error || !run.summary.loops.count || run.summary.found.last <= state->options.steps.last)
         return false;
     const struct loop *loop = run.summary.loops.items[0].loop;
 
     /* When the job is recorded from its start, an inferred loop may only be preparing data. */
-    return !loop->is_evaluation && !(session->options.command && is_inferred(loop->method));
+    return !loop->is_evaluation && !(state->options.command && is_inferred(loop->method));
 }
 
-static bool has_passed_last_step(struct session *session)
+static bool check_last_step_in_child(struct record_state *state)
 {
     struct analysis_process counter;
 
-    analysis_start(&counter, is_past_last_step, session, false);
+    analysis_start(&counter, is_past_last_step, state, false);
     return analysis_wait(&counter, NULL, -1) == ANALYSIS_TRUE;
 }
 
 /* Returns when the recording should end. */
-static void wait_for_end(struct session *session)
+static void wait_for_end(struct record_state *state)
 {
-    const struct record_options *options = &session->options;
-    uint64_t start_ns = monotonic_ns(), count_ns = start_ns + CHECK_PERIOD_NS;
+    const struct record_options *options = &state->options;
+    uint64_t start_ns = monotonic_ns(), next_count_ns = start_ns + CHECK_PERIOD_NS;
     uint64_t end_ns = options->duration_ns ? start_ns + options->duration_ns : UINT64_MAX;
-    int control_fd = session->recording.collector.control_fd;
+    int control_fd = state->recording.collector.control_fd;
 
     for (;;) {
         uint64_t until_ns = min_u64(monotonic_ns() + CHECK_PERIOD_NS, end_ns);
-        bool timed_out = options->command ? wait_for_job(session, until_ns, control_fd)
-                                          : targets_wait(&session->targets, until_ns, control_fd);
+        bool timed_out = options->command ? wait_for_job(state, until_ns, control_fd)
+                                          : targets_wait(&state->targets, until_ns, control_fd);
 
         if (!timed_out || until_ns == end_ns)
             return;
-        if (live_recording_is_short_of_room(&session->recording)) {
+        if (live_recording_is_low_on_disk(&state->recording)) {
             print_line(stderr,
                        "stallplane: the recording ends here, because disk space is running low "
                        "(record elsewhere with -o, or choose a --max-size)");
             return;
         }
-        summary_process_keep_up(&session->summary);
-        if (options->steps.last == INT64_MAX || until_ns < count_ns)
+        summary_process_start_if_long(&state->summary);
+        if (options->steps.last == INT64_MAX || until_ns < next_count_ns)
             continue;
-        if (has_passed_last_step(session))
+        if (check_last_step_in_child(state))
             return;
-        count_ns = monotonic_ns() + (until_ns - start_ns) / COUNT_PERIOD_DIVISOR;
+        next_count_ns = monotonic_ns() + (until_ns - start_ns) / COUNT_PERIOD_DIVISOR;
     }
 }
 
-static bool complain_of_summary(void *context, struct error *error)
+static bool print_summary_error(void *context, struct error *error)
 {
     return !complain(error);
 }
 
-static bool summarise(struct session *session)
+/* Returns true if the summary was published, or if the user chose to skip it. */
+static bool summarise(struct record_state *state)
 {
-    bool has_job = session->options.command != NULL;
+    bool has_job = state->options.command != NULL;
     enum analysis_outcome outcome =
-        summary_process_finish(&session->summary, has_job ? &session->job : NULL,
-                               has_job ? session->relay.interrupt_fd : session->targets.signal_fd);
+        summary_process_finish(&state->summary, has_job ? &state->job : NULL,
+                               has_job ? state->relay.interrupt_fd : state->targets.signal_fd);
 
-    complain(summary_process_error(&session->summary, outcome));
+    complain(summary_process_error(&state->summary, outcome));
     return outcome == ANALYSIS_TRUE || outcome == ANALYSIS_INTERRUPTED;
 }
 
 /*
  * Waits for the job, and returns its exit status. If Ctrl-C killed the job, `record` dies of SIGINT
- * too, because a shell stops its loop only when its child does.
+ * too, because a shell leaves a loop at Ctrl-C only if its child died of SIGINT.
  */
-static int end_as_job_did(struct session *session)
+static int end_as_job_did(struct record_state *state)
 {
     sigset_t interrupt;
 
-    wait_for_job(session, UINT64_MAX, -1);
-    if (signal_relay_stop(&session->relay) && session->job.fatal_signal == SIGINT) {
-        signal_relay_deinit(&session->relay);
+    wait_for_job(state, UINT64_MAX, -1);
+    if (signal_relay_stop(&state->relay) && state->job.fatal_signal == SIGINT) {
+        signal_relay_deinit(&state->relay);
         signal(SIGINT, SIG_DFL);
         sigemptyset(&interrupt);
         sigaddset(&interrupt, SIGINT);
         raise(SIGINT);
         sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
     }
-    return session->job.exit_status;
+    return state->job.exit_status;
 }
 
 int record_command(int argc, char **argv)
 {
-    CLEANUP(session_deinit)
-    struct session session = {
+    CLEANUP(record_state_deinit)
+    struct record_state state = {
         .recording = NO_LIVE_RECORDING,
         .job.gate_fd = -1,
         .relay = NO_SIGNAL_RELAY,
         .targets.signal_fd = -1,
     };
-    struct job *job = &session.job;
+    struct job *job = &state.job;
     struct collector_reply reply = {0};
 
-    record_options_parse(argc, argv, &session.options);
-    if (complain(prepare(&session))) {
-        live_recording_discard(&session.recording);
+    record_options_parse(argc, argv, &state.options);
+    if (complain(prepare(&state))) {
+        live_recording_discard(&state.recording);
         return job->has_ended ? job->exit_status : EXIT_OWN_FAILURE;
     }
-    session.summary = (struct summary_process){
-        .recording = &session.recording,
+    state.summary = (struct summary_process){
+        .recording = &state.recording,
         .out = stderr,
-        .shows_progress = !session.options.command,
-        .on_published = complain_of_summary,
+        .shows_progress = !state.options.command,
+        .on_published = print_summary_error,
     };
-    wait_for_end(&session);
+    wait_for_end(&state);
 
-    bool has_ended = job->has_ended || session.targets.have_ended;
-    struct error *error = live_recording_stop(&session.recording, has_ended, &reply);
+    bool has_ended = job->has_ended || state.targets.have_ended;
+    struct error *error = live_recording_stop(&state.recording, has_ended, &reply);
     bool is_complete = false;
 
     if (reply.failure[0]) {
         complain(error);
-        live_recording_discard(&session.recording);
+        live_recording_discard(&state.recording);
     } else {
         is_complete = !complain(error_context(error, "the recording ended early%s",
                                               has_ended ? "" : ", and the job goes on"));
-        is_complete &= summarise(&session);
+        is_complete &= summarise(&state);
     }
-    collector_client_deinit(&session.recording.collector);
-    if (session.options.command)
-        return end_as_job_did(&session);
+    collector_client_deinit(&state.recording.collector);
+    if (state.options.command)
+        return end_as_job_did(&state);
     return is_complete ? EXIT_SUCCESS : EXIT_OWN_FAILURE;
 }

@@ -66,8 +66,10 @@ static error_t parse_target(int key, char *argument, struct argp_state *state)
     struct record_options *options = state->input;
     struct collector_request *request = &options->request;
     struct scope_request *scope = &request->scope;
+    bool has_target = scope->kind != SCOPE_COMMAND; /* SCOPE_COMMAND is the initial value */
+    bool adds_more_pids = key == OPTION_PID && scope->pid_count;
 
-    if (scope->kind != SCOPE_COMMAND && (key != OPTION_PID || !scope->pid_count))
+    if (has_target && !adds_more_pids)
         argp_error(state, "choose one of a command, --pid, --cgroup and --all");
     if (key == OPTION_PID) {
         add_pids(scope, argument, state);

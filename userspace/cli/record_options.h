@@ -11,7 +11,7 @@ struct record_options {
     const char *logdir;
     char **command; /* NULL when attaching */
     const char *cgroup;
-    bool has_max_size;
+    bool has_max_size;    /* --max-size was given, even as "none", so there is no thinning */
     uint64_t duration_ns; /* 0: until the job ends */
     struct step_numbers steps;
     struct collector_choice collector;

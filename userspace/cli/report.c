@@ -79,7 +79,7 @@ struct report_request {
     struct inputs *inputs;
 };
 
-static char *viewer_of_traces(const struct options *options)
+static char *viewer_command_for_traces(const struct options *options)
 {
     AUTO_FREE char *files = runs_for_shell(options->runs, options->run_count);
 
@@ -110,7 +110,7 @@ static struct error *report_on_one(FILE *out, const struct options *options, str
         viewer = run_viewer_command(&run, false);
         logdir = run_logdir(run.capture_path);
     } else {
-        viewer = viewer_of_traces(options);
+        viewer = viewer_command_for_traces(options);
     }
     if (logdir)
         warn_of_logdir(logdir, stderr);
@@ -143,7 +143,7 @@ static struct error *produce_report(FILE *out, void *context)
     AUTO_FREE char *viewer = NULL;
 
     if (!request->inputs->captures.paths.count)
-        viewer = viewer_of_traces(options);
+        viewer = viewer_command_for_traces(options);
     else if (!options->redacts)
         viewer = runs_viewer_command(options->runs, options->run_count, &set);
     if (options->is_json)

@@ -50,18 +50,18 @@ void run_deinit(struct run *run)
     free(run->capture_path);
 }
 
-struct error *run_write_xspace(struct run *run, const char *path, uint64_t event_budget)
+struct error *run_write_xspace(struct run *run, const char *path, uint64_t max_events)
 {
     AUTO_FREE char *omission = NULL;
     struct error *error =
-        xspace_save(&run->summary, run->reader, event_budget, NULL, path, &omission);
+        xspace_save(&run->summary, run->reader, max_events, NULL, path, &omission);
 
     if (!error && omission)
         print_line(stderr, "stallplane: %s", omission);
     return error;
 }
 
-char *run_viewer_command(const struct run *run, bool is_xspace_coming)
+char *run_viewer_command(const struct run *run, bool will_have_xspace)
 {
     AUTO_FREE char *logdir = run_logdir(run->capture_path);
     AUTO_FREE char *xspace = run_xspace_path(run->capture_path);
@@ -72,7 +72,7 @@ char *run_viewer_command(const struct run *run, bool is_xspace_coming)
                    *xspace_word = run_path_for_shell(xspace);
     AUTO_FREE char *capture_word = run_path_for_shell(run->capture_path);
 
-    if (is_xspace_coming || access(xspace, F_OK) == 0)
+    if (will_have_xspace || access(xspace, F_OK) == 0)
         return format_string("xprof --logdir %s", logdir_word);
     return format_string("stallplane export %s --format xspace -o %s && xprof --logdir %s",
                          capture_word, xspace_word, logdir_word);

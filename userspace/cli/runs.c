@@ -14,7 +14,7 @@
 #define MAX_RUNS_SPELT_OUT 4
 #define JOINED_LOGDIR "stallplane-joined"
 
-static char *identity_of(const char *path)
+static char *file_identity(const char *path)
 {
     struct stat file;
 
@@ -34,9 +34,10 @@ struct error *runs_find(char *const *runs, size_t count, struct capture_list *ca
         if (error)
             return error;
         vector_for_each (path, &found.paths) {
-            AUTO_FREE char *identity = identity_of(*path);
+            AUTO_FREE char *identity = file_identity(*path);
+            bool is_new = intern_id(&seen, identity) > captures->paths.count; /* ids count up */
 
-            if (intern_id(&seen, identity) > captures->paths.count)
+            if (is_new)
                 vector_push(&captures->paths, take(*path));
         }
     }
@@ -113,13 +114,13 @@ char *runs_viewer_command(char *const *runs, size_t count, const struct capture_
 }
 
 /*
- * XProf shows a file's name as its host. Several captures may come from one host, so a name that is
- * already in `taken` gets a number.
+ * XProf uses a file's name as a host's name. Several captures may come from one host, so a name
+ * that is already in `taken` gets a number.
  */
 static char *name_xspace(const struct set_capture *capture, struct string_pool *taken)
 {
-    AUTO_FREE char *path =
-        run_xspace_path(capture_has_filter(capture->reader) ? capture->host : capture->path);
+    bool is_redacted = capture_has_filter(capture->reader);
+    AUTO_FREE char *path = run_xspace_path(is_redacted ? capture->host : capture->path);
     char *stem = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 
     stem[strlen(stem) - strlen(XSPACE_SUFFIX)] = '\0';
@@ -139,16 +140,16 @@ static char *name_xspace(const struct set_capture *capture, struct string_pool *
 struct xspaces {
     const struct capture_set *set;
     const char *logdir;
-    uint64_t event_budget;
-    bool *together; /* for each capture: whether it belongs in the shared session */
+    uint64_t max_events;
+    bool *is_aligned; /* for each capture: whether it belongs in the shared session */
     struct xspace_alignment *alignments; /* for each capture */
-    struct string_pool names;
-    char *omission; /* the first note about events that were left out */
+    struct string_pool names;            /* the file names used so far */
+    char *omission;                      /* the first note about events that were left out */
 };
 
 static void xspaces_deinit(struct xspaces *xspaces)
 {
-    free(xspaces->together);
+    free(xspaces->is_aligned);
     free(xspaces->alignments);
     free(xspaces->omission);
     string_pool_deinit(&xspaces->names);
@@ -165,7 +166,7 @@ static struct error *write_one(struct xspaces *xspaces, size_t index, const char
     struct error *error = capture_set_summarise(xspaces->set, index, &summary);
 
     if (!error)
-        error = xspace_save(&summary, capture->reader, xspaces->event_budget,
+        error = xspace_save(&summary, capture->reader, xspaces->max_events,
                             &xspaces->alignments[index], path, &omission);
     if (!xspaces->omission)
         xspaces->omission = take(omission);
@@ -188,7 +189,7 @@ static struct error *write_in_own_session(struct xspaces *xspaces, size_t index)
 }
 
 struct error *runs_write_xspaces(const struct capture_set *set, const char *logdir,
-                                 uint64_t event_budget)
+                                 uint64_t max_events)
 {
     size_t count = set->captures.count;
     const struct rank_job *job = set->ranks.jobs.count ? set->ranks.jobs.items[0] : NULL;
@@ -198,33 +199,33 @@ struct error *runs_write_xspaces(const struct capture_set *set, const char *logd
     struct xspaces xspaces = {
         .set = set,
         .logdir = logdir ?: own_logdir,
-        .event_budget = event_budget,
-        .together = allocate(count, sizeof(bool)),
+        .max_events = max_events,
+        .is_aligned = allocate(count, sizeof(bool)),
         .alignments = allocate(count, sizeof(struct xspace_alignment)),
     };
     bool has_steps = set->ranks.loops.count;
+    bool splits_by_job = logdir && job && job->ranks.count != 1;
     struct error *error = NULL;
 
     for (size_t i = 0; i < count; i++) {
         const struct rank_loop *loop = loop_to_align(set, i);
 
-        xspaces.together[i] =
-            loop && (!logdir || !job || job->ranks.count == 1 || loop->job == job);
+        xspaces.is_aligned[i] = loop && (!splits_by_job || loop->job == job);
     }
-    align_hosts(set, xspaces.together, xspaces.alignments);
+    align_hosts(set, xspaces.is_aligned, xspaces.alignments);
     /* XProf opens the newest session, so create the separate sessions before the shared one. */
     for (size_t i = 0; i < count && !error; i++)
-        if (has_steps && !xspaces.together[i])
+        if (has_steps && !xspaces.is_aligned[i])
             error = write_in_own_session(&xspaces, i);
     if (logdir && !error)
         error = run_create_session(logdir, &session);
     for (size_t i = 0; i < count && !error; i++)
-        if (!has_steps || xspaces.together[i])
+        if (!has_steps || xspaces.is_aligned[i])
             error = write_one(&xspaces, i, session);
     if (!error && xspaces.omission)
         print_line(stderr, "stallplane: %s", xspaces.omission);
     const struct set_capture *first = &set->captures.items[0];
-    /* A redacted export must not name this machine either. */
+    /* A redacted export must not name this machine in the event file's name. */
     AUTO_FREE char *host =
         capture_has_filter(first->reader) ? copy_string("host") : run_host_name();
 

@@ -11,7 +11,7 @@ MUST_CHECK struct error *runs_find(char *const *runs, size_t count, struct captu
 /* Raises the limit on open files, because every capture of a set stays open. */
 void runs_raise_file_limit(void);
 
-/* Opens the captures into `set`, which must be all zeros apart from its options. */
+/* Opens the captures into `set`, which must be all zeros apart from `wanted` and `spools_steps`. */
 void runs_open(const struct capture_list *captures, struct capture_set *set);
 
 /* Calls runs_open, and then analyses the set. */
@@ -25,8 +25,9 @@ char *runs_viewer_command(char *const *runs, size_t count, const struct capture_
 
 /*
  * Writes an XSpace for each capture, so that XProf opens the hosts as one run. They go into a new
- * session of `logdir`, or beside the captures if `logdir` is NULL. A capture that cannot be aligned
- * with the others (it has no steps, or belongs to another job) gets its own session.
+ * session of `logdir`, or beside the captures if `logdir` is NULL. A capture gets a session of its
+ * own if it has no steps while others do, or if `logdir` is given and the capture is not part of
+ * the first job, which has several ranks.
  */
 MUST_CHECK struct error *runs_write_xspaces(const struct capture_set *set, const char *logdir,
-                                            uint64_t event_budget);
+                                            uint64_t max_events);

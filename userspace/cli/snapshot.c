@@ -19,7 +19,7 @@ enum {
 struct options {
     const char *logdir;
     const char *socket;
-    uint64_t last_ns;
+    uint64_t last_ns; /* how much recent history to save; 0 for all */
 };
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): argp's signature */

@@ -35,7 +35,7 @@ static bool publish_recording(void *context)
                                  publish_live(recording->capture_path, &options, summary->out));
 }
 
-void summary_process_keep_up(struct summary_process *summary)
+void summary_process_start_if_long(struct summary_process *summary)
 {
     struct stat capture;
 
@@ -54,6 +54,7 @@ enum analysis_outcome summary_process_finish(struct summary_process *summary, st
     struct error *error =
         run_restore(recording->logdir, recording->capture_fd, &recording->capture_path);
 
+    /* If the capture now has another path, a running child would publish the wrong one. */
     if (error || strcmp(old_path, recording->capture_path) != 0)
         analysis_cancel(&summary->process);
     if (error)

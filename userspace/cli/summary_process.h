@@ -17,17 +17,17 @@ struct summary_process {
     bool shows_progress; /* if false, progress is shown only after the job has ended */
     /*
      * Takes ownership of the error from publishing, and returns whether publishing succeeded. Runs
-     * in the child, unless the failure came before there was one.
+     * in the child, except when the capture's file cannot be restored (see run_restore).
      */
     bool (*on_published)(void *context, struct error *error);
     void *context;
 
     struct analysis_process process;
-    bool is_following;
+    bool is_following; /* the child was started on a capture that is still growing */
 };
 
-/* Starts the child once the capture is long. Call it about every second while recording. */
-void summary_process_keep_up(struct summary_process *summary);
+/* Starts the child once the capture has FOLLOW_LAG_BYTES. Call it about every second. */
+void summary_process_start_if_long(struct summary_process *summary);
 
 /*
  * Waits for the summary after the recording has stopped. See analysis_wait for `job` and

@@ -17,7 +17,7 @@ static void examine_as_user(struct checks *checks, enum container container, uin
 
     checks->group = "GPU, Python and viewer";
     for (size_t i = 0; error && i < ARRAY_LENGTH(names); i++)
-        check_explain(checks_add(checks, names[i]), CHECK_SKIPPED, error->message);
+        check_set_from_message(checks_add(checks, names[i]), CHECK_SKIPPED, error->message);
     if (error)
         return;
     CLEANUP(interpreter_deinit) struct interpreter python;

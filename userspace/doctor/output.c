@@ -10,7 +10,7 @@
 #include "doctor/logdir/logdir.h"
 #include "export/text/terminal.h"
 
-#define DOCTOR_FORMAT 1
+#define JSON_FORMAT_VERSION 1
 #define COLUMNS 80
 #define PATHS_SHOWN 5
 #define DETAIL_MARGIN "             "
@@ -55,8 +55,9 @@ static void print_field(FILE *out, const char *lead, const char *text, const cha
             lead_length--;
         if (lead_length)
             print_line(out, "%.*s", (int)lead_length, lead);
-        lead = &DETAIL_MARGIN[min_u64(sub_sat(strlen(DETAIL_MARGIN) + first_word, COLUMNS),
-                                      strlen(DETAIL_MARGIN))];
+        size_t excess_columns = sub_sat(strlen(DETAIL_MARGIN) + first_word, COLUMNS);
+
+        lead = &DETAIL_MARGIN[min_u64(excess_columns, strlen(DETAIL_MARGIN))];
     }
     print_wrapped(out, lead, "%s%s", shown, end);
 }
@@ -146,7 +147,7 @@ void doctor_write_text(const struct checks *checks, const struct logdir *logdir,
         fprintf(out, "\nOpen: %s\n", viewer);
 }
 
-static json_t *text(const char *bytes)
+static json_t *json_text(const char *bytes)
 {
     AUTO_FREE char *valid = bytes ? text_as_utf8(bytes) : NULL;
 
@@ -171,13 +172,13 @@ static json_t *describe_check(const struct check *check)
     json_t *tried = json_array(), *paths = json_array();
 
     vector_for_each (path, &check->tried_paths)
-        json_array_append_new(tried, text(*path));
+        json_array_append_new(tried, json_text(*path));
     vector_for_each (path, &check->paths)
-        json_array_append_new(paths, text(*path));
+        json_array_append_new(paths, json_text(*path));
     return json_pack("{so ss so so so so so so}", "id", identifier(check->name), "status",
-                     status_words[check->status].json, "found", text(check->found), "lost",
-                     text(check->impact), "remedy", text(check->remedy), "commands",
-                     text(check->commands), "tried", tried, "paths", paths);
+                     status_words[check->status].json, "found", json_text(check->found), "lost",
+                     json_text(check->impact), "remedy", json_text(check->remedy), "commands",
+                     json_text(check->commands), "tried", tried, "paths", paths);
 }
 
 void doctor_write_json(const struct checks *checks, const struct logdir *logdir, FILE *out)
@@ -190,12 +191,13 @@ void doctor_write_json(const struct checks *checks, const struct logdir *logdir,
 
     vector_for_each (check, &checks->all)
         json_array_append_new(list, describe_check(*check));
-    json_t *all = json_pack("{si so so}", "format", DOCTOR_FORMAT, "ready", ready, "checks", list);
+    json_t *all =
+        json_pack("{si so so}", "format", JSON_FORMAT_VERSION, "ready", ready, "checks", list);
     AUTO_FREE char *viewer = logdir ? logdir_viewer_command(logdir) : NULL;
 
     if (logdir) {
-        json_object_set_new(all, "logdir", text(logdir->path));
-        json_object_set_new(all, "viewer_command", text(viewer));
+        json_object_set_new(all, "logdir", json_text(logdir->path));
+        json_object_set_new(all, "viewer_command", json_text(viewer));
     }
     json_dumpf(all, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     fputc('\n', out);

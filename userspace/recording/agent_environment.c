@@ -26,7 +26,7 @@ static char *find_library(void)
 
 /*
  * Sets the variable to `library` and returns NULL. But if the variable already holds another tool's
- * path, leaves it unchanged and returns that path, since it can hold only one.
+ * path, leaves it unchanged and returns that path, since the variable can name only one tool.
  */
 static const char *set_unless_taken(const char *variable, const char *library)
 {

@@ -14,7 +14,8 @@ MUST_CHECK struct error *agent_listen(char token[AGENT_TOKEN_BYTES],
 
 /*
  * Sets the variables in this process, for the job to inherit. If there can be no GPU data, writes
- * the reason into the request.
+ * the reason into request->no_gpu_reason. If another tool takes the NVTX ranges, sets
+ * request->notice.
  */
 void agent_environment_prepare(struct collector_request *request, const char *address);
 

@@ -142,8 +142,9 @@ void collector_client_deinit(struct collector_client *client)
 }
 
 /*
- * Waits for a reply, continuing the collector if it is a stopped child. The last reply has a
- * timeout, so that a stuck collector cannot block this process and the job's scheduler for ever.
+ * Waits for a reply. If the collector is our child, sends it SIGCONT every second in case it was
+ * stopped. The last reply has a timeout, so that a stuck collector cannot block this process, and
+ * the batch scheduler that waits for it, for ever.
  */
 static bool await_readable(const struct collector_client *client, bool is_last)
 {
@@ -192,14 +193,14 @@ struct error *collector_client_start(struct collector_client *client,
 struct error *collector_client_stop(struct collector_client *client, bool job_ended,
                                     const char *capture_path, struct collector_reply *reply)
 {
-    /* Sending to a collector that is already exiting would make receiving its reply fail. */
+    /* Send nothing if the collector is already exiting: unread data would make our receive fail. */
     if (poll(&(struct pollfd){.fd = client->control_fd, .events = POLLIN}, 1, 0) <= 0)
         socket_send(client->control_fd, &(struct collector_stop){.job_ended = job_ended},
                     sizeof(struct collector_stop), NULL, 0);
     return await_reply(client, true, capture_path, reply);
 }
 
-struct error *collector_start_for(const char *socket_name, bool is_verbose)
+struct error *collector_connect_and_run(const char *socket_name, bool is_verbose)
 {
     AUTO_CLOSE int control_fd = -1;
     struct error *error = socket_connect(socket_name, &control_fd);

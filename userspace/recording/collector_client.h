@@ -11,9 +11,10 @@ struct collector_client {
     int control_fd; /* becomes readable when the collector ends early */
     pid_t child;    /* 0 if the collector is not our child */
     bool is_from_daemon;
-    struct error *daemon_refusal; /* NULL if there is no daemon, or it was not asked */
+    struct error *daemon_refusal; /* NULL if the daemon agreed, is absent or was not asked */
 };
 
+/* The ways in which a collector may be started. */
 struct collector_choice {
     const char *socket; /* the daemon's socket; NULL for the default */
     bool may_use_daemon;
@@ -43,4 +44,4 @@ MUST_CHECK struct error *collector_client_stop(struct collector_client *client, 
                                                struct collector_reply *reply);
 
 /* Runs under sudo: connects to the client's socket, and runs a collector in the background. */
-MUST_CHECK struct error *collector_start_for(const char *socket_name, bool is_verbose);
+MUST_CHECK struct error *collector_connect_and_run(const char *socket_name, bool is_verbose);

@@ -22,5 +22,8 @@ MUST_CHECK struct error *daemon_check(const char *path, pid_t *daemon);
 /* `control_fd` gets a socket with a collector at its other end. */
 MUST_CHECK struct error *daemon_get_collector(const char *path, int *control_fd);
 
-/* Has the daemon write its history to the empty file `capture_fd`, and waits until it has. */
+/*
+ * Asks the daemon to write the last `last_ns` of its history (0 for all) to the empty file
+ * `capture_fd`, and waits until it has finished.
+ */
 MUST_CHECK struct error *daemon_get_snapshot(const char *path, uint64_t last_ns, int capture_fd);

@@ -6,20 +6,20 @@
 #include "policy/policy.h"
 
 /*
- * The schedule's period and the cooldown are at least the recording's age divided by these. A week
- * then has about fifty scheduled windows instead of a thousand.
+ * The time between scheduled windows of detail, and the policy's cooldown, are at least the
+ * recording's age divided by these. A week then has about fifty such windows instead of a thousand.
  */
 #define PERIOD_DIVISOR 8
 #define COOLDOWN_DIVISOR 64
-#define WINDOW_STEPS 4
-#define NO_JITTER 0.5
+#define MIN_DETAIL_STEPS 4 /* a request for detail covers at least this many steps */
+#define NO_JITTER 0.5      /* the middle of the range of the policy's random number */
 
 struct job {
     uint32_t key; /* pid */
     struct step_baseline baseline;
     struct policy_state policy_state;
-    uint64_t slow_until_ns;
-    uint64_t last_step_ns;
+    uint64_t slow_until_ns; /* the end of the latest slow step window */
+    uint64_t last_step_length_ns;
     UT_hash_handle hh;
 };
 
@@ -31,19 +31,21 @@ struct detail_policy {
     struct job *jobs;
     struct policy_state schedule; /* shared by all jobs; also works for a recording with no steps */
     bool has_marked_steps;
-    struct period request;
+    struct period request; /* see detail_policy_next_request */
     void (*on_step)(void *context, const struct feed_step *step);
     void *context;
 };
 
-static void close_window(struct detail_policy *policy, struct job *job)
+static void close_step_window(struct detail_policy *policy, struct job *job)
 {
     struct step_window window =
         step_baseline_close_window(&job->baseline, policy->defaults.slow_factor);
 
     if (!window.is_slow)
         return;
-    if (window.period.start_ns > job->slow_until_ns + SECOND)
+    bool begins_slowdown = window.period.start_ns > job->slow_until_ns + SECOND;
+
+    if (begins_slowdown)
         policy_request_capture(&job->policy_state, REASON_SLOW_STEP, window.period.start_ns,
                                policy->recording.period.end_ns);
     job->slow_until_ns = window.period.end_ns;
@@ -62,12 +64,12 @@ static void handle_step(void *context, const struct feed_step *step)
     if (!step->is_training)
         return;
     job->policy_state.steps++;
-    job->last_step_ns = period_length(step->period);
+    job->last_step_length_ns = period_length(step->period);
     policy->has_marked_steps |= !step->is_sampled;
     policy->on_step(policy->context, step);
     step_window_add_step(&job->baseline.open, step->period, step->input_ns);
     if (step_baseline_window_is_full(&job->baseline))
-        close_window(policy, job);
+        close_step_window(policy, job);
 }
 
 static void handle_process_end(void *context, uint32_t pid)
@@ -123,8 +125,8 @@ static void request_if_wanted(struct detail_policy *policy, const struct policy_
     uint64_t from_ns = sub_sat(policy_state->since_ns, step_ns);
 
     request->start_ns = period_length(*request) ? min_u64(request->start_ns, from_ns) : from_ns;
-    request->end_ns =
-        max_u64(request->end_ns, now_ns + max_u64(settings->capture_ns, WINDOW_STEPS * step_ns));
+    request->end_ns = max_u64(request->end_ns,
+                              now_ns + max_u64(settings->capture_ns, MIN_DETAIL_STEPS * step_ns));
     policy_on_capture_begin(settings, policy_state, now_ns, NO_JITTER);
 }
 
@@ -138,11 +140,12 @@ static void check_triggers(struct detail_policy *policy)
     settings.cooldown_ns = max_u64(settings.cooldown_ns, age_ns / COOLDOWN_DIVISOR);
     hash_for_each (job, policy->jobs) {
         struct policy_state *policy_state = &job->policy_state;
-        uint64_t step_ns = job->baseline.median_ns[BASELINE_MEAN] ?: job->last_step_ns;
+        uint64_t step_ns = job->baseline.median_ns[BASELINE_MEAN] ?: job->last_step_length_ns;
         unsigned reasons = policy_check_triggers(&settings, policy_state, &job->baseline, now_ns);
 
         /*
-         * Request detail for a new job, since a long start-up may have used up the earlier detail.
+         * Request detail for a new job, since a long start-up may have used all the space that is
+         * written before thinning begins.
          */
         if (reasons & 1U << REASON_NEW_JOB)
             policy_request_capture(policy_state, REASON_NEW_JOB, now_ns, now_ns);
@@ -151,15 +154,17 @@ static void check_triggers(struct detail_policy *policy)
         request_if_wanted(policy, &settings, policy_state, step_ns);
         longest_step_ns = max_u64(longest_step_ns, step_ns);
     }
-    if (policy_check_triggers(&settings, &policy->schedule, &(struct step_baseline){0}, now_ns) &
-        1U << REASON_SCHEDULE)
+    unsigned schedule_reasons =
+        policy_check_triggers(&settings, &policy->schedule, &(struct step_baseline){0}, now_ns);
+
+    if (schedule_reasons & 1U << REASON_SCHEDULE)
         policy_request_capture(&policy->schedule, REASON_SCHEDULE, now_ns, now_ns);
     request_if_wanted(policy, &settings, &policy->schedule, longest_step_ns);
 }
 
 /*
- * Adds a thread that is not yet known. Idle threads are rarely reported, and without probes no
- * thread is.
+ * Adds a thread that is not yet known. Idle threads rarely have a thread record, and without
+ * probes no thread has one.
  */
 static void ensure_thread(struct host_threads *host_threads, uint32_t tid, uint32_t pid,
                           uint64_t time_ns)

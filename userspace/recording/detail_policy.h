@@ -18,7 +18,7 @@ void detail_policy_destroy(struct detail_policy *policy);
 /* Push the start record first. The records after it may begin at any point in the stream. */
 void detail_policy_push(struct detail_policy *policy, const struct record *record);
 
-/* Delivers the last steps. */
+/* Passes the remaining steps to `on_step`. */
 void detail_policy_finish(struct detail_policy *policy);
 
 /*

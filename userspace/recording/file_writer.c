@@ -24,7 +24,7 @@ static int copy_chunks(FILE *in, uint64_t bound_bytes)
 {
     CLEANUP(thinning_destroy_indirect)
     struct thinning *thinning = thinning_create(CAPTURE_FD, bound_bytes ? bound_bytes : UINT64_MAX);
-    struct capture_header skipped;
+    struct capture_header skipped; /* the file already has a header */
     struct chunk_header header;
 
     if (fread(&skipped, sizeof(skipped), 1, in) != 1)
@@ -80,8 +80,8 @@ struct error *file_writer_start(struct file_writer *writer, int capture_fd, uint
 }
 
 /*
- * The wait has a timeout, so that a hung file system cannot block this process and the job's
- * scheduler.
+ * The wait has a timeout, so that a hung file system cannot block this process, and the batch
+ * scheduler that waits for it.
  */
 int file_writer_finish(struct file_writer *writer)
 {

@@ -11,8 +11,8 @@
 #include "base/error.h"
 
 struct file_writer {
-    pid_t pid; /* 0 if there is none */
-    int status_fd;
+    pid_t pid;     /* 0 if there is none */
+    int status_fd; /* carries no data; becomes readable when the writer exits */
 };
 
 /*

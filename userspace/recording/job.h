@@ -11,18 +11,18 @@
 
 #include "base/error.h"
 
-#define EXIT_OWN_FAILURE 125
+#define EXIT_OWN_FAILURE 125 /* stallplane failed, not the job */
 #define EXIT_CANNOT_EXECUTE 126
 #define EXIT_NOT_FOUND 127
 
 struct job {
     const char *program;
     pid_t pid;
-    int gate_fd;
+    int gate_fd;          /* the socket on which the child waits for job_release; -1 afterwards */
     pthread_mutex_t lock; /* prevents signalling the pid after it has been reaped */
     bool has_ended;
-    int fatal_signal;
-    int exit_status; /* as a shell would report it */
+    int fatal_signal; /* 0 unless a signal ended the job */
+    int exit_status;  /* as a shell would report it */
 };
 
 /* Forks a child that waits for job_release. The child exits if this process dies first. */

@@ -108,7 +108,7 @@ struct error *live_recording_stop(struct live_recording *recording, bool job_end
     return finish_writer(recording, error);
 }
 
-bool live_recording_is_short_of_room(const struct live_recording *recording)
+bool live_recording_is_low_on_disk(const struct live_recording *recording)
 {
     return recording->bound_bytes && size_bound_is_exceeded(recording->capture_fd);
 }

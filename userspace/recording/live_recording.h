@@ -8,8 +8,8 @@
 struct live_recording {
     struct collector_client collector;
     char agent_address[AGENT_ADDRESS_BYTES]; /* by which the job's agents reach the collector */
-    int listener_fd;
-    char token[AGENT_TOKEN_BYTES];
+    int listener_fd;               /* the socket at agent_address, until the collector takes it */
+    char token[AGENT_TOKEN_BYTES]; /* the secret that agents must present */
 
     char *logdir; /* logdir and capture_path are NULL for a capture in memory */
     char *capture_path;
@@ -33,7 +33,7 @@ MUST_CHECK struct error *live_recording_create_run(struct live_recording *record
                                                    const char *logdir, bool is_bounded);
 MUST_CHECK struct error *live_recording_use_memory(struct live_recording *recording);
 
-/* Fills in the request's token. */
+/* Fills in the request's token, and tells the collector to start. */
 MUST_CHECK struct error *live_recording_start(struct live_recording *recording,
                                               struct collector_request *request,
                                               struct collector_reply *reply);
@@ -41,10 +41,10 @@ MUST_CHECK struct error *live_recording_stop(struct live_recording *recording, b
                                              struct collector_reply *reply);
 
 /*
- * Whether the disk has filled up since the bound was set, through the job or anything else. If so,
- * the caller should stop the recording.
+ * Whether free space has shrunk so much since the bound was set that the capture is now too large.
+ * If so, the caller should stop the recording. Always false without a bound.
  */
-bool live_recording_is_short_of_room(const struct live_recording *recording);
+bool live_recording_is_low_on_disk(const struct live_recording *recording);
 
 /* Deletes the run's files, if a run was created. */
 void live_recording_discard(struct live_recording *recording);

@@ -40,7 +40,7 @@ static _Noreturn void run_witness(int fd)
 {
     int number;
 
-    /* Renamed so that `pkill stallplane` misses the witnesses, and its signal is forwarded. */
+    /* Renamed so that `pkill stallplane` misses the witnesses, and the signal is forwarded. */
     prctl(PR_SET_NAME, "signal-witness");
     if (!keep_only_descriptors(&fd, 1, STDIN_FILENO))
         _exit(EXIT_FAILURE);
@@ -65,7 +65,7 @@ static bool start_witness(struct witness *witness, enum witness_group group)
         return false;
     if (witness->pid == 0)
         run_witness(witness->fd);
-    return group == IN_OUR_GROUP || setpgid(witness->pid, witness->pid) == 0;
+    return group == IN_RECORD_GROUP || setpgid(witness->pid, witness->pid) == 0;
 }
 
 struct error *signal_relay_init(struct signal_relay *relay)
@@ -120,8 +120,8 @@ static void forward(struct signal_relay *relay, int number, pid_t sender)
         eventfd_write(relay->interrupt_fd, 1);
     for (enum witness_group group = 0; group < WITNESSES; group++)
         ask_witness(&relay->witnesses[group], number);
-    bool was_for_group = witness_received(&relay->witnesses[IN_OUR_GROUP], number);
-    bool was_for_all = witness_received(&relay->witnesses[IN_OWN_GROUP], number);
+    bool was_for_group = witness_received(&relay->witnesses[IN_RECORD_GROUP], number);
+    bool was_for_all = witness_received(&relay->witnesses[IN_SEPARATE_GROUP], number);
     bool job_has_received = was_for_all || (was_for_group && getpgid(job) == getpgrp());
 
     /* A signal that the job sent to its parent is not forwarded back to the job. */

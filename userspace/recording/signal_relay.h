@@ -16,15 +16,15 @@
 #include "recording/job.h"
 
 enum witness_group {
-    IN_OUR_GROUP,
-    IN_OWN_GROUP,
+    IN_RECORD_GROUP,
+    IN_SEPARATE_GROUP,
     WITNESSES,
 };
 
 struct signal_relay {
     int child_fd;     /* readable when a child has changed state */
     int interrupt_fd; /* readable after a signal that asks us to end */
-    int signal_fd;
+    int signal_fd;    /* a signalfd for the signals that are relayed */
     struct witness {
         pid_t pid;
         int fd;
@@ -40,12 +40,15 @@ struct signal_relay {
         .child_fd = -1, .interrupt_fd = -1, .signal_fd = -1                                        \
     }
 
-/* Fork the job first. From here on, no signal that can be caught ends this process. */
+/*
+ * Blocks the relayed signals, and ignores SIGPIPE and SIGXFSZ. Fork the job first, so that it does
+ * not inherit these changes.
+ */
 MUST_CHECK struct error *signal_relay_init(struct signal_relay *relay);
 void signal_relay_deinit(struct signal_relay *relay);
 
 /* Starts forwarding. Signals that arrive before this call stay pending. */
 MUST_CHECK struct error *signal_relay_start(struct signal_relay *relay, struct job *job);
 
-/* Returns whether we were ever sent SIGINT. */
+/* Stops forwarding. Returns whether this process was ever sent SIGINT. */
 bool signal_relay_stop(struct signal_relay *relay);

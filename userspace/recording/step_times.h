@@ -11,8 +11,8 @@ struct step_times {
     struct capture_writer *writer; /* may be NULL until there is a pause */
     uint32_t steps_per_record;
 
-    VECTOR(struct feed_step) undecided;
-    struct unwritten_steps *unwritten;
+    VECTOR(struct feed_step) undecided; /* steps that may yet turn out to overlap a pause */
+    struct unwritten_steps *unwritten;  /* each process's partly filled record */
 };
 
 void step_times_deinit(struct step_times *times);
@@ -21,8 +21,8 @@ void step_times_deinit(struct step_times *times);
 void step_times_add(struct step_times *times, const struct feed_step *step);
 
 /*
- * Processes the held steps that end by `until_ns`, up to which `pauses` must be final. UINT64_MAX
- * also writes out every partial record.
+ * Takes the held steps that end by `until_ns`, and adds those that overlap a pause to the records.
+ * `pauses` must be final up to that time. UINT64_MAX also writes out every partly filled record.
  */
 void step_times_decide(struct step_times *times, const struct period_set *pauses,
                        uint64_t until_ns);

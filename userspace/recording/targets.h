@@ -10,9 +10,9 @@
 #include "formats/collector_protocol.h"
 
 struct targets {
-    int signal_fd;
+    int signal_fd;           /* readable at a signal that ends the recording */
     VECTOR(int) process_fds; /* pidfds of the named processes that have not ended */
-    bool have_ended;
+    bool have_ended;         /* every named process has ended; never set for --cgroup or --all */
 };
 
 /*

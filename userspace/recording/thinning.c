@@ -13,25 +13,26 @@
 #include "recording/step_times.h"
 
 /*
- * When thinning begins, the remaining space is divided: a quarter for step times, an eighth for the
- * end of the recording, and the rest for windows.
+ * When thinning begins, the remaining space is divided: a quarter for step times, an eighth (at
+ * most MAX_DELAY_BYTES) for the chunks still delayed when the recording ends, and the rest for
+ * windows.
  */
-#define TIMES_DIVISOR 4
+#define STEP_TIMES_DIVISOR 4
 #define ENDING_DIVISOR 8
 #define WINDOW_DIVISOR 4 /* a window may use at most a quarter of the windows' remaining space */
 
+/* Limits on the chunks that are delayed in memory. */
 #define MAX_DELAY_BYTES (32 << 20)
 #define MAX_DELAY_NS (30 * SECOND)
 /*
- * Extra time kept at the start of a window, because a step needs the earlier work on its batch. It
- * also needs its kernels and the next tick, which come after it.
+ * Extra time kept at the start of a window, because a step needs the earlier work on its batch.
  */
 #define LEAD_NS (500 * MILLISECOND)
-#define MIN_WINDOW_SECONDS 3
+#define MIN_WINDOW_SECONDS 3 /* no window begins without space for this long */
 
-/* Applied each time step times use half of their remaining space. */
+/* steps_per_record is multiplied by this whenever the space left for step times halves. */
 #define STEPS_PER_RECORD_FACTOR 4
-#define PAUSE_FLUSH_NS (10 * SECOND)
+#define PAUSE_FLUSH_NS (10 * SECOND) /* times steps_per_record: how often a pause flushes */
 
 struct delayed_chunk {
     struct chunk_header header;
@@ -41,7 +42,7 @@ struct delayed_chunk {
 struct thinning {
     int fd;
     uint64_t bound_bytes;
-    uint64_t copied_bytes;
+    uint64_t copied_bytes; /* written unchanged, before thinning began */
     struct detail_policy *policy;
     struct step_times times;
     struct capture_writer *writer; /* NULL until half the bound is used */
@@ -53,21 +54,22 @@ struct thinning {
     /* The remaining fields are as of the last record released from `delayed`. */
     struct recording recording;
     struct host_threads host_threads;
-    uint64_t ticks_ns[2];    /* the last tick, and the one before */
+    uint64_t last_tick_ns; /* the collector writes a tick record every second */
+    uint64_t previous_tick_ns;
     uint64_t bytes_per_tick; /* bytes received between those two ticks */
     uint64_t bytes_since_tick;
 
-    struct period wanted;
+    struct period requested; /* the time for which the policy wants detail */
     struct period_set pauses;
     bool is_paused;
-    bool is_ending;
-    uint64_t changed_ns;         /* when detail last paused or resumed */
-    uint64_t changed_bytes;      /* the capture's size then, or at the last flush in a pause */
-    uint64_t window_limit_bytes; /* the capture's size at which the current window ends */
-    uint64_t window_room_bytes;
-    uint64_t times_room_bytes;
-    uint64_t coarsen_below_bytes; /* step times become coarser below this times_room_bytes */
-    uint64_t flushed_ns;
+    bool is_ending;          /* the recording has ended, and the delayed chunks are being written */
+    uint64_t last_switch_ns; /* when detail last paused or resumed */
+    uint64_t counted_bytes;  /* the capture's size at the last flush_and_count_bytes */
+    uint64_t window_limit_bytes;  /* the capture's size at which the current window ends */
+    uint64_t window_room_bytes;   /* the space left for all windows */
+    uint64_t times_room_bytes;    /* the space left for step times */
+    uint64_t coarsen_below_bytes; /* steps_per_record grows when times_room_bytes is less */
+    uint64_t flushed_ns;          /* when step times were last flushed */
 };
 
 static void handle_step(void *context, const struct feed_step *step)
@@ -110,19 +112,19 @@ void thinning_destroy(struct thinning *thinning)
  */
 static uint64_t flush_and_count_bytes(struct thinning *thinning)
 {
-    uint64_t before = thinning->changed_bytes;
+    uint64_t before = thinning->counted_bytes;
 
     if (capture_flush(thinning->writer) == 0)
-        thinning->changed_bytes = capture_written_bytes(thinning->writer);
-    return thinning->changed_bytes - before;
+        thinning->counted_bytes = capture_written_bytes(thinning->writer);
+    return thinning->counted_bytes - before;
 }
 
-/* Charges the bytes written in a pause to the step times' space, and coarsens them if needed. */
+/* Subtracts the bytes written in a pause from times_room_bytes, and may raise steps_per_record. */
 static void charge_step_times(struct thinning *thinning)
 {
     thinning->times_room_bytes =
         sub_sat(thinning->times_room_bytes, flush_and_count_bytes(thinning));
-    thinning->flushed_ns = thinning->ticks_ns[0];
+    thinning->flushed_ns = thinning->last_tick_ns;
     if (thinning->times_room_bytes >= thinning->coarsen_below_bytes)
         return;
     thinning->coarsen_below_bytes /= 2;
@@ -132,11 +134,11 @@ static void charge_step_times(struct thinning *thinning)
 
 /*
  * The pause is dated at the second-to-last tick. Records written since then stay in the file, but
- * serve only to finish earlier steps.
+ * serve only to finish earlier steps: a step needs its kernels and the next tick, which follow it.
  */
 static void pause_detail(struct thinning *thinning, uint64_t now_ns)
 {
-    uint64_t from_ns = max_u64(thinning->ticks_ns[1], thinning->changed_ns);
+    uint64_t from_ns = max_u64(thinning->previous_tick_ns, thinning->last_switch_ns);
 
     capture_add(thinning->writer, &(struct record){.kind = RECORD_DETAIL, .time_ns = from_ns});
     period_set_add(&thinning->pauses,
@@ -144,8 +146,8 @@ static void pause_detail(struct thinning *thinning, uint64_t now_ns)
     thinning->window_room_bytes =
         sub_sat(thinning->window_room_bytes, flush_and_count_bytes(thinning));
     thinning->is_paused = true;
-    thinning->changed_ns = now_ns;
-    thinning->wanted = (struct period){0};
+    thinning->last_switch_ns = now_ns;
+    thinning->requested = (struct period){0};
 }
 
 static void add_record(void *writer, const struct record *record)
@@ -164,50 +166,51 @@ static void resume_detail(struct thinning *thinning, uint64_t now_ns)
     vector_last(&thinning->pauses.periods)->end_ns = now_ns + LEAD_NS;
     /* Describe the threads created during the pause. The reader already knows the others. */
     hash_for_each (thread, thinning->host_threads.threads)
-        if (!thread->has_exited && thread->latest.born_ns >= thinning->changed_ns)
+        if (!thread->has_exited && thread->latest.born_ns >= thinning->last_switch_ns)
             host_threads_emit_records(thread, now_ns, add_record, writer);
     thinning->is_paused = false;
-    thinning->changed_ns = now_ns;
+    thinning->last_switch_ns = now_ns;
     thinning->window_limit_bytes =
-        thinning->changed_bytes + thinning->window_room_bytes / WINDOW_DIVISOR;
+        thinning->counted_bytes + thinning->window_room_bytes / WINDOW_DIVISOR;
 }
 
 static bool should_resume(const struct thinning *thinning, uint64_t now_ns)
 {
     if (thinning->is_ending)
         return true;
-    bool is_wanted =
-        now_ns + SECOND + LEAD_NS > thinning->wanted.start_ns && now_ns < thinning->wanted.end_ns;
+    bool is_requested = now_ns + SECOND + LEAD_NS > thinning->requested.start_ns &&
+                        now_ns < thinning->requested.end_ns;
     bool has_room = thinning->window_room_bytes / WINDOW_DIVISOR >=
                     MIN_WINDOW_SECONDS * thinning->bytes_per_tick;
 
-    return is_wanted && has_room;
+    return is_requested && has_room;
 }
 
 /* Windows begin and end at ticks, since every thread that has run is reported just after one. */
 static void handle_tick(struct thinning *thinning, uint64_t now_ns)
 {
-    thinning->ticks_ns[1] = thinning->ticks_ns[0];
-    thinning->ticks_ns[0] = now_ns;
+    thinning->previous_tick_ns = thinning->last_tick_ns;
+    thinning->last_tick_ns = now_ns;
     thinning->bytes_per_tick = thinning->bytes_since_tick;
     thinning->bytes_since_tick = 0;
     host_threads_forget_ended(&thinning->host_threads);
     if (thinning->writer && thinning->is_paused && should_resume(thinning, now_ns))
         resume_detail(thinning, now_ns);
     else if (thinning->writer && !thinning->is_paused && !thinning->is_ending &&
-             thinning->ticks_ns[1] >= thinning->wanted.end_ns)
+             thinning->previous_tick_ns >= thinning->requested.end_ns)
         pause_detail(thinning, now_ns);
-    step_times_decide(&thinning->times, &thinning->pauses, thinning->ticks_ns[1]);
+    step_times_decide(&thinning->times, &thinning->pauses, thinning->previous_tick_ns);
     if (thinning->is_paused &&
         (now_ns - thinning->flushed_ns) / PAUSE_FLUSH_NS >= thinning->times.steps_per_record)
         charge_step_times(thinning);
 }
 
+/* False for a thread that was created in this pause, since the file does not describe it. */
 static bool is_known_to_reader(const struct thinning *thinning, uint32_t tid)
 {
     const struct host_thread *thread = host_threads_find(&thinning->host_threads, tid);
 
-    return !thread || thread->latest.born_ns < thinning->changed_ns;
+    return !thread || thread->latest.born_ns < thinning->last_switch_ns;
 }
 
 /* Sums and counters are cumulative, so the next window's records replace those that are dropped. */
@@ -223,7 +226,8 @@ static bool is_kept_in_pause(const struct thinning *thinning, const struct recor
     case RECORD_GPU_HEALTH:
         return record->gpu_health.xid != 0;
     case RECORD_THREAD:
-        return record->thread.event == THREAD_EXIT && record->thread.born_ns < thinning->changed_ns;
+        return record->thread.event == THREAD_EXIT &&
+               record->thread.born_ns < thinning->last_switch_ns;
     case RECORD_MEMORY:
         return !record->memory.resident_bytes && is_known_to_reader(thinning, record->memory.pid);
     default:
@@ -271,12 +275,12 @@ static void begin_to_thin(struct thinning *thinning, uint64_t now_ns)
     uint64_t room_bytes = capture_room_for_events(thinning->writer);
 
     thinning->max_delayed_bytes = min_u64(room_bytes / ENDING_DIVISOR, MAX_DELAY_BYTES);
-    thinning->times_room_bytes = room_bytes / TIMES_DIVISOR;
+    thinning->times_room_bytes = room_bytes / STEP_TIMES_DIVISOR;
     thinning->coarsen_below_bytes = thinning->times_room_bytes / 2;
     thinning->window_room_bytes =
         room_bytes - thinning->times_room_bytes - thinning->max_delayed_bytes;
-    thinning->changed_bytes = thinning->copied_bytes;
-    thinning->changed_ns = sub_sat(now_ns, 2 * SECOND);
+    thinning->counted_bytes = thinning->copied_bytes;
+    thinning->last_switch_ns = sub_sat(now_ns, 2 * SECOND);
     pause_detail(thinning, now_ns);
 }
 
@@ -293,7 +297,7 @@ static int copy_chunk(struct thinning *thinning, const struct chunk_header *head
     if (is_first || thinning->copied_bytes > thinning->bound_bytes / 4) {
         chunk_decode(header, payload, push_to_policy, thinning->policy);
         chunk_decode(header, payload, process_record, thinning);
-        detail_policy_next_request(thinning->policy);
+        detail_policy_next_request(thinning->policy); /* discarded: everything is still kept */
     }
     int failure = write_all(thinning->fd, header, sizeof(*header));
 
@@ -303,24 +307,24 @@ static int copy_chunk(struct thinning *thinning, const struct chunk_header *head
 static void merge_policy_request(struct thinning *thinning)
 {
     struct period request = detail_policy_next_request(thinning->policy);
-    struct period *wanted = &thinning->wanted;
+    struct period *requested = &thinning->requested;
 
     if (!period_length(request))
         return;
-    if (wanted->end_ns <= thinning->ticks_ns[0] || request.start_ns < wanted->start_ns)
-        wanted->start_ns = request.start_ns;
-    wanted->end_ns = max_u64(wanted->end_ns, request.end_ns);
+    if (requested->end_ns <= thinning->last_tick_ns || request.start_ns < requested->start_ns)
+        requested->start_ns = request.start_ns;
+    requested->end_ns = max_u64(requested->end_ns, request.end_ns);
 }
 
 /*
- * Whether to release the oldest delayed chunk. Wanted chunks are written at once, because a job
+ * Whether to release the oldest delayed chunk. Requested chunks are written at once, because a job
  * that hangs is often killed together with this process.
  */
 static bool is_oldest_due(const struct thinning *thinning, uint64_t now_ns)
 {
     uint64_t oldest_ns = thinning->delayed.items[0].header.last_ns;
 
-    return !thinning->is_paused || thinning->wanted.end_ns > oldest_ns ||
+    return !thinning->is_paused || thinning->requested.end_ns > oldest_ns ||
            thinning->delayed_bytes > thinning->max_delayed_bytes ||
            oldest_ns + MAX_DELAY_NS < now_ns;
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Keeps a capture within a size bound, however long the recording runs. Chunks are written as they
- * arrive until half of the bound is used. Later chunks are delayed in memory, so that the policy
- * can still request the time before a slow step. From then on, detail is written only in the
- * requested windows. In the pauses between windows, the steps' times are written instead.
+ * arrive until half of the bound is used. Later chunks are delayed in memory, so that the
+ * detail policy can still request the time before a slow step. From then on, all records (the
+ * "detail") are written only in the requested periods, called windows. In the pauses between
+ * windows, the steps' times are written instead.
  */
 #pragma once
 

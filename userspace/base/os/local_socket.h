@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Unix SOCK_SEQPACKET sockets, all close-on-exec. Names are abstract, so they leave no file. */
+/* Unix SOCK_SEQPACKET sockets, all close-on-exec. A `name` is abstract, and leaves no file. */
 #pragma once
 
 #include <stdbool.h>

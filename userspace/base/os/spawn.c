@@ -10,15 +10,15 @@
 
 #include "base/files.h"
 
-static bool was_ignoring_children;
+static bool was_ignoring_sigchld;
 
 /* While SIGCHLD is ignored, children leave no exit status. */
-static void stop_ignoring_children(void)
+static void stop_ignoring_sigchld(void)
 {
     struct sigaction action;
 
     if (sigaction(SIGCHLD, NULL, &action) == 0 && action.sa_handler == SIG_IGN) {
-        was_ignoring_children = true;
+        was_ignoring_sigchld = true;
         signal(SIGCHLD, SIG_DFL);
     }
 }
@@ -32,7 +32,7 @@ struct error *spawn(const char *what, unsigned flags, pid_t *pid, int *socket_fd
         return error_system(errno, "cannot make a socket for %s", what);
     AUTO_CLOSE int parent_fd = ends[0], child_fd = ends[1];
 
-    stop_ignoring_children();
+    stop_ignoring_sigchld();
     pid_t child = fork();
 
     if (child < 0)
@@ -40,7 +40,7 @@ struct error *spawn(const char *what, unsigned flags, pid_t *pid, int *socket_fd
     if (!child && (flags & SPAWN_DIES_WITH_PARENT) &&
         (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
         _exit(EXIT_FAILURE);
-    if (!child && (flags & SPAWN_IS_JOB) && was_ignoring_children)
+    if (!child && (flags & SPAWN_IS_JOB) && was_ignoring_sigchld)
         signal(SIGCHLD, SIG_IGN);
     if (socket_fd)
         *socket_fd = take_fd(child ? &parent_fd : &child_fd);
@@ -64,7 +64,7 @@ bool keep_only_descriptors(const int *fds, size_t count, int first_fd)
 
     if (count > MAX_KEPT_DESCRIPTORS)
         return false;
-    /* First move them above the target range, since one may have a number that another needs. */
+    /* Copy them above the target range first, so that no dup2 overwrites one still to be moved. */
     for (size_t i = 0; i < count; i++)
         moved[i] = fcntl(fds[i], F_DUPFD, first_fd + (int)count);
     for (size_t i = 0; i < count; i++)

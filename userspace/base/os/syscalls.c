@@ -7,8 +7,8 @@
 
 /*
  * Each syscall is in one row, by name, because the numbers differ between architectures. Every name
- * has a space on both sides. For a syscall with two paths, the first is the one reported, except
- * for a symbolic link's target, which is only text.
+ * has a space on both sides. For a syscall with two paths, the first is reported. The exceptions
+ * are symlink and symlinkat, whose first path is only the text to store in the link.
  */
 static const struct {
     uint32_t traits;

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Sets libevent's timers in nanoseconds. The delay is capped, since a client may have chosen it. */
+/* Sets libevent's timers in nanoseconds. */
 #pragma once
 
 #include <event2/event.h>
 
 #include "base/clock.h"
 
+/* The delay is capped at INT32_MAX seconds, since a client may have chosen it. */
 static inline void timer_set(struct event *timer, uint64_t delay_ns)
 {
     struct timeval delay = {

@@ -21,5 +21,5 @@ int collect_command(int argc, char **argv)
         complain(error_new("`collect` is for `stallplane record` to run"));
         return EXIT_USAGE;
     }
-    return complain(collector_start_for(argv[1], is_verbose));
+    return complain(collector_connect_and_run(argv[1], is_verbose));
 }

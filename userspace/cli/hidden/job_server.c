@@ -41,11 +41,11 @@ static const struct remote_limits limits = {
 
 struct supervisor {
     pid_t job;
-    int job_pidfd; /* shows the job's exit even if a forked child keeps the socket open */
-    bool can_attach;
-    int listener_fd;
+    int job_pidfd;   /* shows the job's exit even if a forked child keeps the socket open */
+    bool can_attach; /* a collector with probes is available */
+    int listener_fd; /* the gRPC port */
     pid_t server;
-    int channel_fd;
+    int channel_fd; /* the socket to the server */
 };
 
 static bool has_job_ended(const struct supervisor *supervisor, int timeout_ms)
@@ -88,6 +88,7 @@ static bool can_attach(void)
     struct collector_choice choice = choose_collector();
     AUTO_ERROR struct error *error = collector_client_init(&collector, &choice);
 
+    /* A collector that is not our child came from the daemon or sudo, and so is privileged. */
     return !error && !collector.child;
 }
 
@@ -132,9 +133,10 @@ static void record(const struct supervisor *supervisor, struct capture_request *
             attach(supervisor, &request, capture_request->duration_ns, request_fd, &capture_fd);
 
         request_socket_send_reply(request_fd, error, capture_fd);
-    } else if (request.notice[0]) { /* the job's own recording could not report the notice */
+    } else if (request.notice[0]) { /* refuse: a job that records itself cannot show the notice */
         request_socket_send_reply(request_fd, error_new("%s", request.notice), -1);
     } else if (socket_send(JOB_FD, capture_request, sizeof(*capture_request), &request_fd, 1)) {
+        /* The job sends a byte when it has finished with the request. */
         wait_for(supervisor, JOB_FD, -1, -1);
         recv(JOB_FD, &(char){0}, 1, MSG_DONTWAIT);
     }

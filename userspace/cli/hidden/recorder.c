@@ -29,9 +29,9 @@ struct recorder {
     struct recorder_request request;
     struct recorder_reply reply;
     FILE *messages; /* a stream that writes into reply.text */
-    int caller_fd;
+    int caller_pidfd;
     struct live_recording recording;
-    struct collector_request collection;
+    struct collector_request collector_request;
     struct summary_process summary;
     bool has_sent_last_reply;
 };
@@ -40,7 +40,7 @@ static void recorder_destroy(struct recorder *recorder)
 {
     analysis_cancel(&recorder->summary.process);
     live_recording_deinit(&recorder->recording);
-    close_indirect(&recorder->caller_fd);
+    close_indirect(&recorder->caller_pidfd);
     fclose_indirect(&recorder->messages);
     free(recorder);
 }
@@ -51,14 +51,15 @@ static int errno_for_caller(const struct error *error)
 {
     if (!error)
         return 0;
-    /* stallplane.h reserves these two for "not started" and "already started". */
+    /* stallplane.h reserves these errnos for "not started" and "already started". */
     if (error->errnum == ESRCH || error->errnum == EALREADY)
         return EIO;
     return error->errnum ?: EINVAL;
 }
 
 /*
- * Sends the messages so far, or the error, which it destroys. Returns whether `outcome` was NULL.
+ * Sends the error `outcome` and destroys it, or sends the messages so far if `outcome` is NULL.
+ * Returns whether it was NULL.
  */
 static bool send_reply(struct recorder *recorder, struct error *outcome)
 {
@@ -82,18 +83,18 @@ static bool send_last_reply(void *context, struct error *outcome)
     return send_reply(context, outcome);
 }
 
-static void describe_collection(struct recorder *recorder, pid_t caller)
+static void fill_collector_request(struct recorder *recorder, pid_t caller)
 {
     const struct recorder_request *request = &recorder->request;
-    struct collector_request *collection = &recorder->collection;
+    struct collector_request *collector_request = &recorder->collector_request;
 
-    collection->level = request->level ?: LEVEL_LIGHT;
-    collection->wants_no_probes = !request->level;
-    collection->samples_densely = request->samples_densely;
-    collection->scope =
+    collector_request->level = request->level ?: LEVEL_LIGHT;
+    collector_request->wants_no_probes = !request->level;
+    collector_request->samples_densely = request->samples_densely;
+    collector_request->scope =
         (struct scope_request){.kind = SCOPE_CALLER, .pid_count = 1, .pids = {(uint32_t)caller}};
     if (!request->wants_gpu)
-        snprintf(collection->no_gpu_reason, sizeof(collection->no_gpu_reason),
+        snprintf(collector_request->no_gpu_reason, sizeof(collector_request->no_gpu_reason),
                  "device_tracer_level is 0");
 }
 
@@ -112,7 +113,7 @@ static struct error *create_run(struct recorder *recorder, const char *logdir)
     const char *max_size = getenv(MAX_SIZE_VARIABLE);
     bool has_max_size = max_size && *max_size;
 
-    if (has_max_size && !parse_max_size(max_size, &recorder->collection.max_bytes))
+    if (has_max_size && !parse_max_size(max_size, &recorder->collector_request.max_bytes))
         return error_new(MAX_SIZE_VARIABLE " is '%s' (write 500M or 2G, at least 64K, or none)",
                          max_size);
     return live_recording_create_run(&recorder->recording, logdir, !has_max_size);
@@ -128,8 +129,8 @@ static struct error *prepare(struct recorder *recorder)
     struct error *error = live_recording_init(recording, &choice);
 
     setsid(); /* not earlier, because sudo caches a password per terminal session */
-    describe_collection(recorder, caller);
-    recorder->caller_fd = (int)syscall(SYS_pidfd_open, caller, 0);
+    fill_collector_request(recorder, caller);
+    recorder->caller_pidfd = (int)syscall(SYS_pidfd_open, caller, 0);
     AUTO_FREE char *logdir = absolute_logdir(request->logdir);
 
     if (!error)
@@ -149,27 +150,31 @@ static struct error *prepare(struct recorder *recorder)
 static struct error *start_collector(struct recorder *recorder)
 {
     struct collector_reply reply;
-    struct error *error = live_recording_start(&recorder->recording, &recorder->collection, &reply);
+    struct error *error =
+        live_recording_start(&recorder->recording, &recorder->collector_request, &reply);
 
     if (!error && reply.notice[0])
         print_line(recorder->messages, "stallplane: %s", reply.notice);
     return error;
 }
 
-/* Polls the caller's pidfd too, because a forked child may keep the socket open after it exits. */
+/*
+ * Whether the caller asks to stop, or exits, within the timeout. Polls its pidfd too, because a
+ * child that it forked may keep the socket open.
+ */
 static bool caller_is_done_within(const struct recorder *recorder, int timeout_ms)
 {
     struct pollfd fds[] = {
         {.fd = RECORDER_FD, .events = POLLIN},
-        {.fd = recorder->caller_fd, .events = POLLIN},
+        {.fd = recorder->caller_pidfd, .events = POLLIN},
     };
 
     return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms)) != 0;
 }
 
 /*
- * Waits for the caller to stop or exit. Returns whether to save the profile, which is true unless
- * the caller asked to discard it.
+ * Waits for the caller to ask to stop, or to exit. Returns whether to save the profile, which is
+ * true unless the caller asked to discard it.
  */
 static bool await_stop(const struct recorder *recorder)
 {
@@ -181,40 +186,42 @@ static bool await_stop(const struct recorder *recorder)
 }
 
 /* Returns NULL when the caller is done, or the reason to stop earlier. */
-static struct error *keep_recording(struct recorder *recorder)
+static struct error *watch_recording(struct recorder *recorder)
 {
     while (!caller_is_done_within(recorder, CHECK_PERIOD_MS)) {
-        if (live_recording_is_short_of_room(&recorder->recording))
+        if (live_recording_is_low_on_disk(&recorder->recording))
             return error_new("disk space is running low (record elsewhere)");
-        summary_process_keep_up(&recorder->summary);
+        summary_process_start_if_long(&recorder->summary);
     }
     return NULL;
 }
 
-static struct error *finish(struct recorder *recorder)
+static struct error *record_until_stopped(struct recorder *recorder)
 {
     struct collector_reply reply;
-    AUTO_ERROR struct error *reason = keep_recording(recorder);
+    AUTO_ERROR struct error *reason = watch_recording(recorder);
     /* If the caller ended the recording, its work has ended too, so its last step is complete. */
     AUTO_ERROR struct error *failure = live_recording_stop(&recorder->recording, !reason, &reply);
-    const struct error *early = failure ? failure : reason;
+    const struct error *early_end = failure ? failure : reason;
 
     if (!await_stop(recorder)) {
         live_recording_discard(&recorder->recording);
         return NULL;
     }
-    if (early) {
-        analysis_cancel(&recorder->summary.process); /* its reply would lack the next message */
-        print_line(recorder->messages, "stallplane: the recording ended early: %s", early->message);
+    if (early_end) {
+        /* A child that is already running would reply without the message below. */
+        analysis_cancel(&recorder->summary.process);
+        print_line(recorder->messages, "stallplane: the recording ended early: %s",
+                   early_end->message);
     }
     enum analysis_outcome outcome = summary_process_finish(&recorder->summary, NULL, -1);
     struct error *error = summary_process_error(&recorder->summary, outcome);
 
-    recorder->has_sent_last_reply = !error;
+    recorder->has_sent_last_reply = !error; /* by send_last_reply, usually in the child */
     return error;
 }
 
-/* The caller has already had a reply, so it learns of any error here when it stops. */
+/* The caller has already had a reply, so an error from here reaches it only when it stops. */
 static struct error *record_after_delay(struct recorder *recorder, uint32_t delay_ms)
 {
     struct error *error = NULL;
@@ -222,7 +229,7 @@ static struct error *record_after_delay(struct recorder *recorder, uint32_t dela
     if (!caller_is_done_within(recorder, (int)min_u64(delay_ms, INT_MAX))) {
         error = start_collector(recorder);
         if (!error)
-            return finish(recorder);
+            return record_until_stopped(recorder);
     }
     if (await_stop(recorder) && !error)
         print_line(recorder->messages,
@@ -245,7 +252,7 @@ static struct error *record(struct recorder *recorder)
         return error;
     }
     send_reply(recorder, NULL);
-    return delay_ms ? record_after_delay(recorder, delay_ms) : finish(recorder);
+    return delay_ms ? record_after_delay(recorder, delay_ms) : record_until_stopped(recorder);
 }
 
 /* Publishes a capture whose own recorder died. */
@@ -270,7 +277,7 @@ int recorder_command(int argc, char **argv)
     CLEANUP(recorder_destroy_indirect) struct recorder *recorder = allocate(1, sizeof(*recorder));
     struct recorder_request *request = &recorder->request;
 
-    recorder->caller_fd = -1;
+    recorder->caller_pidfd = -1;
     recorder->recording = (struct live_recording)NO_LIVE_RECORDING;
     recorder->messages = fmemopen(recorder->reply.text, sizeof(recorder->reply.text), "w");
     if (!recorder->messages || !socket_receive(RECORDER_FD, request, sizeof(*request), NULL, 0) ||

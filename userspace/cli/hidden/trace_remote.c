@@ -14,18 +14,19 @@
 #include "export/xspace/event_file.h"
 #include "remote/profiler_client.h"
 
-enum number {
+/* The numeric arguments, in the order of the command line. */
+enum numeric_argument {
     DURATION_MS,
     ATTEMPTS,
     HOST_LEVEL,
     PYTHON_LEVEL,
     DEVICE_LEVEL,
     DELAY_MS,
-    NUMBERS
+    NUMBER_COUNT
 };
 
-#define FIRST_NUMBER 2
-#define FIRST_ADDRESS (FIRST_NUMBER + NUMBERS)
+#define FIRST_NUMBER_ARG 2
+#define FIRST_ADDRESS_ARG (FIRST_NUMBER_ARG + NUMBER_COUNT)
 
 static char unfinished_session[PATH_MAX];
 
@@ -38,10 +39,10 @@ static void remove_session_and_exit(int signal_number)
 
 static bool parse_settings(int argc, char **argv, struct trace_settings *settings)
 {
-    uint64_t numbers[NUMBERS];
+    uint64_t numbers[NUMBER_COUNT];
 
-    for (int i = 0; i < NUMBERS; i++)
-        if (argc <= FIRST_ADDRESS || !parse_unsigned(argv[FIRST_NUMBER + i], &numbers[i]) ||
+    for (int i = 0; i < NUMBER_COUNT; i++)
+        if (argc <= FIRST_ADDRESS_ARG || !parse_unsigned(argv[FIRST_NUMBER_ARG + i], &numbers[i]) ||
             numbers[i] > UINT32_MAX)
             return false;
     *settings = (struct trace_settings){
@@ -99,12 +100,12 @@ int trace_remote_command(int argc, char **argv)
     }
     if (complain(create_session(argv[1], &session)))
         return EXIT_FAILURE;
-    size_t count = (size_t)(argc - FIRST_ADDRESS), failures = 0;
+    size_t count = (size_t)(argc - FIRST_ADDRESS_ARG), failures = 0;
     AUTO_FREE struct traced_server *servers = allocate(count, sizeof(*servers));
     bool has_captures = false, are_all_busy = true;
 
     for (size_t i = 0; i < count; i++)
-        servers[i].address = argv[FIRST_ADDRESS + i];
+        servers[i].address = argv[FIRST_ADDRESS_ARG + i];
     profiler_client_trace(&settings, servers, count);
     for (size_t i = 0; i < count; i++) {
         if (complain(servers[i].error))

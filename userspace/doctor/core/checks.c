@@ -64,7 +64,7 @@ void check_set_result(struct check *check, enum check_status status, const char 
     replace_string(&check->found, found);
 }
 
-void check_explain(struct check *check, enum check_status status, const char *message)
+void check_set_from_message(struct check *check, enum check_status status, const char *message)
 {
     const char *remedy = ends_with(message, ")") ? strrchr(message, '(') : NULL;
 
@@ -73,7 +73,7 @@ void check_explain(struct check *check, enum check_status status, const char *me
         return;
     }
     check_set_result(check, status, "%.*s", (int)(remedy - 1 - message), message);
-    check_remedy(check, "%.*s", (int)strlen(remedy) - 2, remedy + 1);
+    check_set_remedy(check, "%.*s", (int)strlen(remedy) - 2, remedy + 1);
 }
 
 void check_set_impact(struct check *check, const char *what)
@@ -81,14 +81,14 @@ void check_set_impact(struct check *check, const char *what)
     replace_string(&check->impact, what);
 }
 
-void check_remedy(struct check *check, const char *format, ...)
+void check_set_remedy(struct check *check, const char *format, ...)
 {
     AUTO_FREE char *remedy = FORMAT_ARGUMENTS(format);
 
     replace_string(&check->remedy, remedy);
 }
 
-void check_command(struct check *check, const char *format, ...)
+void check_add_command(struct check *check, const char *format, ...)
 {
     AUTO_FREE char *lines = FORMAT_ARGUMENTS(format);
 

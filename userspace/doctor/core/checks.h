@@ -19,12 +19,12 @@ struct check {
     const char *group;
     const char *name;
     enum check_status status;
-    char *found;    /* the result, or why the check was skipped */
-    char *impact;   /* what the user loses; may be NULL */
-    char *remedy;   /* what to do; may be NULL */
-    char *commands; /* lines to copy, which are never wrapped; may be NULL */
-    VECTOR(char *) tried_paths;
-    VECTOR(char *) paths; /* the files in a log directory that the check concerns */
+    char *found;                /* the result, or why the check was skipped */
+    char *impact;               /* what the user loses; may be NULL */
+    char *remedy;               /* what to do; may be NULL */
+    char *commands;             /* lines to copy, which are never wrapped; may be NULL */
+    VECTOR(char *) tried_paths; /* where a library was searched for */
+    VECTOR(char *) paths;       /* the files in a log directory that the check concerns */
 };
 
 struct checks {
@@ -38,20 +38,23 @@ size_t checks_count(const struct checks *checks, enum check_status status);
 /* The list owns the check, and keeps `name` without copying it. */
 struct check *checks_add(struct checks *checks, const char *name);
 
-/* Replaces the status and `found`. Here and in check_remedy, an argument may be the old text. */
+/*
+ * Replaces the status and `found`. Here and in check_set_remedy, an argument may point into the
+ * text that is being replaced.
+ */
 PRINTF_LIKE(3, 4)
 void check_set_result(struct check *check, enum check_status status, const char *format, ...);
 
 /* Sets the result from an error message. A final "(...)" in the message becomes the remedy. */
-void check_explain(struct check *check, enum check_status status, const char *message);
+void check_set_from_message(struct check *check, enum check_status status, const char *message);
 
 void check_set_impact(struct check *check, const char *what);
-PRINTF_LIKE(2, 3) void check_remedy(struct check *check, const char *format, ...);
+PRINTF_LIKE(2, 3) void check_set_remedy(struct check *check, const char *format, ...);
 
 /*
  * Appends command lines. Only `format` may hold a newline: quote untrusted names with command_word.
  */
-PRINTF_LIKE(2, 3) void check_command(struct check *check, const char *format, ...);
+PRINTF_LIKE(2, 3) void check_add_command(struct check *check, const char *format, ...);
 
 /* Like text_for_terminal, but also escapes non-ASCII bytes as \xNN. Returns a new string. */
 char *text_as_ascii(const char *text);

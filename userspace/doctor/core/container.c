@@ -14,7 +14,7 @@ static bool is_regular_file(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-static bool is_in_cgroup(const char *substring)
+static bool cgroup_path_contains(const char *substring)
 {
     AUTO_FCLOSE FILE *file = fopen("/proc/self/cgroup", "re");
     char line[1024];
@@ -34,7 +34,7 @@ enum container container_detect(void)
     const char *manager = getenv("container") ?: "";
 
     if (getenv("KUBERNETES_SERVICE_HOST") || access("/run/secrets/kubernetes.io", F_OK) == 0 ||
-        is_in_cgroup("kubepods"))
+        cgroup_path_contains("kubepods"))
         return CONTAINER_KUBERNETES;
     if (strcmp(manager, "podman") == 0 || is_regular_file("/run/.containerenv"))
         return CONTAINER_PODMAN;
@@ -59,7 +59,7 @@ const char *container_name(enum container container)
     return names[container];
 }
 
-bool container_is_known(enum container container)
+bool container_has_remedies(enum container container)
 {
     return container != CONTAINER_NONE && container != CONTAINER_OTHER;
 }
@@ -74,25 +74,26 @@ static void add_run_command(struct check *check, const char *program, const char
         AUTO_FREE char *flag = format_string("%.*s", (int)(next - flags), flags);
 
         if (strlen(line) + strlen(flag) >= COMMAND_COLUMNS) {
-            check_command(check, "%s \\", line);
+            check_add_command(check, "%s \\", line);
             replace_string(&line, " ");
         }
         text_append(&line, " ", flag);
         flags = *next ? next + 1 : next;
     }
-    check_command(check, "%s ...", line);
+    check_add_command(check, "%s ...", line);
 }
 
 bool container_set_remedy(struct check *check, enum container container,
                           struct container_setting setting)
 {
-    if (!container_is_known(container))
+    if (!container_has_remedies(container))
         return false;
     if (container == CONTAINER_KUBERNETES) {
-        check_remedy(check, "put this in the %s's spec", setting.is_of_pod ? "pod" : "container");
-        check_command(check, "%s", setting.yaml);
+        check_set_remedy(check, "put this in the %s's spec",
+                         setting.is_in_pod_spec ? "pod" : "container");
+        check_add_command(check, "%s", setting.yaml);
     } else {
-        check_remedy(check, "start the container with");
+        check_set_remedy(check, "start the container with");
         add_run_command(check, container == CONTAINER_PODMAN ? "podman" : "docker", setting.flags);
     }
     return true;

@@ -16,12 +16,12 @@ enum container container_detect(void);
 const char *container_name(enum container container);
 
 /* Whether container_set_remedy knows the syntax of this container's settings. */
-bool container_is_known(enum container container);
+bool container_has_remedies(enum container container);
 
 struct container_setting {
-    const char *flags; /* of `docker run` and `podman run` */
-    const char *yaml;
-    bool is_of_pod; /* `yaml` belongs in the pod's spec, not in a container's */
+    const char *flags;   /* of `docker run` and `podman run` */
+    const char *yaml;    /* the same setting for Kubernetes */
+    bool is_in_pod_spec; /* `yaml` belongs in the pod's spec, not in a container's */
 };
 
 /* Makes `setting` the check's remedy. Outside a known container, does nothing and returns false. */

@@ -20,6 +20,7 @@
 #define KILL_TIMEOUT_NS SECOND
 #define EXIT_CANNOT_RUN 126
 
+/* Memory that the parent and the child both map. */
 struct shared {
     bool has_returned; /* a library may call exit(0), so the exit status is not enough */
     _Alignas(max_align_t) char result[];

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Runs code that may crash, hang, exit or print in a child process. The child has no terminal, so
- * it cannot ask for a password. Its whole process group is killed when it ends.
+ * Uses a child process to run code that may crash, hang, exit or print. The child has no terminal,
+ * so it cannot ask for a password. Its whole process group is killed when it ends.
  */
 #pragma once
 
@@ -17,8 +17,8 @@
 
 /*
  * Calls work(context, result) in a child. `result` is copied back even if `work` never returned, so
- * it can record its progress there. The error message has no subject ("crashed with SIGSEGV"); the
- * caller adds one. Its errnum is ETIMEDOUT on a timeout, and EINTR if a signal ended the child.
+ * `work` can record its progress there. The error message has no subject ("crashed with SIGSEGV");
+ * the caller adds one. Its errnum is ETIMEDOUT on a timeout, and EINTR if a signal ended the child.
  */
 typedef void subprocess_work(const void *context, void *result);
 MUST_CHECK struct error *subprocess_call(subprocess_work *work, const void *context,

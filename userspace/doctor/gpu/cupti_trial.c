@@ -10,7 +10,8 @@
 #include "doctor/core/subprocess.h"
 #include "doctor/gpu/driver.h"
 
-#define FIRST_RELEASE_VERSION 100000 /* before CUDA 13, cuptiGetVersion counts API revisions */
+/* cuptiGetVersion gives an API revision before CUDA 13, and then the release, as in 130000. */
+#define FIRST_RELEASE_VERSION 100000
 #define BUFFER_BYTES (1 << 20)
 
 #define SET_TEXT(array, text) snprintf(array, sizeof(array), "%s", text)
@@ -66,7 +67,7 @@ static void on_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, 
     free(buffer);
 }
 
-/* Only subscribing and enabling kernel records show whether CUPTI works with the driver. */
+/* Loading CUPTI does not show that it works with the driver, so subscribe and enable records. */
 static int start(struct cupti_trial *trial, const struct cupti *cupti)
 {
     void *subscriber;

@@ -16,9 +16,9 @@ struct cupti_trial {
     char call[64];       /* the last function that the child began to call */
     bool has_loaded;
     char message[CUPTI_MESSAGE_BYTES]; /* why it did not load */
-    int major;                         /* the CUDA version; 0 if unknown */
+    int major;                         /* the library's CUDA version; 0 if unknown */
     int minor;                         /* -1 if unknown */
-    int result;                        /* what `call` returned */
+    int result;                        /* CUPTI's result from subscribing or enabling */
 };
 
 struct cupti_request {

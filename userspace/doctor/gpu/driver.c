@@ -59,7 +59,7 @@ static void skip_for_no_gpu(struct check *check, enum container container, const
 {
     check_set_result(check, CHECK_SKIPPED, "no GPU: %s", why);
     if (suggest_passing_gpu(check, container))
-        check_remedy(check, "if the host has one, %s", check->remedy);
+        check_set_remedy(check, "if the host has one, %s", check->remedy);
 }
 
 static void explain_no_library(struct check *check, enum container container, const char *failure)
@@ -77,8 +77,8 @@ static void explain_no_library(struct check *check, enum container container, co
     check_set_result(check, CHECK_WARNING, "%s",
                      is_absent ? "there is a GPU, but no " LIBRARY : failure);
     if (!is_absent || !suggest_passing_gpu(check, container))
-        check_remedy(check, "install the driver's libraries, and run ldconfig or name their "
-                            "directory in LD_LIBRARY_PATH");
+        check_set_remedy(check, "install the driver's libraries, and run ldconfig or name their "
+                                "directory in LD_LIBRARY_PATH");
 }
 
 static const char *advice_for(int result)
@@ -110,10 +110,10 @@ static void describe_driver(struct check *check, enum container container,
         skip_for_no_gpu(check, container, "the driver finds none");
     } else if (driver->init_result) {
         check_set_result(check, CHECK_WARNING, "cuInit failed with error %d", driver->init_result);
-        check_remedy(check, "%s", advice_for(driver->init_result));
+        check_set_remedy(check, "%s", advice_for(driver->init_result));
     } else if (driver->version < MIN_VERSION) {
         check_set_result(check, CHECK_WARNING, "supports only CUDA %d.%d", major, minor);
-        check_remedy(check, "update it to one for CUDA 11.8 or later");
+        check_set_remedy(check, "update it to one for CUDA 11.8 or later");
     } else if (driver->devices < 0) {
         check_set_result(check, CHECK_OK, "supports CUDA %d.%d", major, minor);
     } else {
@@ -131,9 +131,10 @@ int check_driver(struct check *check, enum container container, uint64_t timeout
     TERMINATE(driver.load_failure);
     if (error) {
         check_set_result(check, CHECK_WARNING, LIBRARY " %s", error->message);
-        check_remedy(check, "see whether nvidia-smi works, and %s",
-                     error->errnum == ETIMEDOUT ? "if it is only slow, allow more with --timeout"
-                                                : "reinstall the driver if not");
+        check_set_remedy(check, "see whether nvidia-smi works, and %s",
+                         error->errnum == ETIMEDOUT
+                             ? "if it is only slow, allow more with --timeout"
+                             : "reinstall the driver if not");
     } else {
         describe_driver(check, container, &driver);
     }

@@ -6,6 +6,7 @@
 
 #include "doctor/core/container.h"
 
+/* The impact of a check that rules out GPU tracing. */
 #define LOST_GPU "GPU kernels, copies and idle time"
 
 /* Versions are as CUDA writes them: 12040 is 12.4. */
@@ -15,8 +16,8 @@
 struct driver {
     char load_failure[512]; /* empty if it loaded */
     int version;
-    int init_result;
-    int devices; /* -1 if unknown */
+    int init_result; /* from cuInit */
+    int devices;     /* -1 if unknown */
 };
 
 /* Loads and initialises the driver. Call it only in a child process. */

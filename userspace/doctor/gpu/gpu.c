@@ -42,21 +42,22 @@ static void check_injection(struct check *check)
     if (error) {
         check_set_result(check, CHECK_SKIPPED, "the process that tried it %s", error->message);
     } else if (injection.request.no_gpu_reason[0]) {
-        check_explain(check, CHECK_WARNING, injection.request.no_gpu_reason);
+        check_set_from_message(check, CHECK_WARNING, injection.request.no_gpu_reason);
         check_set_impact(check, LOST_GPU);
     } else if (notice[0]) {
         if (ends_with(notice, "."))
             notice[strlen(notice) - 1] = '\0';
-        check_explain(check, CHECK_WARNING, notice);
+        check_set_from_message(check, CHECK_WARNING, notice);
         check_set_impact(check, "NVTX ranges, and the steps that they mark");
     } else {
         AUTO_FREE char *word = command_word(injection.library);
 
         check_set_result(check, CHECK_OK, "%s", injection.library);
-        check_remedy(check, "to get GPU work and NVTX ranges from a job that you attach to later, "
-                            "start it with the library dormant");
-        check_command(check, "export CUDA_INJECTION64_PATH=%s", word);
-        check_command(check, "export NVTX_INJECTION64_PATH=%s", word);
+        check_set_remedy(check,
+                         "to get GPU work and NVTX ranges from a job that you attach to later, "
+                         "start it with the library dormant");
+        check_add_command(check, "export CUDA_INJECTION64_PATH=%s", word);
+        check_add_command(check, "export NVTX_INJECTION64_PATH=%s", word);
     }
 }
 
@@ -88,8 +89,9 @@ struct gpu_setup {
     int driver_version;
 };
 
+/* `other_remedy` is empty, or an alternative that ends in ", or ". */
 static void suggest_installing(struct check *check, const struct gpu_setup *setup,
-                               const char *prefix)
+                               const char *other_remedy)
 {
     int major = CUDA_MAJOR(setup->driver_version);
     AUTO_FREE char *package = major < FIRST_UNSUFFIXED_WHEEL
@@ -97,9 +99,9 @@ static void suggest_installing(struct check *check, const struct gpu_setup *setu
                                   : format_string("'nvidia-cuda-cupti==%d.%d.*'", major,
                                                   CUDA_MINOR(setup->driver_version));
 
-    check_remedy(check, "%sinstall the one that suits the driver%s, and run doctor again", prefix,
-                 getenv(CUPTI_OVERRIDE) ? ", unset " CUPTI_OVERRIDE : "");
-    check_pip_command(check, setup->python, package);
+    check_set_remedy(check, "%sinstall the one that suits the driver%s, and run doctor again",
+                     other_remedy, getenv(CUPTI_OVERRIDE) ? ", unset " CUPTI_OVERRIDE : "");
+    check_add_pip_command(check, setup->python, package);
 }
 
 static void warn_too_new(struct check *check, const struct gpu_setup *setup, const char *path,
@@ -143,13 +145,13 @@ static void describe_trial(struct check *check, const struct gpu_setup *setup,
         check_set_result(check, CHECK_WARNING, "none for CUDA %d or older was found", driver_major);
         suggest_installing(check, setup, "");
     } else if (!trial->has_loaded) {
-        check_explain(check, CHECK_WARNING, trial->message);
+        check_set_from_message(check, CHECK_WARNING, trial->message);
     } else if (trial->result != RESULT_OK) {
         check_set_result(check, CHECK_WARNING,
                          "%s failed with error %d, in %s; the driver supports CUDA %d.%d",
                          trial->path, trial->result, trial->call, driver_major,
                          CUDA_MINOR(setup->driver_version));
-        check_remedy(check, "%s", cupti_advice(trial->result));
+        check_set_remedy(check, "%s", cupti_advice(trial->result));
     } else {
         AUTO_FREE char *release = describe_release(trial);
 
@@ -192,8 +194,8 @@ static void check_cupti(struct check *check, const struct gpu_setup *setup, uint
 
     if (libcudart && cuda_major_of(libcudart) > driver_major && !(override && *override)) {
         warn_too_new(check, setup, libcudart, cuda_major_of(libcudart));
-        check_remedy(check, "update the driver, or install the framework's build for CUDA %d",
-                     driver_major);
+        check_set_remedy(check, "update the driver, or install the framework's build for CUDA %d",
+                         driver_major);
     } else {
         try_search(check, setup, &request);
     }

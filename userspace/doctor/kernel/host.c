@@ -51,7 +51,10 @@ enum capability_status host_capability_status(const struct host *host, cap_value
         return CAPABILITY_HELD;
     if (is_part_of_admin && is_held(0, CAP_SYS_ADMIN))
         return CAPABILITY_IMPLIED;
-    if (cap_get_bound(capability) != 1 && !(is_part_of_admin && cap_get_bound(CAP_SYS_ADMIN) == 1))
+    bool is_in_bounding_set =
+        cap_get_bound(capability) == 1 || (is_part_of_admin && cap_get_bound(CAP_SYS_ADMIN) == 1);
+
+    if (!is_in_bounding_set)
         return CAPABILITY_NOT_IN_BOUNDING_SET;
     if (host->sudo.answer == SUDO_ALLOWS)
         return CAPABILITY_BY_SUDO;
@@ -63,7 +66,7 @@ bool host_lacks(const struct host *host, cap_value_t capability)
     return host_capability_status(host, capability) >= CAPABILITY_MISSING;
 }
 
-void host_skip(const struct host *host, struct check *check)
+void host_skip_check(const struct host *host, struct check *check)
 {
     if (host->trial.is_privileged) {
         check_set_result(check, CHECK_SKIPPED, "the probes did not get that far");

@@ -17,8 +17,8 @@
 struct host {
     enum container container;
     pid_t daemon; /* the daemon that would record for this user, or 0 */
-    struct error
-        *daemon_refusal; /* also NULL if this process has the privileges, and did not ask */
+    /* Why the daemon cannot be used. NULL if it can, or if this process is privileged. */
+    struct error *daemon_refusal;
     struct sudo sudo;
     struct probe_trial trial;
 };
@@ -27,7 +27,8 @@ void host_init(struct host *host);
 void host_deinit(struct host *host);
 
 /*
- * Whether and how the collector would get a capability. From CAPABILITY_MISSING on, it would not.
+ * Whether and how the collector would get a capability. CAPABILITY_MISSING and the values after it
+ * mean that it would not.
  */
 enum capability_status {
     CAPABILITY_HELD,
@@ -36,13 +37,13 @@ enum capability_status {
     CAPABILITY_BY_SUDO,
     CAPABILITY_UNSURE, /* sudo needs a password before it will say */
     CAPABILITY_MISSING,
-    CAPABILITY_NOT_BY_DAEMON,
+    CAPABILITY_NOT_BY_DAEMON,       /* the daemon would record, but lacks it */
     CAPABILITY_NOT_IN_BOUNDING_SET, /* so even sudo cannot grant it */
-    CAPABILITY_NAMESPACED,          /* in a user namespace */
+    CAPABILITY_NAMESPACED,          /* it has no effect, because of a user namespace */
 };
 
 enum capability_status host_capability_status(const struct host *host, cap_value_t capability);
 bool host_lacks(const struct host *host, cap_value_t capability);
 
 /* Marks a check as skipped, and says why its operation could not be tried. */
-void host_skip(const struct host *host, struct check *check);
+void host_skip_check(const struct host *host, struct check *check);

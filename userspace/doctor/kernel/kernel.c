@@ -30,7 +30,7 @@ static void check_container(struct check *check, const struct host *host)
                          (struct container_setting){
                              .flags = "--pid=host",
                              .yaml = "hostPID: true",
-                             .is_of_pod = true,
+                             .is_in_pod_spec = true,
                          });
 }
 
@@ -52,9 +52,10 @@ static void check_proc(struct check *check, const struct host *host)
     else
         check_set_result(check, CHECK_FAILED, "not mounted");
     check_set_impact(check, "the job's processes, which cannot be found by their ids");
-    check_remedy(check, "mount this namespace's own, and bind no other over it. With unshare, add "
-                        "--mount-proc; with nsenter, --mount. Or start a shell with");
-    check_command(check, "sudo unshare --mount-proc");
+    check_set_remedy(check,
+                     "mount this namespace's own, and bind no other over it. With unshare, add "
+                     "--mount-proc; with nsenter, --mount. Or start a shell with");
+    check_add_command(check, "sudo unshare --mount-proc");
 }
 
 static void check_btf(struct check *check, const struct host *host)
@@ -77,18 +78,18 @@ static void check_btf(struct check *check, const struct host *host)
                                          "containers:\n"
                                          "- volumeMounts:\n"
                                          "  - {name: btf, mountPath: " BTF_DIRECTORY "}",
-                                 .is_of_pod = true,
+                                 .is_in_pod_spec = true,
                              })) {
-        check_remedy(check,
-                     "if the host lacks it too, boot a kernel built with "
-                     "CONFIG_DEBUG_INFO_BTF=y. Otherwise %s",
-                     check->remedy);
+        check_set_remedy(check,
+                         "if the host lacks it too, boot a kernel built with "
+                         "CONFIG_DEBUG_INFO_BTF=y. Otherwise %s",
+                         check->remedy);
     } else if (access("/sys/kernel", F_OK) < 0) {
-        check_remedy(check, "mount /sys");
-        check_command(check, "sudo mount -t sysfs sysfs /sys");
+        check_set_remedy(check, "mount /sys");
+        check_add_command(check, "sudo mount -t sysfs sysfs /sys");
     } else {
-        check_remedy(check, "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, as those of "
-                            "Debian, Ubuntu and RHEL 9.1 and later are");
+        check_set_remedy(check, "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, as those of "
+                                "Debian, Ubuntu and RHEL 9.1 and later are");
     }
 }
 
@@ -111,15 +112,16 @@ static void check_user_namespace(struct check *check, const struct host *host)
     struct container_setting setting = {
         .flags = "--userns=host",
         .yaml = "hostUsers: true",
-        .is_of_pod = true,
+        .is_in_pod_spec = true,
     };
 
     if (!container_set_remedy(check, host->container, setting))
-        check_remedy(check, "run stallplane outside it: not under `unshare --user`, in a sandbox "
-                            "or in an unprivileged container");
+        check_set_remedy(check,
+                         "run stallplane outside it: not under `unshare --user`, in a sandbox "
+                         "or in an unprivileged container");
     else if (host->container != CONTAINER_KUBERNETES)
-        check_remedy(check, "a rootless container cannot leave it. As the host's root, %s",
-                     check->remedy);
+        check_set_remedy(check, "a rootless container cannot leave it. As the host's root, %s",
+                         check->remedy);
 }
 
 static void check_lockdown(struct check *check, const struct host *host)
@@ -131,9 +133,10 @@ static void check_lockdown(struct check *check, const struct host *host)
         check_set_result(check, has_loaded ? CHECK_WARNING : CHECK_FAILED,
                          "confidentiality, which forbids probes to read the kernel");
         check_set_impact(check, LOST_PROBES);
-        check_remedy(check, "boot the host with lockdown=integrity on the kernel's command line, "
-                            "in place of lockdown=confidentiality. If Secure Boot chose the mode, "
-                            "turn that off");
+        check_set_remedy(check,
+                         "boot the host with lockdown=integrity on the kernel's command line, "
+                         "in place of lockdown=confidentiality. If Secure Boot chose the mode, "
+                         "turn that off");
     } else if (modes && strstr(modes, "[integrity]")) {
         check_set_result(check, CHECK_OK, "integrity, which allows the probes");
     } else if (modes && strstr(modes, "[none]")) {
@@ -151,13 +154,14 @@ static void suggest_why_refused(struct check *check, const struct host *host)
 
     /*
      * Under lockdown the verifier reports unknown helpers, not EPERM. The lockdown check may have
-     * missed that, because a container hides the mode.
+     * missed a lockdown, because a container hides the mode.
      */
     if (errnum != EPERM) {
-        check_remedy(check, "boot a kernel with BPF task storage and task iterators, as from Linux "
-                            "5.15 and RHEL 9.1 (RHEL 8 and 9.0 have no probes), and without "
-                            "lockdown=confidentiality. This shows why it refuses");
-        check_command(check, "stallplane record --verbose -- true");
+        check_set_remedy(check,
+                         "boot a kernel with BPF task storage and task iterators, as from Linux "
+                         "5.15 and RHEL 9.1 (RHEL 8 and 9.0 have no probes), and without "
+                         "lockdown=confidentiality. This shows why it refuses");
+        check_add_command(check, "stallplane record --verbose -- true");
     } else if (!container_set_remedy(
                    check, host->container,
                    (struct container_setting){
@@ -166,9 +170,9 @@ static void suggest_why_refused(struct check *check, const struct host *host)
                                "  appArmorProfile: {type: Unconfined}\n"
                                "  seLinuxOptions: {type: spc_t}",
                    })) {
-        check_remedy(check, "let it use bpf in the policy of SELinux or AppArmor. This shows "
-                            "what they denied");
-        check_command(check, "sudo journalctl -b --grep 'denied|DENIED'");
+        check_set_remedy(check, "let it use bpf in the policy of SELinux or AppArmor. This shows "
+                                "what they denied");
+        check_add_command(check, "sudo journalctl -b --grep 'denied|DENIED'");
     }
 }
 
@@ -179,20 +183,20 @@ static void check_probes(struct check *check, const struct host *host, bool has_
 
     uname(&kernel);
     if (!trial->probes.was_made) {
-        host_skip(host, check);
+        host_skip_check(host, check);
     } else if (attempt_failed(&trial->probes)) {
-        check_explain(check, CHECK_FAILED, trial->probes.failure);
+        check_set_from_message(check, CHECK_FAILED, trial->probes.failure);
         check_set_impact(check, LOST_PROBES);
         if (has_earlier_failure)
-            check_remedy(check, "fix the checks that failed above");
+            check_set_remedy(check, "fix the checks that failed above");
         else
             suggest_why_refused(check, host);
     } else if (!trial->knows_wakers) {
         check_set_result(check, CHECK_WARNING,
                          "loaded, but cannot tell an interrupt from a thread");
         check_set_impact(check, "who ended each wait, and so causes in other threads");
-        check_remedy(check, "use a distribution's kernel, and report this one: Linux %s",
-                     kernel.release);
+        check_set_remedy(check, "use a distribution's kernel, and report this one: Linux %s",
+                         kernel.release);
     } else {
         check_set_result(check, CHECK_OK, "loaded and attached, on Linux %s", kernel.release);
     }
@@ -203,22 +207,24 @@ static void check_uprobes(struct check *check, const struct host *host)
     const struct probe_trial *trial = &host->trial;
 
     if (!trial->uprobes.was_made) {
-        host_skip(host, check);
+        host_skip_check(host, check);
     } else if (attempt_failed(&trial->uprobes)) {
         check_set_result(check, CHECK_WARNING, "%s", trial->uprobes.failure);
         check_set_impact(check, LOST_UPROBES);
         if (host_lacks(host, CAP_SYS_ADMIN))
-            privileges_remedy(check, host);
+            privileges_set_remedy(check, host);
         else if (attempt_failed(&trial->perf_events))
-            check_remedy(check, "fix the perf events check, since a uprobe is a perf event");
+            check_set_remedy(check, "fix the perf events check, since a uprobe is a perf event");
         else
-            check_remedy(check, "boot a kernel built with CONFIG_UPROBE_EVENTS=y, or mark steps "
-                                "with NVTX ranges or stallplane.h");
+            check_set_remedy(check,
+                             "boot a kernel built with CONFIG_UPROBE_EVENTS=y, or mark steps "
+                             "with NVTX ranges or stallplane.h");
     } else if (!trial->has_safe_return_probes) {
         check_set_result(check, CHECK_WARNING,
                          "a return probe can kill processes in containers here");
         check_set_impact(check, "TensorFlow's own steps, which are then inferred");
-        check_remedy(check, "update the kernel, or mark steps with NVTX ranges or stallplane.h");
+        check_set_remedy(check,
+                         "update the kernel, or mark steps with NVTX ranges or stallplane.h");
     } else {
         check_set_result(check, CHECK_OK, "one was attached, and fired");
     }

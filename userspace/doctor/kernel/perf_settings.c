@@ -10,7 +10,7 @@
 #include "doctor/kernel/seccomp.h"
 
 struct setting {
-    const char *check;
+    const char *check_name;
     const char *name;  /* under /proc/sys/kernel */
     const char *works; /* the result to show if the operation works */
     const char *impact;
@@ -18,11 +18,11 @@ struct setting {
     const char *capability_name;
     int needs_capability_from; /* at this value and above, the operation needs `capability` */
     int refuses_all_from;      /* at this value and above, even root is refused */
-    bool is_locked_at_max;     /* `refuses_all_from` cannot be lowered until the next boot */
+    bool is_locked_at_max;     /* once at `refuses_all_from`, it stays there until a reboot */
 };
 
 static const struct setting perf_events = {
-    .check = "perf events",
+    .check_name = "perf events",
     .name = "perf_event_paranoid",
     .works = "sampling works",
     .impact = LOST_PERF_EVENTS,
@@ -33,18 +33,18 @@ static const struct setting perf_events = {
 };
 
 static const struct setting kernel_symbols = {
-    .check = "kernel symbols",
+    .check_name = "kernel symbols",
     .name = "kptr_restrict",
     .works = "readable",
     .impact = LOST_KERNEL_SYMBOLS,
     .capability = CAP_SYSLOG,
     .capability_name = "CAP_SYSLOG",
-    .needs_capability_from = 0, /* except at 0 with a low perf_event_paranoid */
+    .needs_capability_from = 0, /* but 0 needs none if perf_event_paranoid is low */
     .refuses_all_from = 2,
 };
 
 static const struct setting job_memory = {
-    .check = "job memory",
+    .check_name = "job memory",
     .name = "yama/ptrace_scope",
     .works = "readable",
     .impact = "the names of Python's frames",
@@ -72,14 +72,14 @@ static void suggest_lowering(struct check *check, const struct host *host,
     int value = setting->refuses_all_from - 1;
 
     if (setting->is_locked_at_max) {
-        check_remedy(check,
-                     "it cannot be lowered while the kernel runs. Put this in the last file "
-                     "of /etc/sysctl.d%s, and reboot",
-                     where);
-        check_command(check, "%s = %d", name, value);
+        check_set_remedy(check,
+                         "it cannot be lowered while the kernel runs. Put this in the last file "
+                         "of /etc/sysctl.d%s, and reboot",
+                         where);
+        check_add_command(check, "%s = %d", name, value);
     } else {
-        check_remedy(check, "lower it%s, and keep that in /etc/sysctl.d", where);
-        check_command(check, "sudo sysctl -w %s=%d", name, value);
+        check_set_remedy(check, "lower it%s, and keep that in /etc/sysctl.d", where);
+        check_add_command(check, "sudo sysctl -w %s=%d", name, value);
     }
 }
 
@@ -87,20 +87,21 @@ static void suggest_remedy(struct check *check, const struct host *host,
                            const struct setting *setting, int value)
 {
     if (setting == &perf_events && seccomp_refuses_perf_events())
-        check_remedy(check, "have the seccomp filter allow perf_event_open, as said above");
+        check_set_remedy(check, "have the seccomp filter allow perf_event_open, as said above");
     else if (value >= setting->refuses_all_from)
         suggest_lowering(check, host, setting);
     else if (value >= setting->needs_capability_from && host_lacks(host, setting->capability))
-        privileges_remedy(check, host);
+        privileges_set_remedy(check, host);
     else if (setting == &perf_events && host->trial.perf_events.errnum == EPERM)
-        check_remedy(check, "raise the limit on locked memory (ulimit -l), or grant CAP_IPC_LOCK");
+        check_set_remedy(check,
+                         "raise the limit on locked memory (ulimit -l), or grant CAP_IPC_LOCK");
     else if (!container_set_remedy(check, host->container,
                                    (struct container_setting){
                                        .flags = "--privileged",
                                        .yaml = "securityContext:\n  privileged: true",
                                    }))
-        check_remedy(check,
-                     "no setting explains it: see what SELinux, AppArmor or a sandbox denies");
+        check_set_remedy(check,
+                         "no setting explains it: see what SELinux, AppArmor or a sandbox denies");
 }
 
 /*
@@ -110,7 +111,7 @@ static void suggest_remedy(struct check *check, const struct host *host,
 static void check_setting(struct checks *checks, const struct host *host,
                           const struct setting *setting, const struct attempt *attempt)
 {
-    struct check *check = checks_add(checks, setting->check);
+    struct check *check = checks_add(checks, setting->check_name);
     int value = kernel_setting(setting->name);
     const char *name = basename(setting->name);
     AUTO_FREE char *state = value == SETTING_ABSENT ? format_string("no %s", name)
@@ -121,7 +122,7 @@ static void check_setting(struct checks *checks, const struct host *host,
         return;
     }
     if (attempt_failed(attempt)) {
-        check_explain(check, CHECK_WARNING, attempt->failure);
+        check_set_from_message(check, CHECK_WARNING, attempt->failure);
         text_append(&check->found, "; ", state);
     } else if (value >= setting->refuses_all_from) {
         check_set_result(check, CHECK_WARNING, "%s, which refuses even root", state);
@@ -130,7 +131,7 @@ static void check_setting(struct checks *checks, const struct host *host,
         check_set_result(check, CHECK_WARNING, "%s, which requires %s", state,
                          setting->capability_name);
     } else {
-        host_skip(host, check);
+        host_skip_check(host, check);
         text_append(&check->found, "; ", state);
         return;
     }

@@ -59,40 +59,40 @@ static bool bounding_set_lacks_any(const struct host *host)
     return false;
 }
 
-void privileges_remedy(struct check *check, const struct host *host)
+void privileges_set_remedy(struct check *check, const struct host *host)
 {
     if (host->daemon) {
         AUTO_FREE char *names = list_missing(host, "CAP_", " ");
 
-        check_remedy(
+        check_set_remedy(
             check,
             "have an administrator grant the daemon these capabilities. In its systemd unit");
-        check_command(check, "CapabilityBoundingSet=%s", names);
+        check_add_command(check, "CapabilityBoundingSet=%s", names);
         return;
     }
     if (has_own_user_namespace()) {
-        check_remedy(check, "leave the user namespace, as said above");
+        check_set_remedy(check, "leave the user namespace, as said above");
         return;
     }
     if (suggest_for_container(check, host))
         return;
-    bool is_bounded = bounding_set_lacks_any(host);
+    bool bounding_set_blocks = bounding_set_lacks_any(host);
 
-    if (!is_bounded && host->sudo.answer == SUDO_REFUSES &&
+    if (!bounding_set_blocks && host->sudo.answer == SUDO_REFUSES &&
         prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1) {
-        sudo_remedy(check);
+        sudo_set_remedy(check);
         return;
     }
-    check_remedy(check, "run as root from a login shell, or have what starts stallplane grant "
-                        "these capabilities. In a systemd unit");
+    check_set_remedy(check, "run as root from a login shell, or have what starts stallplane grant "
+                            "these capabilities. In a systemd unit");
     for (size_t i = 0; i < ARRAY_LENGTH(capabilities); i++) {
-        enum capability_status grant = host_capability_status(host, capabilities[i].value);
+        enum capability_status status = host_capability_status(host, capabilities[i].value);
 
-        if (grant == CAPABILITY_NOT_IN_BOUNDING_SET)
-            check_command(check, "CapabilityBoundingSet=%s", capabilities[i].name);
-        if (grant == CAPABILITY_MISSING ||
-            (grant == CAPABILITY_NOT_IN_BOUNDING_SET && geteuid() != 0))
-            check_command(check, "AmbientCapabilities=%s", capabilities[i].name);
+        if (status == CAPABILITY_NOT_IN_BOUNDING_SET)
+            check_add_command(check, "CapabilityBoundingSet=%s", capabilities[i].name);
+        if (status == CAPABILITY_MISSING ||
+            (status == CAPABILITY_NOT_IN_BOUNDING_SET && geteuid() != 0))
+            check_add_command(check, "AmbientCapabilities=%s", capabilities[i].name);
     }
 }
 
@@ -107,26 +107,26 @@ static void check_daemon(struct check *check, const struct host *host)
     } else if (daemon_is_absent(NULL, refusal)) {
         check_set_result(check, CHECK_SKIPPED, "none at " DEFAULT_SOCKET_PATH);
     } else {
-        check_explain(check, CHECK_WARNING, refusal->message);
+        check_set_from_message(check, CHECK_WARNING, refusal->message);
         check_set_impact(check, "recording without sudo");
         if (!check->remedy)
-            check_remedy(check, "ask the administrator who runs the daemon");
+            check_set_remedy(check, "ask the administrator who runs the daemon");
     }
 }
 
 static void check_sudo(struct check *check, const struct host *host)
 {
     static const enum check_status statuses[] = {
-        [SUDO_UNUSED] = CHECK_OK,
+        [SUDO_NOT_NEEDED] = CHECK_OK,
         [SUDO_ALLOWS] = CHECK_OK,
         [SUDO_UNSURE] = CHECK_SKIPPED,
         [SUDO_REFUSES] = CHECK_WARNING,
     };
 
-    check_set_result(check, statuses[host->sudo.answer], "%s", host->sudo.words);
+    check_set_result(check, statuses[host->sudo.answer], "%s", host->sudo.explanation);
     if (host->sudo.answer == SUDO_REFUSES) {
         check_set_impact(check, "the capabilities below, which record gets through sudo");
-        privileges_remedy(check, host);
+        privileges_set_remedy(check, host);
     }
 }
 
@@ -152,17 +152,17 @@ static void check_capability(struct check *check, const struct host *host,
         [CAPABILITY_NOT_IN_BOUNDING_SET] = "not held, and not in the bounding set",
         [CAPABILITY_NAMESPACED] = "has no effect in a user namespace",
     };
-    enum capability_status grant = host_capability_status(host, capability->value);
+    enum capability_status status = host_capability_status(host, capability->value);
 
     if (!host_lacks(host, capability->value)) {
-        check_set_result(check, grant == CAPABILITY_UNSURE ? CHECK_SKIPPED : CHECK_OK, "%s: %s",
-                         words[grant], capability->purpose);
+        check_set_result(check, status == CAPABILITY_UNSURE ? CHECK_SKIPPED : CHECK_OK, "%s: %s",
+                         words[status], capability->purpose);
     } else if (is_unnecessary(&host->trial, capability->value)) {
         check_set_result(check, CHECK_OK, "not held, nor needed here for %s", capability->purpose);
     } else {
-        check_set_result(check, capability->if_missing, "%s", words[grant]);
+        check_set_result(check, capability->if_missing, "%s", words[status]);
         check_set_impact(check, capability->impact);
-        privileges_remedy(check, host);
+        privileges_set_remedy(check, host);
     }
 }
 

@@ -7,4 +7,4 @@
 void check_privileges(struct checks *checks, const struct host *host);
 
 /* Sets one remedy that covers every missing capability, so a container needs only one restart. */
-void privileges_remedy(struct check *check, const struct host *host);
+void privileges_set_remedy(struct check *check, const struct host *host);

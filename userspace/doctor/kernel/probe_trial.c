@@ -50,7 +50,7 @@ static struct error *read_kernel_symbols(void)
 
 /*
  * The parent process stands in for the job. Yama checks whether the target descends from the
- * reader, and neither does.
+ * reader: this child's parent does not, just as a job does not descend from the collector.
  */
 static struct error *open_job_memory(void)
 {
@@ -131,7 +131,7 @@ static void try_everything(const void *context, void *result)
     if (!ATTEMPT(&trial->probes, load_probes(&probes)))
         return;
     trial->knows_wakers = probes_can_identify_wakers(probes);
-    /* The rest comes last, because a seccomp filter may kill the child at perf_event_open. */
+    /* These attempts come last, because a seccomp filter may kill the child at perf_event_open. */
     trial->has_safe_return_probes = kernel_return_probes_are_safe();
     ATTEMPT(&trial->perf_events, open_perf_events(probes));
     ATTEMPT(&trial->uprobes, hit_uprobe(probes));

@@ -6,7 +6,7 @@
 
 struct attempt {
     bool was_made;
-    int errnum;
+    int errnum;        /* -1 while the attempt is in progress */
     char failure[512]; /* empty if it worked */
 };
 
@@ -17,8 +17,8 @@ struct probe_trial {
     struct attempt uprobes;
     struct attempt kernel_symbols;
     struct attempt job_memory;
-    bool knows_wakers;
-    bool has_safe_return_probes;
+    bool knows_wakers; /* the probes can tell a wake-up by an interrupt from one by a thread */
+    bool has_safe_return_probes; /* see kernel_return_probes_are_safe */
 };
 
 void probe_trial_run(struct probe_trial *trial);

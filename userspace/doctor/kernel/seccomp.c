@@ -27,8 +27,8 @@ static void make_invalid_call(const void *number, void *errnum)
 }
 
 /*
- * If the filter allows the invalid call, it fails with EINVAL. So any other result means that the
- * filter refused it, and so does a signal that kills the child (subprocess_call reports EINTR).
+ * If the filter allows the invalid call, it fails with EINVAL. Any other result means that the
+ * filter refused the call, as does a signal that kills the child (subprocess_call reports EINTR).
  */
 static bool is_refused(long number)
 {
@@ -54,14 +54,14 @@ static void suggest_remedy(struct check *check, const struct host *host)
     bool is_known_container = container_set_remedy(check, host->container, unconfined);
 
     if (!is_known_container) {
-        check_remedy(check, "run outside the sandbox, or allow both calls. In a systemd unit");
-        check_command(check, "SystemCallFilter=bpf perf_event_open");
+        check_set_remedy(check, "run outside the sandbox, or allow both calls. In a systemd unit");
+        check_add_command(check, "SystemCallFilter=bpf perf_event_open");
     } else if (host_capability_status(host, CAP_SYS_ADMIN) == CAPABILITY_NOT_IN_BOUNDING_SET) {
         /* check->remedy is the text that container_set_remedy has just set. */
-        check_remedy(check,
-                     "the default filter allows these calls once the capabilities below are "
-                     "granted. If yours does not, %s",
-                     check->remedy);
+        check_set_remedy(check,
+                         "the default filter allows these calls once the capabilities below are "
+                         "granted. If yours does not, %s",
+                         check->remedy);
     }
 }
 

@@ -21,9 +21,9 @@ static bool wants_password(const struct subprocess_output *output)
            strstr(output->bytes, "authentication is required"); /* sudo-rs */
 }
 
-static struct sudo answer(enum sudo_answer answer, const char *words)
+static struct sudo answer(enum sudo_answer answer, const char *explanation)
 {
-    return (struct sudo){.answer = answer, .words = copy_string(words)};
+    return (struct sudo){.answer = answer, .explanation = copy_string(explanation)};
 }
 
 static struct sudo ask(const char *program)
@@ -40,11 +40,11 @@ static struct sudo ask(const char *program)
         return answer(SUDO_ALLOWS, "record may start its collector through it");
     if (error->errnum)
         return (struct sudo){.answer = SUDO_UNSURE,
-                             .words = format_string("sudo %s", error->message)};
+                             .explanation = format_string("sudo %s", error->message)};
 
     /*
-     * `sudo -l` asks for a password even from a user with no rule, but `sudo -v` does not. With -k,
-     * no credentials are cached.
+     * `sudo -l` asks for a password even from a user with no rule, but `sudo -v` does not. -k keeps
+     * sudo from caching any credentials.
      */
     if (wants_password(output))
         error_destroy(subprocess_execute((const char *[]){program, "-n", "-k", "-v", NULL},
@@ -57,7 +57,7 @@ static struct sudo ask(const char *program)
         return answer(SUDO_REFUSES, "no rule lets you run stallplane");
     return (struct sudo){
         .answer = SUDO_REFUSES,
-        .words = format_string("it says: %.*s", length, output->bytes),
+        .explanation = format_string("it says: %.*s", length, output->bytes),
     };
 }
 
@@ -67,11 +67,11 @@ void sudo_init(struct sudo *sudo, bool has_daemon)
     AUTO_FREE char *program = program_on_path("sudo");
 
     if (geteuid() == 0)
-        *sudo = answer(SUDO_UNUSED, "not needed by root");
+        *sudo = answer(SUDO_NOT_NEEDED, "not needed by root");
     else if (has_daemon)
-        *sudo = answer(SUDO_UNUSED, "not needed while the daemon answers");
+        *sudo = answer(SUDO_NOT_NEEDED, "not needed while the daemon answers");
     else if (!missing)
-        *sudo = answer(SUDO_UNUSED, "not needed with CAP_BPF and CAP_PERFMON");
+        *sudo = answer(SUDO_NOT_NEEDED, "not needed with CAP_BPF and CAP_PERFMON");
     else if (!program)
         *sudo = answer(SUDO_REFUSES, "it is not on PATH");
     else if (unusable)
@@ -82,7 +82,7 @@ void sudo_init(struct sudo *sudo, bool has_daemon)
 
 void sudo_deinit(struct sudo *sudo)
 {
-    free(sudo->words);
+    free(sudo->explanation);
 }
 
 /* Escapes `text` for a sudoers file. Returns a new string. */
@@ -101,7 +101,7 @@ static char *sudoers_word(const char *text)
     return word;
 }
 
-void sudo_remedy(struct check *check)
+void sudo_set_remedy(struct check *check)
 {
     const struct passwd *user = getpwuid(getuid());
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
@@ -113,6 +113,6 @@ void sudo_remedy(struct check *check)
         "grant of root",
         user ? user->pw_name : "USER");
 
-    check_remedy(check, "%s", remedy);
-    check_command(check, "%s ALL=(root) NOPASSWD: \\\n  %s collect *", who, path);
+    check_set_remedy(check, "%s", remedy);
+    check_add_command(check, "%s ALL=(root) NOPASSWD: \\\n  %s collect *", who, path);
 }

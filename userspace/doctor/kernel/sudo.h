@@ -5,7 +5,7 @@
 #include "doctor/core/checks.h"
 
 enum sudo_answer {
-    SUDO_UNUSED, /* `record` runs as root, has the capabilities, or can use the daemon */
+    SUDO_NOT_NEEDED, /* `record` runs as root, has the capabilities, or can use the daemon */
     SUDO_ALLOWS,
     SUDO_UNSURE, /* sudo wants a password, or did not answer */
     SUDO_REFUSES,
@@ -13,11 +13,11 @@ enum sudo_answer {
 
 struct sudo {
     enum sudo_answer answer;
-    char *words; /* the explanation to show */
+    char *explanation;
 };
 
 void sudo_init(struct sudo *sudo, bool has_daemon);
 void sudo_deinit(struct sudo *sudo);
 
 /* Sets the check's remedy to the sudoers rule that would let this user record. */
-void sudo_remedy(struct check *check);
+void sudo_set_remedy(struct check *check);

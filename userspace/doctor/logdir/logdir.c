@@ -41,6 +41,7 @@ static char *parent_of(const char *path)
     return copy_string(dirname(copy));
 }
 
+/* Whether PATH/BELOW is a directory. `below` may be empty. */
 static bool is_directory(const char *path, const char *below)
 {
     AUTO_FREE char *joined = format_string("%s/%s", path, below);
@@ -91,8 +92,9 @@ static const char *xspace_damage(int fd, uint64_t size)
             return "cannot be read";
         struct cursor cursor = cursor_over(head, head_size);
         uint64_t tag = cursor_varint(&cursor), length = cursor_varint(&cursor);
+        uint64_t wire_type = tag & 7, field_number = tag >> 3;
 
-        if ((tag & 7) != WIRE_LENGTH_DELIMITED || !(tag >> 3))
+        if (wire_type != WIRE_LENGTH_DELIMITED || !field_number)
             return offset ? "damaged" : "not an XSpace";
         offset += head_size - cursor_left(&cursor);
         if (cursor.failed || length > size - offset)
@@ -192,7 +194,7 @@ static void examine_link(struct logdir *logdir, const char *real_root, const cha
     } else if (!is_directory(target, "") || strcmp(target, real_root) == 0) {
         return;
     } else if (starts_with(target, inside)) {
-        /* The search reaches any other target inside the log directory by its real path. */
+        /* Only a link that is itself a session matters: the search reaches the target anyway. */
         if (is_session(link))
             examine_session(logdir, real_root, link);
     } else if (leads_to_sessions(link)) {
@@ -208,8 +210,9 @@ static void examine_entry(struct logdir *logdir, const char *real_root, const FT
         examine_session(logdir, real_root, path);
     } else if (entry->fts_info == FTS_DP && is_sessions_directory(path)) {
         AUTO_FREE char *plugins = parent_of(path), *run = parent_of(plugins);
+        bool has_sessions = logdir->sessions > (size_t)entry->fts_number; /* set in search */
 
-        if (logdir->sessions > (size_t)entry->fts_number && !event_file_exists(run))
+        if (has_sessions && !event_file_exists(run))
             add_flaw(logdir, FLAW_NO_EVENT_FILE, run, NULL);
     } else if (entry->fts_info == FTS_SL) {
         examine_link(logdir, real_root, path);
@@ -265,7 +268,7 @@ char *logdir_above(const char *path)
 
     if (!absolute || is_directory(path, RUN_SESSIONS))
         return NULL;
-    /* Prefer the path as given. A relative path may omit the directories above, so fall back. */
+    /* Prefer the path as given, unless it has ".." or starts below `plugins`. */
     char *above = strstr(path, "..") ? NULL : above_plugins(path);
 
     return above ?: above_plugins(absolute);

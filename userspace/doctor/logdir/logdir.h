@@ -9,12 +9,12 @@
 
 /* Each comment says what the flaw's path names. */
 enum flaw_kind {
-    FLAW_BAD_NAME,   /* a session */
-    FLAW_LINKED,     /* a link that the viewer does not follow to its sessions */
-    FLAW_UNREADABLE, /* a directory or a file */
-    FLAW_UNWRITABLE, /* a session */
-    FLAW_EMPTY_SESSION,
-    FLAW_NOT_EXPORTED,  /* a capture */
+    FLAW_BAD_NAME,      /* a session */
+    FLAW_LINKED,        /* a link that the viewer does not follow to its sessions */
+    FLAW_UNREADABLE,    /* a directory or a file */
+    FLAW_UNWRITABLE,    /* a session */
+    FLAW_EMPTY_SESSION, /* a session */
+    FLAW_NOT_EXPORTED,  /* a capture that has no XSpace */
     FLAW_RECORDING,     /* a capture that will get its XSpace when the recording ends */
     FLAW_DAMAGED,       /* an XSpace */
     FLAW_MISPLACED,     /* an XSpace that is in no session */
@@ -28,13 +28,13 @@ struct flaw {
 };
 
 struct logdir {
-    char *given;
+    char *given;         /* the user's argument, expanded */
     struct error *error; /* if it cannot be searched at all */
     char *path;          /* what to give the viewer; above `given` if that is too deep */
-    bool is_too_deep;
-    bool has_unlistable_name; /* one such name breaks the viewer's whole list of runs */
-    size_t entries;
-    size_t event_files;
+    bool is_too_deep;    /* `given` is inside the log directory, so the viewer would find nothing */
+    bool has_unlistable_name; /* invalid UTF-8, which breaks the viewer's whole list of runs */
+    size_t entries;           /* files and directories that the search visited */
+    size_t event_files;       /* TensorBoard's, other than the .profile-empty ones */
     size_t sessions;
     size_t valid_sessions; /* those that the viewer can list and open */
     VECTOR(struct flaw) flaws;
@@ -44,15 +44,16 @@ void logdir_init(struct logdir *logdir, const char *given);
 void logdir_deinit(struct logdir *logdir);
 
 /*
- * If `path` is inside a log directory's plugins, returns that log directory as a new string.
- * Otherwise returns NULL.
+ * If `path` is in a log directory's `plugins` directory, returns that log directory as a new
+ * string. Otherwise returns NULL.
  */
 char *logdir_above(const char *path);
 
 typedef struct error *capture_exporter(const char *capture_path, const char *xspace_path);
 
 /*
- * Adds missing files, lists them in `checks`, and searches again. Never changes an existing file.
+ * Adds missing files, lists them in `checks`, and searches the directory again. Never changes an
+ * existing file.
  */
 void logdir_fix(struct logdir *logdir, capture_exporter *export, struct checks *checks);
 

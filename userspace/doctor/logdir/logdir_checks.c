@@ -6,15 +6,15 @@
 #include "capture/run_directory.h"
 #include "doctor/logdir/logdir.h"
 
-#define MAX_COMMANDS 5
+#define MAX_COMMANDS 5 /* shown for one check */
 
 static const struct flaw_words {
     const char *name;
-    const char *if_none; /* NULL leaves the check out */
-    const char *found;
+    const char *if_none; /* the result if there is no such flaw; NULL leaves the check out */
+    const char *found;   /* the result if there is one */
     const char *impact;
     const char *remedy;
-    bool is_mild; /* a warning even if no session can be viewed */
+    bool is_only_a_warning; /* even if no session can be viewed */
 } flaw_words[] = {
     [FLAW_BAD_NAME] =
         {
@@ -94,11 +94,11 @@ static const struct flaw_words {
             .found = "directories with sessions and no event file",
             .impact = "their runs, in XProf before 2.19.5 when --logdir is above them",
             .remedy = "add it",
-            .is_mild = true,
+            .is_only_a_warning = true,
         },
 };
 
-static char *path_word(const char *path)
+static char *path_for_command(const char *path)
 {
     AUTO_FREE char *argument = run_logdir_argument(path);
 
@@ -107,7 +107,7 @@ static char *path_word(const char *path)
 
 static char *viewer_command(const char *path)
 {
-    AUTO_FREE char *word = path_word(path);
+    AUTO_FREE char *word = path_for_command(path);
 
     return format_string("xprof --logdir %s", word);
 }
@@ -123,11 +123,11 @@ static char *command_for_link(const char *link)
     const char *name = strrchr(link, '/');
 
     /* A link that replaces a session or `plugins` may point outside any log directory. */
-    bool is_part = strstr(link, RUN_SESSIONS) || strcmp(name, "/plugins") == 0;
+    bool replaces_subdirectory = strstr(link, RUN_SESSIONS) || strcmp(name, "/plugins") == 0;
 
     if (above)
         return viewer_command(above);
-    if (target && !is_part)
+    if (target && !replaces_subdirectory)
         return viewer_command(target);
     return NULL;
 }
@@ -135,7 +135,7 @@ static char *command_for_link(const char *link)
 /* Returns a command that fixes the flaw, as a new string, or NULL. */
 static char *command_for(const struct logdir *logdir, const struct flaw *flaw)
 {
-    AUTO_FREE char *root = path_word(logdir->path), *word = path_word(flaw->path);
+    AUTO_FREE char *root = path_for_command(logdir->path), *word = path_for_command(flaw->path);
     AUTO_FREE char *replacement =
         flaw->kind == FLAW_DAMAGED ? logdir_replacement(flaw->path) : NULL;
 
@@ -169,7 +169,7 @@ static void check_flaws(const struct logdir *logdir, enum flaw_kind kind, struct
         vector_push(&check->paths, flaw->detail ? format_string("%s: %s", flaw->path, flaw->detail)
                                                 : copy_string(flaw->path));
         if (command && strcmp(command, previous ?: "") != 0) {
-            check_command(check, "%s", command);
+            check_add_command(check, "%s", command);
             replace_string(&previous, command);
             commands++;
         }
@@ -179,26 +179,28 @@ static void check_flaws(const struct logdir *logdir, enum flaw_kind kind, struct
             check_set_result(checks_add(checks, words->name), CHECK_OK, "%s", words->if_none);
         return;
     }
-    check_set_result(check, logdir->valid_sessions || words->is_mild ? CHECK_WARNING : CHECK_FAILED,
-                     "%s", words->found);
+    check_set_result(
+        check, logdir->valid_sessions || words->is_only_a_warning ? CHECK_WARNING : CHECK_FAILED,
+        "%s", words->found);
     check_set_impact(check, words->impact);
-    check_remedy(check, "%s",
-                 kind == FLAW_DAMAGED && commands ? "export their captures into new sessions"
-                                                  : words->remedy);
+    check_set_remedy(check, "%s",
+                     kind == FLAW_DAMAGED && commands ? "export their captures into new sessions"
+                                                      : words->remedy);
 }
 
 static void check_directory(const struct logdir *logdir, struct check *check)
 {
     if (logdir->error) {
-        check_explain(check, CHECK_FAILED, logdir->error->message);
+        check_set_from_message(check, CHECK_FAILED, logdir->error->message);
     } else if (logdir->is_too_deep) {
         AUTO_FREE char *command = viewer_command(logdir->path);
 
         check_set_result(check, CHECK_FAILED,
                          "%s is too deep: the viewer only searches downwards, for " RUN_SESSIONS,
                          logdir->given);
-        check_remedy(check, "give the viewer the directory above, which the other checks describe");
-        check_command(check, "%s", command);
+        check_set_remedy(check,
+                         "give the viewer the directory above, which the other checks describe");
+        check_add_command(check, "%s", command);
     } else {
         AUTO_FREE char *warning = run_logdir_warning(logdir->path);
 
@@ -206,7 +208,7 @@ static void check_directory(const struct logdir *logdir, struct check *check)
             check_set_result(check, CHECK_OK, "%s", logdir->path);
             return;
         }
-        check_explain(check, CHECK_WARNING, warning);
+        check_set_from_message(check, CHECK_WARNING, warning);
     }
     check_set_impact(check,
                      check->status == CHECK_FAILED ? "every profile" : "the runs that this hides");
@@ -223,7 +225,7 @@ static const char *no_profile_reason(const struct logdir *logdir)
 
 static void check_profiles(const struct logdir *logdir, struct check *check)
 {
-    AUTO_FREE char *word = path_word(logdir->path);
+    AUTO_FREE char *word = path_for_command(logdir->path);
 
     if (logdir->valid_sessions) {
         check_set_result(check, CHECK_OK, "%zu of %zu session%s can be viewed",
@@ -234,15 +236,15 @@ static void check_profiles(const struct logdir *logdir, struct check *check)
     check_set_impact(check, "the viewer says \"No profile data was found\", or shows empty pages");
     if (logdir->flaws.count) {
         check_set_result(check, CHECK_FAILED, "none can be viewed");
-        check_remedy(check, "see the checks below");
+        check_set_remedy(check, "see the checks below");
         return;
     }
     check_set_result(check, CHECK_FAILED, "none: %s", no_profile_reason(logdir));
-    check_remedy(check, "%srecord one",
-                 logdir->event_files
-                     ? "in Keras, set profile_batch to batches that the job reaches; or "
-                     : "");
-    check_command(check, "stallplane record -o %s -- COMMAND", word);
+    check_set_remedy(check, "%srecord one",
+                     logdir->event_files
+                         ? "in Keras, set profile_batch to batches that the job reaches; or "
+                         : "");
+    check_add_command(check, "stallplane record -o %s -- COMMAND", word);
 }
 
 void logdir_check(const struct logdir *logdir, struct checks *checks)

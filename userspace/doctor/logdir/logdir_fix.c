@@ -65,7 +65,7 @@ static struct error *fix_flaw(const struct flaw *flaw, capture_exporter *export,
     }
 }
 
-/* Only their owner can read the new files, so root creates them as the owner of the flawed path. */
+/* The new files have mode 0600, so root creates them as the owner of the flawed path. */
 static struct error *fix_flaw_as_owner(const struct flaw *flaw, capture_exporter *export,
                                        char **added)
 {
@@ -94,9 +94,10 @@ void logdir_fix(struct logdir *logdir, capture_exporter *export, struct checks *
             if (!refused)
                 refused = checks_add(checks, "not added");
             /*
-             * check_explain splits off the error's remedy, which names another command's options.
+             * check_set_from_message separates the error's remedy, which must not be shown because
+             * it names another command's options. Only the first part is listed.
              */
-            check_explain(refused, CHECK_WARNING, error->message);
+            check_set_from_message(refused, CHECK_WARNING, error->message);
             vector_push(&refused->paths, take(refused->found));
         } else if (path) {
             vector_push(&added->paths, take(path));
@@ -108,7 +109,7 @@ void logdir_fix(struct logdir *logdir, capture_exporter *export, struct checks *
     if (refused) {
         check_set_result(refused, CHECK_WARNING, "some files could not be made");
         check_set_impact(refused, "what the checks below name");
-        check_remedy(refused, "remove the cause, and run this again");
+        check_set_remedy(refused, "remove the cause, and run this again");
     }
     logdir_deinit(logdir);
     logdir_init(logdir, given);

@@ -49,7 +49,7 @@ static void read_field(struct interpreter *python, char kind, const char *value)
     else if (kind == 'x')
         python->executable = *value ? value : python->command;
     else if (kind == 'e')
-        python->is_virtual = true;
+        python->is_in_venv = true;
     else if (kind == 'c')
         vector_push(&python->code_files, value);
     else if (kind == 'p')

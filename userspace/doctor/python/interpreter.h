@@ -16,11 +16,11 @@ struct interpreter {
     char *command;       /* NULL if there is none */
     struct error *error; /* why it gave no answer; see subprocess_call */
     struct subprocess_output *output;
-    /* These point into the output. */
+    /* The strings below point into `output`, or at `command`. */
     const char *implementation;
     const char *version;
     const char *executable;
-    bool is_virtual;
+    bool is_in_venv;
     VECTOR(const char *) code_files;  /* the executable and its libraries */
     VECTOR(const char *) import_path; /* sys.path */
 };

@@ -38,9 +38,10 @@ static void explain_no_answer(struct check *check, const struct interpreter *pyt
     check_set_result(check, CHECK_WARNING, "%s %s%s%s", python->command, python->error->message,
                      *brief ? ": " : "", brief);
     check_set_impact(check, "any job that runs on it");
-    check_remedy(check, "activate the job's environment%s. This must work",
-                 python->error->errnum == ETIMEDOUT ? ", or allow more time with --timeout" : "");
-    check_command(check, "%s -c pass", word);
+    check_set_remedy(check, "activate the job's environment%s. This must work",
+                     python->error->errnum == ETIMEDOUT ? ", or allow more time with --timeout"
+                                                        : "");
+    check_add_command(check, "%s -c pass", word);
 }
 
 static void check_runtime(struct check *check, const struct interpreter *python)
@@ -55,7 +56,7 @@ static void check_runtime(struct check *check, const struct interpreter *python)
         check_set_result(check, CHECK_WARNING, "%s at %s: %s", python->version, python->executable,
                          refusal->message);
         check_set_impact(check, LOST_PYTHON);
-        check_remedy(check, "use a standard build of " READABLE_PYTHONS);
+        check_set_remedy(check, "use a standard build of " READABLE_PYTHONS);
     } else {
         check_set_result(check, CHECK_OK, "%s at %s, with a %s libpython: its stacks can be read",
                          python->version, python->executable,
@@ -67,7 +68,7 @@ void check_python(struct check *check, const struct interpreter *python)
 {
     if (!python->command) {
         check_set_result(check, CHECK_SKIPPED, "there is no python or python3 on PATH");
-        check_remedy(check, "if the job uses one, activate its environment");
+        check_set_remedy(check, "if the job uses one, activate its environment");
     } else if (python->error) {
         explain_no_answer(check, python);
     } else {
@@ -86,20 +87,21 @@ static bool has_match(const struct interpreter *python, const char *pattern)
     return paths.all.count > 0;
 }
 
-void check_pip_command(struct check *check, const struct interpreter *python, const char *package)
+void check_add_pip_command(struct check *check, const struct interpreter *python,
+                           const char *package)
 {
     AUTO_FREE char *on_path = program_on_path("python");
-    bool is_plain = !python->command || (on_path && strcmp(on_path, python->command) == 0);
-    AUTO_FREE char *word = command_word(is_plain ? "python" : python->command);
+    bool is_python_on_path = !python->command || (on_path && strcmp(on_path, python->command) == 0);
+    AUTO_FREE char *word = command_word(is_python_on_path ? "python" : python->command);
     const char *gap = strlen(word) > LONG_WORD_BYTES ? " \\\n  " : " ";
 
     /* pip refuses to add to a distribution's own Python. */
-    if (!python->is_virtual && has_match(python, "EXTERNALLY-MANAGED"))
-        check_command(check,
-                      "%s%s-m venv " NEW_VENV "\n. " NEW_VENV "/bin/activate\npip install %s", word,
-                      gap, package);
+    if (!python->is_in_venv && has_match(python, "EXTERNALLY-MANAGED"))
+        check_add_command(check,
+                          "%s%s-m venv " NEW_VENV "\n. " NEW_VENV "/bin/activate\npip install %s",
+                          word, gap, package);
     else
-        check_command(check, "%s%s-m pip install %s", word, gap, package);
+        check_add_command(check, "%s%s-m pip install %s", word, gap, package);
 }
 
 static char *find_script(const struct interpreter *python, const char *name)
@@ -125,7 +127,7 @@ void check_viewer(struct check *check, const struct interpreter *python)
                          tensorboard ? "TensorBoard has no profile plugin, and there is no xprof"
                                      : "neither xprof nor tensorboard was found");
         check_set_impact(check, "the timeline, on this machine; reports need no viewer");
-        check_remedy(check, "install XProf");
-        check_pip_command(check, python, "xprof");
+        check_set_remedy(check, "install XProf");
+        check_add_pip_command(check, python, "xprof");
     }
 }

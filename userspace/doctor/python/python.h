@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The checks of the job's Python, and of the viewer that is installed with its pip. */
+/* The checks of the job's Python, and of whether XProf or TensorBoard is installed. */
 #pragma once
 
 #include "doctor/core/checks.h"
@@ -9,4 +9,5 @@ void check_python(struct check *check, const struct interpreter *python);
 void check_viewer(struct check *check, const struct interpreter *python);
 
 /* Adds the command that installs a package for this Python. */
-void check_pip_command(struct check *check, const struct interpreter *python, const char *package);
+void check_add_pip_command(struct check *check, const struct interpreter *python,
+                           const char *package);
