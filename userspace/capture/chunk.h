@@ -33,7 +33,7 @@ struct chunk_load {
     int fd;
     const struct chunk_entry *entry;
     uint8_t *stored; /* compressed */
-    uint8_t *raw;
+    uint8_t *raw;    /* decompressed */
     bool is_intact;
     bool has_thread;
     pthread_t thread;
@@ -48,7 +48,7 @@ struct chunk {
     uint8_t *raw;
     VECTOR(const char *) strings;
     struct cursor records;
-    uint64_t last_ns;
+    uint64_t last_ns;     /* the time of the chunk's last record */
     struct record record; /* the most recently decoded record */
 };
 

@@ -14,7 +14,7 @@
 #define WINDOW_BITS 13
 #define MEMORY_LEVEL 6
 
-/* Over five seconds of a busy 8-GPU host. The queue fills only while the file system stalls. */
+/* Over 5 s of a busy 8-GPU host's records. The queue fills only while the file system stalls. */
 #define MAX_QUEUED_BYTES (128 << 20)
 
 struct queued_chunk {

@@ -21,7 +21,7 @@ void chunk_output_stop_thread(struct chunk_output *output);
 
 /*
  * Writes the chunk, or queues a copy. `header` needs only the raw size, the record count and the
- * times. Returns false if the queue is full, and the chunk was dropped.
+ * times. If the queue is full, drops the chunk and returns false.
  */
 bool chunk_output_put(struct chunk_output *output, struct chunk_header header, const uint8_t *raw);
 

@@ -10,7 +10,7 @@
 
 /* The innermost launcher comes first: srun often starts one torchrun on each host. */
 static const struct launcher {
-    /* The names of environment variables. */
+    /* Each member names environment variables. */
     const char *task;
     const char *task_count;
     const char *identity[4]; /* at least one must be set */
@@ -27,7 +27,7 @@ static const struct launcher {
     {.task = "PMI_RANK",
      .task_count = "PMI_SIZE",
      .identity = {"PMI_JOBID", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}},
-    /* Not SLURM_NTASKS: a batch script has that and SLURM_PROCID, but is not a task of a step. */
+    /* Not SLURM_NTASKS: a batch script has that and SLURM_PROCID, but was not started by srun. */
     {.task = "SLURM_PROCID",
      .task_count = "SLURM_STEP_NUM_TASKS",
      .identity = {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
@@ -61,7 +61,7 @@ static bool identify(const struct launcher *launcher, struct launch *launch)
     if (!read_number(launcher->task, &task) || !read_number(launcher->task_count, &count) ||
         count < 2 || task >= count)
         return false;
-    /* A job that Slurm requeues keeps its id and reuses its step ids, so add the restart count. */
+    /* A job that Slurm requeues reuses its job and step ids, so hash the restart count too. */
     uint64_t id = hash_text(hash_text(count, launcher->task), getenv("SLURM_RESTART_COUNT"));
 
     for (size_t i = 0; i < ARRAY_LENGTH(launcher->identity) && launcher->identity[i]; i++) {

@@ -8,9 +8,9 @@
 #include <stdint.h>
 
 struct launch {
-    uint64_t id; /* shared by all its tasks, on any host; a later launch may reuse it */
-    uint32_t task;
-    uint32_t tasks;
+    uint64_t id;    /* shared by all its tasks, on any host; a later launch may reuse it */
+    uint32_t task;  /* this process's number, from 0 */
+    uint32_t tasks; /* how many there are */
 };
 
 /* Returns false unless the environment gives the task's number and identifies the launch. */

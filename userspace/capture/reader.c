@@ -15,11 +15,11 @@
 #include "capture/chunk.h"
 #include "capture/text_form.h"
 
-/* Chunks overlap in time where a source delivered late. Real captures stay far below this. */
+/* Chunks overlap in time if records arrived late. Real captures have far fewer overlaps. */
 #define MAX_OPEN_CHUNKS 256
 /* Real captures inflate about fourfold. Even zeros do not reach this ratio with our writer. */
 #define MAX_INFLATION 256
-#define BASE_INFLATION_BYTES (16 << 20)
+#define BASE_INFLATION_BYTES (16 << 20) /* allowed on top of the ratio */
 /*
  * The heap growth allowed during one read is a base plus an amount per byte of the file. A real
  * record takes several bytes in the file and about 200 in memory.
@@ -28,14 +28,14 @@
 #define MEMORY_PER_FILE_BYTE 128
 /* Measuring the heap walks malloc's free lists, so allocate at least this much between checks. */
 #define HEAP_CHECK_SPACING_BYTES (16 << 20)
-#define FOLLOW_LAG_NS (4 * SECOND) /* applies in addition to lag_bytes */
+#define FOLLOW_LAG_NS (4 * SECOND) /* the lag in time, on top of lag_bytes */
 
 struct capture_reader {
     int fd;
     char *path;
     uint64_t size_bytes;
     struct error *refusal;    /* set when a limit is exceeded, until it is returned to the caller */
-    struct chunk_index index; /* sorted by first time */
+    struct chunk_index index; /* sorted by first_ns */
     record_filter *filter;
     void *filter_context;
     bool (*await_growth)(void *context); /* NULL unless the file is being followed */
@@ -43,7 +43,7 @@ struct capture_reader {
     uint64_t lag_bytes;
     uint64_t extra_memory_bytes; /* memory allowed beyond the usual limit, for this read */
     uint64_t initial_heap_bytes;
-    uint64_t next_heap_check_bytes; /* a value of bytes_requested */
+    uint64_t next_heap_check_bytes; /* check when bytes_requested reaches this */
 };
 
 /* The chunks being merged, in the order in which they began. */
@@ -52,8 +52,8 @@ struct merge {
     struct chunk_load ahead; /* the next chunk to open, loaded in advance */
     size_t opened;           /* how many of the index's entries have been opened */
     uint64_t until_ns;       /* later records wait for the file to grow */
-    uint64_t last_ns;
-    uint64_t damaged;
+    uint64_t last_ns;        /* of the last record delivered */
+    uint64_t damaged;        /* how many chunks */
 };
 
 static int compare_entries(const void *left, const void *right)
@@ -223,8 +223,8 @@ static void merge_advance(struct merge *merge, struct chunk *chunk)
 }
 
 /* The next chunk to open, or NULL after the last. */
-static const struct chunk_entry *merge_next(const struct merge *merge,
-                                            const struct capture_reader *reader)
+static const struct chunk_entry *merge_next_entry(const struct merge *merge,
+                                                  const struct capture_reader *reader)
 {
     if (merge->opened >= reader->index.entries.count)
         return NULL;
@@ -233,11 +233,11 @@ static const struct chunk_entry *merge_next(const struct merge *merge,
 
 static void merge_load_next(struct merge *merge, const struct capture_reader *reader)
 {
-    if (merge_next(merge, reader))
-        chunk_load_init(&merge->ahead, reader->fd, merge_next(merge, reader));
+    if (merge_next_entry(merge, reader))
+        chunk_load_init(&merge->ahead, reader->fd, merge_next_entry(merge, reader));
 }
 
-static void merge_open(struct merge *merge, const struct capture_reader *reader)
+static void merge_open_next(struct merge *merge, const struct capture_reader *reader)
 {
     struct chunk chunk;
 
@@ -340,7 +340,7 @@ void capture_check_memory_limit(struct capture_reader *reader)
     uint64_t limit_bytes = memory_limit_bytes(reader);
     uint64_t left_bytes = sub_sat(reader->initial_heap_bytes + limit_bytes, heap_bytes());
 
-    /* Check again after half of the remainder, since bytes_requested omits malloc's overhead. */
+    /* Check again after only half of left_bytes, since bytes_requested omits malloc's overhead. */
     reader->next_heap_check_bytes =
         bytes_requested + max_u64(left_bytes / 2, HEAP_CHECK_SPACING_BYTES);
     if (!left_bytes)
@@ -356,7 +356,7 @@ static struct error *merge_deliver(struct merge *merge, struct capture_reader *r
         .subject = reader->path,
         .total = reader->index.entries.count,
     };
-    const struct chunk_entry *next = merge_next(merge, reader);
+    const struct chunk_entry *next = merge_next_entry(merge, reader);
 
     while (!reader->refusal) {
         struct chunk *earliest = merge_earliest(merge);
@@ -373,8 +373,8 @@ static struct error *merge_deliver(struct merge *merge, struct capture_reader *r
             merge_advance(merge, earliest);
         } else if (merge->open.count < MAX_OPEN_CHUNKS) {
             progress_show(&progress, merge->opened);
-            merge_open(merge, reader);
-            next = merge_next(merge, reader);
+            merge_open_next(merge, reader);
+            next = merge_next_entry(merge, reader);
         } else {
             return error_new("%s: more than %d chunks overlap in time, so this is not a capture "
                              "that stallplane wrote",

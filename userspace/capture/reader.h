@@ -35,13 +35,16 @@ bool capture_has_filter(const struct capture_reader *reader);
 typedef void record_sink(void *context, const struct record *record);
 
 /*
- * Passes every record to `sink`, and may be called again. Damaged chunks are skipped, and are
- * reported at the end in a loss record.
+ * Passes every record to `sink`. Each call starts from the beginning. Damaged chunks are skipped,
+ * and are reported at the end in a loss record.
  */
 MUST_CHECK struct error *capture_read(struct capture_reader *reader, record_sink *sink,
                                       void *context);
 
-/* A few seconds of the busiest recording, and about one second's work for the analysis. */
+/*
+ * The usual `lag_bytes` for capture_follow. It is a few seconds of the busiest recording, and about
+ * one second's work for the analysis.
+ */
 #define FOLLOW_LAG_BYTES (16 << 20)
 
 /*
@@ -56,17 +59,17 @@ void capture_follow(struct capture_reader *reader, uint64_t lag_bytes,
 /*
  * capture_read limits the growth of the whole heap, including the sink's tables. These two
  * functions apply the same limit to a later pass over data from the capture. The check is cheap
- * enough to call for each item, and refuses the capture once the limit is exceeded.
+ * enough to call for each item, and calls capture_refuse once the limit is exceeded.
  */
 void capture_reset_memory_limit(struct capture_reader *reader);
 void capture_check_memory_limit(struct capture_reader *reader);
 
-/* Raises this read's memory limit, for a sink that bounds some of its data by itself. */
+/* Adds to the current read's memory limit, for data whose size the sink limits by itself. */
 void capture_allow_memory(struct capture_reader *reader, uint64_t size_bytes);
 
 /*
  * Called by a sink that has reached a limit. The sink gets no more records, and capture_read
- * returns an error that names the limit.
+ * returns an error that says "it needs more than `limit` `of_what`".
  */
 void capture_refuse(struct capture_reader *reader, const char *limit, const char *of_what);
 

@@ -23,10 +23,10 @@
 
 #define SESSION_NAME_FORMAT "%Y_%m_%d_%H_%M_%S"
 #define LAUNCH_LINKS ".stallplane-launches"
-/* A task may join a session this long after the previous task, or while any is recording. */
+/* A task may join a session up to this long after the last one did, or while any is recording. */
 #define JOIN_TIMEOUT_S 60
 #define MAX_JOIN_ATTEMPTS 8
-/* The lock covers one byte far past any capture's end, because SMB enforces locks on readers. */
+/* Held while recording. It covers one byte far past the end, as SMB enforces locks on readers. */
 #define RECORDING_LOCK                                                                             \
     (&(struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1})
 
@@ -202,13 +202,13 @@ static struct error *make_session(const char *sessions, char **path)
 
     second = second >= latest ? second : latest + 1;
     strftime(name, sizeof(name), SESSION_NAME_FORMAT, gmtime_r(&second, &fields));
-    /* A suffix of microseconds orders the sessions of one second, and rarely collides. */
+    /* A suffix of microseconds orders sessions within the same second, and rarely collides. */
     long microsecond = now.tv_nsec / 1000;
 
-    for (bool is_first = second > latest;; is_first = false) {
+    for (bool omits_suffix = second > latest;; omits_suffix = false) {
         free(*path);
-        *path = is_first ? format_string("%s/%s", sessions, name)
-                         : format_string("%s/%s_%06ld", sessions, name, microsecond++);
+        *path = omits_suffix ? format_string("%s/%s", sessions, name)
+                             : format_string("%s/%s_%06ld", sessions, name, microsecond++);
         if (mkdir(*path, 0777) == 0)
             return NULL;
         if (errno != EEXIST)
@@ -337,7 +337,7 @@ static bool session_is_active(const char *session)
     return false;
 }
 
-/* Fails if the session already has this task's capture: it then belongs to an earlier launch. */
+/* Fails if the session is over, or has this task's capture already, from an earlier launch. */
 static bool join_session(const struct launch_join *join, uint64_t number, char **capture_path,
                          int *capture_fd)
 {
@@ -354,7 +354,7 @@ static bool join_session(const struct launch_join *join, uint64_t number, char *
 }
 
 /* Creates the link to this task's capture. Returns true if another task created it first. */
-static bool lost_race_to_link(const struct launch_join *join, uint64_t number,
+static bool link_or_lose_race(const struct launch_join *join, uint64_t number,
                               const char *capture_path)
 {
     AUTO_FREE char *links = format_string("%s/" LAUNCH_LINKS, join->logdir);
@@ -378,7 +378,7 @@ static struct error *create_in_shared_session(const struct launch_join *join, ch
         struct error *error =
             create_in_new_session(join->logdir, join->capture_name, capture_path, capture_fd);
 
-        if (error || !lost_race_to_link(join, last + 1, *capture_path) ||
+        if (error || !link_or_lose_race(join, last + 1, *capture_path) ||
             attempt == MAX_JOIN_ATTEMPTS)
             return error;
         close_indirect(capture_fd);
@@ -525,11 +525,11 @@ struct error *run_find_all(const char *run, struct capture_list *list)
 
 char *run_xspace_path(const char *capture_path)
 {
-    size_t stem = strlen(capture_path);
+    size_t stem_length = strlen(capture_path);
 
     if (ends_with(capture_path, CAPTURE_SUFFIX))
-        stem -= strlen(CAPTURE_SUFFIX);
-    return format_string("%.*s" XSPACE_SUFFIX, (int)stem, capture_path);
+        stem_length -= strlen(CAPTURE_SUFFIX);
+    return format_string("%.*s" XSPACE_SUFFIX, (int)stem_length, capture_path);
 }
 
 static char *logdir_in(const char *capture_path)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Creates and finds runs. A capture's path is LOGDIR/plugins/profile/SESSION/HOST.stallplane,
- * because XProf looks in that directory for the XSpace.
+ * Creates and finds runs. LOGDIR is the log directory, which the user gives to XProf. A capture's
+ * path is LOGDIR/plugins/profile/SESSION/HOST.stallplane, because XProf looks for the XSpace in
+ * the SESSION directory.
  */
 #pragma once
 

@@ -12,8 +12,8 @@
 #include "capture/writer.h"
 
 #define MAX_BYTES (UINT64_C(1) << 30)
-#define FREE_SPACE_DIVISOR 10
-#define XSPACE_DIVISOR 4
+#define FREE_SPACE_DIVISOR 10 /* a recording may use a tenth of the free space */
+#define XSPACE_DIVISOR 4      /* the XSpace gets a quarter of the bound */
 #define MAX_XSPACE_BYTES (128 << 20)
 
 uint64_t size_bound_for(int capture_fd)

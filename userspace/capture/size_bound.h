@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 /*
- * Returns the bound for the capture and its XSpace together. The capture's current size counts as
- * free space.
+ * Returns the bound, in bytes, for the capture and its XSpace together. The capture's current size
+ * counts as free space.
  */
 uint64_t size_bound_for(int capture_fd);
 

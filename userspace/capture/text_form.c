@@ -53,8 +53,8 @@ static void print_field(FILE *out, const struct record *record, const struct fie
     uint64_t number = field_number(record, field);
     const char *word = word_for(field, number);
     /*
-     * Like other zeros, "unknown" and "command" are omitted. This also keeps the text of captures
-     * from before the `scope` field unchanged.
+     * Zero is omitted if it has no word, or if its word is "unknown" or "command". This also keeps
+     * the text of captures from before the `scope` field unchanged.
      */
     if (word && (number || !is_listed(" unknown command ", word)))
         fprintf(out, " %s=%s", field->name, word);
@@ -74,7 +74,7 @@ void text_form_print(FILE *out, const struct record *record)
     fputc('\n', out);
 }
 
-/* Splits off the next word in place, and undoes quotes and escapes. Sets NULL at the end. */
+/* Splits off the next word in place, undoing quotes and escapes. `*word` is NULL at the end. */
 static struct error *next_word(char **line, char **word)
 {
     char *at = *line + strspn(*line, BLANKS), *out = at;
@@ -209,7 +209,7 @@ static struct error *check_first_line(char *line)
 
 /*
  * Returns false at the end of the file. A line may contain NULs, so strlen cannot show that the
- * buffer filled. A sentinel in the last byte does.
+ * buffer filled. Instead, check whether fgets overwrote a sentinel in the last byte.
  */
 static bool read_line(FILE *text, char line[MAX_LINE_BYTES + 1], bool *fits)
 {

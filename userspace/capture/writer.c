@@ -23,10 +23,10 @@
 /* A chunk's header, and what zlib adds to incompressible data. */
 #define CHUNK_OVERHEAD_BYTES 1024
 
-/* A record with encoded fields. Its time is a delta, so it is encoded after the chunk is sorted. */
+/* A record with encoded fields. Its time is stored as a delta, so is encoded after sorting. */
 struct pending_record {
     uint64_t time_ns;
-    uint32_t offset;
+    uint32_t offset; /* in the writer's `fields` */
     uint16_t size_bytes;
     uint16_t kind;
 };
@@ -35,14 +35,14 @@ struct capture_writer {
     struct chunk_output *output;
     int header_errno;
     uint64_t max_bytes;
-    uint64_t dropped;
+    uint64_t dropped_over_limit;
     uint64_t dropped_from_queue;
     struct string_pool strings;
     VECTOR(struct pending_record) records;
     bool is_sorted;
     size_t field_bytes;
-    uint8_t fields[CHUNK_MAX_BYTES];
-    uint8_t raw[CHUNK_MAX_BYTES];
+    uint8_t fields[CHUNK_MAX_BYTES]; /* the pending records' encoded fields */
+    uint8_t raw[CHUNK_MAX_BYTES];    /* the assembled chunk, before compression */
 };
 
 int capture_write_header(int fd)
@@ -189,7 +189,7 @@ void capture_limit_size(struct capture_writer *writer, uint64_t max_bytes)
 
 bool capture_is_full(const struct capture_writer *writer)
 {
-    return writer->dropped > 0;
+    return writer->dropped_over_limit > 0;
 }
 
 static size_t max_record_bytes(const struct record *record, const struct record_schema *schema)
@@ -225,7 +225,7 @@ static bool has_room_for(struct capture_writer *writer, const struct record *rec
                       (is_essential ? 0 : ESSENTIAL_RESERVE_BYTES) +
                       (is_event ? sums_reserve_bytes(writer) : 0);
 
-    if (is_event && writer->dropped)
+    if (is_event && writer->dropped_over_limit)
         return false;
     /* The pending records' compressed size is known only after they are written. */
     if (capture_written_bytes(writer) + pending_bytes(writer) + needed > writer->max_bytes) {
@@ -240,7 +240,7 @@ void capture_add(struct capture_writer *writer, const struct record *record)
     const struct record_schema *schema = record_schema(record->kind);
 
     if (writer->max_bytes && !has_room_for(writer, record, schema)) {
-        writer->dropped++;
+        writer->dropped_over_limit++;
         return;
     }
     uint8_t *start = writer->fields + writer->field_bytes, *out = start, *end = start;
@@ -289,9 +289,9 @@ void capture_loss(struct capture_writer *writer, const char *counter, uint64_t c
 
 void capture_report_overflow(struct capture_writer *writer)
 {
-    if (!writer->dropped)
+    if (!writer->dropped_over_limit)
         return;
-    capture_loss(writer, "over_max_size", writer->dropped);
+    capture_loss(writer, "over_max_size", writer->dropped_over_limit);
     capture_notice(writer,
                    "The recording ended when its capture reached its limit of %s (raise the limit "
                    "with `record --max-size`).",

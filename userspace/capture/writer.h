@@ -24,12 +24,12 @@ DEFINE_GUARD(struct capture_writer *, capture_writer_destroy)
 
 /*
  * Sets a size that the file never exceeds; 0 means no limit. A little below that size the capture
- * becomes full. Events are then dropped and counted, and only the records that close a recording
- * are still accepted.
+ * becomes full. Most records, here called events, are then dropped and counted. Only those that
+ * close a recording are still accepted.
  */
 void capture_limit_size(struct capture_writer *writer, uint64_t max_bytes);
 bool capture_is_full(const struct capture_writer *writer);
-uint64_t capture_room_for_events(const struct capture_writer *writer);
+uint64_t capture_room_for_events(const struct capture_writer *writer); /* in bytes */
 uint64_t capture_written_bytes(const struct capture_writer *writer);
 
 /*

@@ -6,9 +6,9 @@
 #include "formats/capture.h"
 #include "import/event_writer.h"
 
-#define UNKNOWN_PID 1
+#define UNKNOWN_PID 1 /* stands in for the pid if the profile has none */
 
-/* Maps a track's id to its tid in the capture, so that a thread keeps its tid across cycles. */
+/* Maps a track's id to its tid in the capture, so that a thread keeps its tid across profiles. */
 struct assigned_tid {
     int64_t key;
     uint32_t tid;
@@ -38,7 +38,7 @@ static int compare_profiles(const void *left, const void *right)
     return strcmp(a->path, b->path);
 }
 
-/* Consecutive cycles may overlap a little, because the GPU finishes its queued work late. */
+/* Consecutive profiles may overlap a little, because the GPU finishes its queued work late. */
 static bool cover_same_time(const struct profile *a, const struct profile *b)
 {
     uint64_t shorter_ns = min_u64(period_length(a->period), period_length(b->period));

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Converts the profiles of one process, from one or more profiling cycles, to a new capture. */
+/*
+ * Converts the profiles of one process to a new capture. There are several if the profiler was
+ * started and stopped more than once.
+ */
 #pragma once
 
 #include "capture/writer.h"

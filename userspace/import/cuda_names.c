@@ -9,7 +9,7 @@
 
 enum event_kind cuda_call_kind(const char *name)
 {
-    /* Kineto names any function that it does not know INVALID. Such a call may be a launch. */
+    /* Kineto, PyTorch's profiler, writes INVALID for an unknown function. It may be a launch. */
     static const char *const launches[] = {"Launch", "Memcpy", "Memset", "INVALID"};
 
     if (strstr(name, "Node") || strstr(name, "HostFunc"))

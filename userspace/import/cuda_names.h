@@ -8,7 +8,7 @@
 /* Classifies a CUDA or HIP function by its name. */
 enum event_kind cuda_call_kind(const char *name);
 
-/* Parses the direction in a copy's name. Kineto writes HtoD, and XLA writes H2D or HToD. */
+/* Parses the direction in a copy's name. PyTorch writes HtoD, and XLA H2D or HToD. */
 enum gpu_op_kind copy_kind(const char *name);
 
 /* Parses the word at the start of `text`, such as "pinned". */

@@ -24,7 +24,7 @@ enum event_kind {
 enum event_role {
     ROLE_NONE,
     ROLE_STEP,
-    ROLE_GROUP, /* a step that XProf inferred; used only if the job marked no steps */
+    ROLE_INFERRED_STEP, /* by XProf; used only if the job marked no steps */
     ROLE_FETCH,
     ROLE_EMPTY_FETCH, /* a fetch that may have found the end of the data */
     ROLE_BACKWARD,
@@ -34,18 +34,18 @@ enum event_role {
 /* A string is stored as its id in the event store's names. 0 means that there is none. */
 struct event {
     struct period period;
-    uint32_t serial; /* its position in the file */
+    uint32_t serial; /* its position among the file's events */
     uint32_t name;
-    uint32_t correlation;
-    uint16_t kind;
-    uint16_t role;
+    uint32_t correlation; /* the id that links a GPU operation to its launch */
+    uint16_t kind;        /* enum event_kind */
+    uint16_t role;        /* enum event_role */
     union {
         struct {
-            uint32_t track; /* an index into the profile's tracks */
-            uint32_t call_stack;
+            uint32_t track;         /* an index into the profile's tracks */
+            uint32_t call_stack;    /* a string: an operator's Python frames */
             uint32_t operator_name; /* the operator that made a launch, if the file says */
             uint32_t caller_line;   /* the line from which a frame was called */
-            int64_t step;
+            int64_t step;           /* the step's number, if the event is a step */
         } host;
         struct {
             uint32_t device;
@@ -55,7 +55,7 @@ struct event {
             uint32_t registers;
             uint32_t static_shared_bytes;
             uint32_t dynamic_shared_bytes;
-            uint32_t graph;
+            uint32_t graph; /* the id of its CUDA graph, or 0 */
             uint64_t bytes;
             uint8_t kind;
             uint8_t from_memory;

@@ -8,9 +8,9 @@
 #include "base/heap.h"
 #include "import/input/input_file.h"
 
-#define BATCH_EVENTS 16384 /* the read buffers of a replay also total this many */
-#define MIN_READ_EVENTS 16
-#define MAX_NAME_BYTES (64 << 20)
+#define BATCH_EVENTS 16384 /* per batch; also shared out among a replay's read buffers */
+#define MIN_READ_EVENTS 16 /* the smallest read buffer */
+#define MAX_ALL_NAMES_BYTES (64 << 20)
 #define NAME_OVERHEAD_BYTES 96 /* the string pool's overhead for each name */
 
 struct batch_reader {
@@ -41,7 +41,7 @@ uint32_t event_store_intern(struct event_store *store, const char *text)
 
     if (!text || !*text)
         return 0;
-    if (names->size_bytes + names->strings.count * NAME_OVERHEAD_BYTES < MAX_NAME_BYTES ||
+    if (names->size_bytes + names->strings.count * NAME_OVERHEAD_BYTES < MAX_ALL_NAMES_BYTES ||
         intern_lookup(names, text))
         return intern_id(names, text);
     store->dropped_names++;

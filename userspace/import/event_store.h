@@ -11,12 +11,12 @@
 #include "import/event.h"
 
 struct event_store {
-    int fd;
+    int fd; /* the scratch file */
     int write_errno;
     struct string_pool names;
     uint64_t dropped_names;
-    VECTOR(struct event) unsorted;
-    VECTOR(uint64_t) batch_ends; /* positions in the scratch file, counted in events */
+    VECTOR(struct event) unsorted; /* the batch that is being filled */
+    VECTOR(uint64_t) batch_ends;   /* positions in the scratch file, counted in events */
 };
 
 /* The batches that hold the events of one profile. */
@@ -30,8 +30,8 @@ MUST_CHECK struct error *event_store_init(struct event_store *store);
 void event_store_deinit(struct event_store *store);
 
 /*
- * Returns the id of a name. Once the names reach their size limit, a new name is counted as dropped
- * and gets the id 0.
+ * Returns the id of a name. An empty name gets the id 0. So does a new name once the names have
+ * reached their size limit, and it is counted as dropped.
  */
 uint32_t event_store_intern(struct event_store *store, const char *text);
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Events arrive in order of start time, which shows what encloses each call. Records are timed by
- * their ends. So each record is held until an event starts after its end. This keeps the capture's
- * chunks from overlapping in time.
+ * Events arrive in order of start time, which shows what encloses each call. But a record's
+ * time is its event's end. So each record is held until another event starts after that time. This
+ * keeps the capture's chunks from overlapping in time.
  */
 #include "import/event_writer.h"
 
@@ -11,12 +11,12 @@
 #include "import/python_frames.h"
 #include "import/step_marks.h"
 
-#define MAX_OPEN_EVENTS 65536
+#define MAX_OPEN_EVENTS 65536   /* limits the held records, and each track's nesting */
 #define GRAPH_LAUNCH_SLOTS 4096 /* far more than a driver queues */
 
 static const char *const loss_names[IMPORT_LOSSES] = {
     [LOSS_UNUSABLE] = "import_unusable",
-    [LOSS_UNKNOWN] = "import_unknown_kind",
+    [LOSS_UNKNOWN_KIND] = "import_unknown_kind",
     [LOSS_OVER_LIMIT] = "import_over_limit",
 };
 
@@ -36,7 +36,7 @@ struct open_event {
 typedef VECTOR(struct open_event) open_event_stack;
 
 struct converted_stack {
-    uint32_t key; /* an operator's call stack */
+    uint32_t key; /* the id of an operator's call stack */
     bool is_converted;
     char *text;
     UT_hash_handle hh;
@@ -53,10 +53,10 @@ struct event_writer {
     struct capture_writer *writer;
     struct step_marks marks;
     struct track_state *tracks;
-    heap pending;
+    heap pending; /* the held records, by time */
     VECTOR(struct pending_record *) free_records;
     uint64_t serial;
-    stack_text stack;
+    stack_text stack; /* a buffer for formatting a stack */
     struct converted_stack *converted;
     /* The correlation ids of recent graph launches, indexed by their low bits. */
     uint32_t graph_launches[GRAPH_LAUNCH_SLOTS];
@@ -72,7 +72,7 @@ static bool ends_earlier(const void *left, const void *right)
     return a->serial > b->serial;
 }
 
-static void write_until(struct event_writer *state, uint64_t time_ns)
+static void write_records_before(struct event_writer *state, uint64_t time_ns)
 {
     heap *pending = &state->pending;
 
@@ -126,8 +126,8 @@ static void push_event(open_event_stack *track, const struct event *event)
 }
 
 /*
- * Returns the Python stack as a new string, or NULL. A frame's current line is stored in the frame
- * that it called.
+ * Returns the Python stack as a new string, or NULL. The line that a frame is executing is the
+ * `caller_line` of the next inner frame.
  */
 static char *format_frames(struct event_writer *state, const open_event_stack *frames)
 {
@@ -271,7 +271,7 @@ static void add_driver_work(struct event_writer *state, const struct event *even
     };
 }
 
-static bool is_gpu_recorded(const struct placement *placement, const struct event *event)
+static bool is_in_recorded_gpu_period(const struct placement *placement, const struct event *event)
 {
     vector_for_each (recorded, &placement->recorded_gpu)
         if (recorded->start_ns <= event->period.start_ns &&
@@ -295,7 +295,7 @@ static void convert_event(struct event_writer *state, const struct event *event)
                 .held_bytes = event->memory.held_bytes,
                 .used_bytes = event->memory.used_bytes,
             };
-    } else if (is_gpu_recorded(state->placement, event)) {
+    } else if (is_in_recorded_gpu_period(state->placement, event)) {
         return;
     } else if (event->kind == EVENT_GPU_OP) {
         add_gpu_op(state, event);
@@ -312,14 +312,14 @@ static void add_event(void *context, const struct event *event)
     struct period bounds = state->placement->bounds;
 
     if (is_on_host(event) && !state->profile->tracks.items[event->host.track].events)
-        return;
+        return; /* its track was dropped */
     /* A time before the zero of the capture's clock has wrapped around, and so is past the end. */
     if (event->period.start_ns < bounds.start_ns || event->period.start_ns > bounds.end_ns ||
         event->period.end_ns > bounds.end_ns) {
         state->placement->outside_events++;
         return;
     }
-    write_until(state, event->period.start_ns);
+    write_records_before(state, event->period.start_ns);
     if (state->pending.count < MAX_OPEN_EVENTS)
         convert_event(state, event);
     else
@@ -409,7 +409,7 @@ struct error *write_profile_events(struct profile *profile, struct placement *pl
                                    struct capture_writer *writer)
 {
     struct event_writer *state = allocate(1, sizeof(*state));
-    uint64_t gpu_ops = placement->gpu_ops;
+    uint64_t gpu_ops_before = placement->gpu_ops;
 
     state->profile = profile;
     state->placement = placement;
@@ -421,9 +421,9 @@ struct error *write_profile_events(struct profile *profile, struct placement *pl
     struct error *error = event_store_replay(
         profile->store, profile->batches, profile->base_ns + placement->shift_ns, add_event, state);
 
-    write_until(state, UINT64_MAX);
+    write_records_before(state, UINT64_MAX);
     step_marks_finish(&state->marks);
-    if (placement->gpu_ops > gpu_ops)
+    if (placement->gpu_ops > gpu_ops_before)
         write_gpu_coverage(profile, placement, writer);
     event_writer_destroy(state);
     return error;

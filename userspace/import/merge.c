@@ -8,6 +8,7 @@
 #include "import/thread_match.h"
 
 #define IMPORT_ALONE_HINT "to import it without a recording, use -o"
+/* An earlier time in a profile cannot be a wall-clock time. */
 #define EARLIEST_REALTIME_NS (1000000000 * SECOND) /* in 2001 */
 
 struct copy_context {
@@ -161,7 +162,7 @@ struct error *merge_add_profile(struct recording_info *recording, struct profile
     return error;
 }
 
-/* A record that our GPU tracing failed must not invalidate GPU work that a profile supplied. */
+/* A status that says our GPU tracing failed must not invalidate a profile's GPU work. */
 static void copy_gpu_status(const struct copy_context *copy_context, struct record record)
 {
     struct gpu_status_record *status = &record.gpu_status;

@@ -19,6 +19,6 @@ MUST_CHECK struct error *merge_add_profile(struct recording_info *recording,
                                            struct profile *profile, struct placement *placement,
                                            struct capture_writer *writer);
 
-/* Copies the recording's records. Call it last, because the profiles may supersede some. */
+/* Copies the recording's records. Call it last, because a profile may supersede some of them. */
 MUST_CHECK struct error *merge_add_recording(const struct recording_info *recording,
                                              struct capture_writer *writer);

@@ -44,8 +44,8 @@ static bool is_likelier_main_thread(const struct track *a, const struct track *b
         return b->is_pool_thread;
     if (a->roles[ROLE_STEP] != b->roles[ROLE_STEP])
         return a->roles[ROLE_STEP] > b->roles[ROLE_STEP];
-    if (a->roles[ROLE_GROUP] != b->roles[ROLE_GROUP])
-        return a->roles[ROLE_GROUP] > b->roles[ROLE_GROUP];
+    if (a->roles[ROLE_INFERRED_STEP] != b->roles[ROLE_INFERRED_STEP])
+        return a->roles[ROLE_INFERRED_STEP] > b->roles[ROLE_INFERRED_STEP];
     return a->events > b->events;
 }
 

@@ -9,13 +9,13 @@
 #define MAX_KERNEL_TID (1U << 22)
 
 enum import_loss {
-    LOSS_UNUSABLE,   /* the event's time is missing or impossible */
-    LOSS_UNKNOWN,    /* we do not read this kind of event */
-    LOSS_OVER_LIMIT, /* too many names, tracks or open events */
+    LOSS_UNUSABLE,     /* malformed, or with an impossible time or device */
+    LOSS_UNKNOWN_KIND, /* we do not read this kind of event */
+    LOSS_OVER_LIMIT,   /* too many names, tracks or open events */
     IMPORT_LOSSES,
 };
 
-/* A thread, as the file identifies it. */
+/* A track is a thread, as the file identifies it. */
 struct track {
     int64_t id;  /* not always the kernel's tid */
     int64_t pid; /* as written in the file, or 0 */
@@ -39,9 +39,9 @@ struct profile {
     struct event_store *store;
     const char *framework;
     const char *profiler;
-    bool fetches_off_thread;    /* a step waits for fetches that other threads make */
-    bool reports_empty_fetches; /* ROLE_EMPTY_FETCH is reliable in this file */
-    bool is_other_json;         /* the file is valid JSON, but has no events */
+    bool steps_await_other_threads; /* other threads may make a step's fetches */
+    bool reports_empty_fetches;     /* ROLE_EMPTY_FETCH is reliable in this file */
+    bool is_other_json;             /* valid JSON, but with no profiler's events */
 
     const char *host; /* NULL if unknown */
     uint32_t pid;     /* 0 if unknown */
@@ -83,7 +83,7 @@ void profile_add_device(struct profile *profile, struct gpu_device_record device
 /* Finds or adds a track. NULL if there are too many. The pointer is valid until the next call. */
 struct track *profile_track(struct profile *profile, int64_t pid, int64_t id);
 
-/* Both add an event with the file's start and duration, or count it as lost if it is unusable. */
+/* Both add an event, or count it as lost if it is unusable. Times are as the file gives them. */
 void profile_add_on_host(struct profile *profile, struct event *event, struct track *track,
                          int64_t start_ns, int64_t duration_ns);
 void profile_add(struct profile *profile, struct event *event, int64_t start_ns,

@@ -12,10 +12,10 @@
 #include "import/torch_trace.h"
 #include "import/xplane_trace.h"
 
-#define COMPRESSED "*(.gz|.zst|.zstd|.xz|.bz2)"
-#define XSPACE_NAMES "*.xplane.pb" COMPRESSED
-#define JSON_NAMES "*.json" COMPRESSED
-#define ARCHIVE_NAMES "*.@(zip|tar|tgz|txz|tzst|tbz|tbz2)" COMPRESSED
+#define COMPRESSION_SUFFIXES "*(.gz|.zst|.zstd|.xz|.bz2)"
+#define XSPACE_NAMES "*.xplane.pb" COMPRESSION_SUFFIXES
+#define JSON_NAMES "*.json" COMPRESSION_SUFFIXES
+#define ARCHIVE_NAMES "*.@(zip|tar|tgz|txz|tzst|tbz|tbz2)" COMPRESSION_SUFFIXES
 
 struct error *profile_set_init(struct profile_set *set)
 {
@@ -125,7 +125,9 @@ static struct error *read_content(void *context, const struct unpacked_file *con
         return NULL;
     }
     profile_deinit(&profile);
-    if (!profile.is_other_json || !(content->is_member || reading->is_in_directory))
+    bool was_named_by_user = !content->is_member && !reading->is_in_directory;
+
+    if (!profile.is_other_json || was_named_by_user)
         return error;
     error_destroy(error);
     vector_push(&set->skipped, path);

@@ -8,7 +8,7 @@ struct profile_set {
     struct event_store store;
     struct string_pool paths; /* of every file and member that was read */
     VECTOR(struct profile) profiles;
-    VECTOR(const char *) skipped; /* paths of other JSON files in a directory or an archive */
+    VECTOR(const char *) skipped; /* JSON files in a directory or archive that are not profiles */
 };
 
 /* Deinit the set even if this fails. */

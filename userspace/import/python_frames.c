@@ -10,7 +10,7 @@
 
 #define MAX_FRAME_BYTES 1024
 
-/* torch.profiler strips the sys.path prefix, so a library can be recognised only by its name. */
+/* torch.profiler strips the sys.path prefix, so a library may have to be recognised by name. */
 #define LIBRARIES                                                                                  \
     " torch torchvision torchaudio torchrec torchdata torchmetrics triton numpy PIL transformers " \
     "accelerate diffusers peft timm lightning pytorch_lightning lightning_fabric deepspeed apex "  \

@@ -10,8 +10,8 @@
 typedef VECTOR(char) stack_text;
 
 /*
- * Appends the next outer frame. Skips C functions and frames that have no file. A nonzero `line`
- * replaces the frame's line number.
+ * Appends a frame; add the innermost first. Skips C functions and frames that have no file. A
+ * nonzero `line` replaces the frame's line number.
  */
 void stack_text_add(stack_text *stack, const char *frame, size_t length, uint32_t line);
 

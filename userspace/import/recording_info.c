@@ -2,7 +2,7 @@
 /* Gathers a recording's clock, processes and threads in one pass over its records. */
 #include "import/recording_info.h"
 
-#define MEDIAN_PAIRS 5
+#define MEDIAN_PAIRS 5 /* the clock offset is the median over this many clock pairs */
 /* Two profilers' timestamps for the same kernel differ by less than this. */
 #define GPU_CLOCK_SLACK_NS MILLISECOND
 /* Imported operators that are at most this far apart count as one period. */
@@ -55,7 +55,7 @@ static void handle_start(struct recording_info *recording, const struct start_re
     recording->host = intern(&recording->strings, start->host);
     recording->first_pid = start->pid;
     recording->is_import = start->imported_from != NULL;
-    recording->has_every_switch = !start->no_probes_reason && start->level != LEVEL_LIGHT;
+    recording->has_all_context_switches = !start->no_probes_reason && start->level != LEVEL_LIGHT;
     add_thread(recording, start->pid, start->pid);
 }
 

@@ -11,11 +11,11 @@
 
 struct recorded_process {
     uint32_t key;       /* pid */
-    uint32_t inner_pid; /* in its own PID namespace; 0 if it is in the recording's */
+    uint32_t inner_pid; /* in its own PID namespace; 0 if it is in the recording's namespace */
     bool has_rank;
-    period_list steps; /* the period of each loop; filled in by the caller */
-    period_list gpu;   /* each period in which its GPU work was traced */
-    bool is_tracing_gpu;
+    period_list steps;            /* the period of each loop; filled in by the caller */
+    period_list gpu;              /* each period in which its GPU work was traced */
+    bool is_tracing_gpu;          /* the last period in `gpu` is still growing */
     period_list imported_ops;     /* periods that already have operators from an earlier import */
     uint64_t imported_gpu_end_ns; /* the end of the GPU work that this merge adds, or 0 */
     UT_hash_handle hh;
@@ -39,8 +39,8 @@ struct recording_info {
     struct period period;
     const char *host;
     uint32_t first_pid;
-    bool is_import;
-    bool has_every_switch; /* every context switch was recorded */
+    bool is_import; /* an import made it, with no recording */
+    bool has_all_context_switches;
     VECTOR(struct clock_pair) clock_pairs;
     struct recorded_process *processes;
     struct recorded_thread *threads;

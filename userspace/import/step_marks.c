@@ -18,22 +18,22 @@ static const struct track *track_with_most(const struct profile *profile, enum e
 void step_marks_init(struct step_marks *marks, const struct profile *profile, uint32_t pid,
                      struct capture_writer *writer)
 {
-    enum event_role marker = ROLE_NONE;
+    enum event_role marker_role = ROLE_NONE;
 
     if (track_with_most(profile, ROLE_STEP))
-        marker = ROLE_STEP;
-    else if (track_with_most(profile, ROLE_GROUP))
-        marker = ROLE_GROUP;
+        marker_role = ROLE_STEP;
+    else if (track_with_most(profile, ROLE_INFERRED_STEP))
+        marker_role = ROLE_INFERRED_STEP;
     const struct track *step_track =
-        marker ? track_with_most(profile, marker) : profile_main_track(profile);
+        marker_role ? track_with_most(profile, marker_role) : profile_main_track(profile);
 
     *marks = (struct step_marks){
         .profile = profile,
         .writer = writer,
         .pid = pid,
         .step_track = step_track,
-        .marker = marker,
-        .counts_all_fetches = profile->fetches_off_thread && step_track &&
+        .marker_role = marker_role,
+        .counts_all_fetches = profile->steps_await_other_threads && step_track &&
                               !step_track->roles[ROLE_FETCH] &&
                               !step_track->roles[ROLE_EMPTY_FETCH],
         .has_backward = track_with_most(profile, ROLE_BACKWARD) != NULL,
@@ -50,7 +50,7 @@ void step_marks_deinit(struct step_marks *marks)
 static void write_mark(struct step_marks *marks, const struct track *track, enum mark_kind kind,
                        uint64_t time_ns, int64_t number)
 {
-    bool is_recovered = kind == MARK_STEP_BEGIN && !marks->marker;
+    bool is_recovered = kind == MARK_STEP_BEGIN && !marks->marker_role;
     struct mark_record fields = {
         .tid = track->tid,
         .pid = marks->pid,
@@ -72,8 +72,8 @@ static void add_marker(struct step_marks *marks, const struct event *event)
     if (event->period.end_ns <= *end_ns) /* nested in the previous step */
         return;
     /*
-     * A step's beginning also ends the previous step. Omit an end that has the same time, because
-     * it could be sorted after the beginning.
+     * A step's beginning also ends the previous step. Mark that end only if it is earlier: with
+     * an equal time, it could be sorted after the beginning.
      */
     if (*end_ns && *end_ns < event->period.start_ns)
         write_mark(marks, track, MARK_STEP_END, *end_ns, 0);
@@ -104,11 +104,11 @@ static void add_fetch(struct step_marks *marks, const struct event *event)
     mark_fetch(marks);
     marks->fetch = fetch;
     marks->has_fetch = true;
-    if (marks->marker)
+    if (marks->marker_role)
         return;
+    /* Drop the second oldest. The oldest says where the previous step ended. */
     if (marks->pending_fetches.count == MAX_PENDING_FETCHES)
-        vector_remove(&marks->pending_fetches, 1,
-                      1); /* keep the first: the previous step ended there */
+        vector_remove(&marks->pending_fetches, 1, 1);
     vector_push(&marks->pending_fetches, fetch);
 }
 
@@ -146,11 +146,11 @@ void step_marks_add(struct step_marks *marks, const struct event *event)
     const struct track *track = &marks->profile->tracks.items[event->host.track];
     bool is_fetch = event->role == ROLE_FETCH || event->role == ROLE_EMPTY_FETCH;
 
-    if (marks->marker && event->role == marks->marker)
+    if (marks->marker_role && event->role == marks->marker_role)
         add_marker(marks, event);
     else if (is_fetch && (track == marks->step_track || marks->counts_all_fetches))
         add_fetch(marks, event);
-    else if (!marks->marker && event->kind == EVENT_OPERATOR && !is_fetch)
+    else if (!marks->marker_role && event->kind == EVENT_OPERATOR && !is_fetch)
         add_work(marks, event);
 }
 

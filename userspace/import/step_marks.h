@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Writes marks for a profile's steps and input waits. Steps come from the profile's step markers.
- * If it has none, they are recovered from the fetches of the data iterator.
+ * Writes marks for a profile's steps and input waits. Steps come from the profile's step markers:
+ * its events that each span a step. If it has none, steps are recovered from the data iterator's
+ * fetches and the operators ("work") that follow them.
  */
 #pragma once
 
@@ -13,18 +14,18 @@ struct step_marks {
     struct capture_writer *writer;
     uint32_t pid;
     const struct track *step_track; /* NULL if no steps can be found */
-    enum event_role marker;         /* ROLE_NONE if steps are recovered from fetches */
+    enum event_role marker_role;    /* ROLE_NONE if steps are recovered from fetches */
     bool counts_all_fetches;        /* fetches on other threads count as input waits too */
-    bool has_backward;
+    bool has_backward;              /* if so, only a backward operator begins a recovered step */
 
     struct period fetch; /* the latest fetch, merged with any that overlap it; not yet marked */
     bool has_fetch;
     bool last_fetch_was_empty;
     uint64_t *step_ends_ns; /* the end of each track's latest step */
-    VECTOR(struct period)
-    pending_fetches; /* fetches since the last operator that did a step's work */
-    bool is_in_step;
-    uint64_t work_end_ns;
+    /* The fetches since the last recovered step was begun. */
+    VECTOR(struct period) pending_fetches;
+    bool is_in_step;      /* a recovered step has begun */
+    uint64_t work_end_ns; /* the latest end of an operator */
 };
 
 void step_marks_init(struct step_marks *marks, const struct profile *profile, uint32_t pid,

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Matches tracks to threads: by id if possible, and otherwise by who was on a CPU. */
+/* Matches tracks to threads: by id if possible, and otherwise by which thread was on a CPU. */
 #include "import/thread_match.h"
 
 #include "base/text.h"
 
 #define SAMPLES_PER_TRACK 64              /* one for each bit of a uint64_t */
 #define CLOCK_SLACK_NS (30 * MICROSECOND) /* also covers the context switch itself */
-#define MIN_MATCH_PERCENT 75
+#define MIN_MATCH_PERCENT 75 /* of a track's samples, at which its thread must be running */
 
 /* The start of one event of a track. */
 struct sample {
     uint64_t time_ns;
     uint32_t track;
-    uint32_t bit;
+    uint32_t bit; /* its bit in a sample_mask */
 };
 
 struct track_samples {
@@ -94,8 +94,8 @@ static void match_cycle(void *context, const struct record *record)
 }
 
 /*
- * Whether the track could be this thread. Some of TensorFlow's pools name their threads, so the
- * kernel has the first 15 bytes of the track's name.
+ * Whether the track could be this thread. Some of TensorFlow's pools name their threads, and such
+ * a thread's name is the first 15 bytes of its track's name.
  */
 static bool names_are_compatible(const struct recorded_thread *thread, const struct track *track)
 {
@@ -109,9 +109,10 @@ static bool names_are_compatible(const struct recorded_thread *thread, const str
 }
 
 /*
- * Returns the unassigned thread that was running at the most sample times of this track, or NULL.
- * Searches process `pid`, or if that is 0, every process that matches the profile. A thread that
- * always runs matches every track, so a tie goes to the thread that ran less.
+ * Assigns and returns the free thread that was running at the most sample times of this track, or
+ * NULL if none reaches MIN_MATCH_PERCENT. Searches process `pid`, or if that is 0, every process
+ * that matches the profile. A thread that always runs matches every track, so a tie goes to the
+ * thread that ran less.
  */
 static const struct recorded_thread *assign_best_thread(struct matcher *matcher,
                                                         const struct track *track, uint32_t pid)
@@ -182,7 +183,7 @@ static bool assign_kernel_tids(struct recording_info *recording, struct profile 
 }
 
 /* Assigns the remaining tids, starting with the main thread's. Returns the process's pid, or 0. */
-static uint32_t match_by_cpu_time(struct matcher *matcher, uint32_t pid)
+static uint32_t match_by_running_times(struct matcher *matcher, uint32_t pid)
 {
     struct recording_info *recording = matcher->recording;
     struct profile *profile = matcher->profile;
@@ -196,7 +197,7 @@ static uint32_t match_by_cpu_time(struct matcher *matcher, uint32_t pid)
             main_track->tid = thread->key;
         } else {
             /* If few context switches were recorded, the best guess is the job's first process. */
-            if (!pid && !recording->has_every_switch && !profile->pid)
+            if (!pid && !recording->has_all_context_switches && !profile->pid)
                 pid = recording->first_pid;
             main_track->tid = main_track->is_pool_thread ? 0 : pid;
         }
@@ -234,7 +235,7 @@ struct error *match_threads(struct recording_info *recording, struct profile *pr
     if (!error)
         error = capture_read(recording->reader, match_cycle, &matcher);
 
-    placement->pid = match_by_cpu_time(&matcher, placement->pid);
+    placement->pid = match_by_running_times(&matcher, placement->pid);
     free(matcher.tracks);
     vector_deinit(&matcher.samples);
     hash_destroy(matcher.matches, free);

@@ -21,14 +21,14 @@
 struct torch_numbers {
     int64_t start_ns, duration_ns, pid, tid;
     int64_t correlation, device, stream, bytes, registers, shared_bytes, graph;
-    int64_t memory_type, memory_device, held_bytes, used_bytes;
+    int64_t memory_device_type, memory_device, held_bytes, used_bytes;
     int64_t grid[3], block[3];
 };
 
 /* One JSON event. Its keys come in any order, so it is read whole before it is converted. */
 struct torch_event {
     struct torch_numbers numbers;
-    char phase;
+    char phase;          /* "ph", the Chrome trace's type of event */
     uint32_t call_stack; /* an id in the store's names */
     uint32_t caller_line;
     struct json_text name, category, name_argument;
@@ -44,12 +44,12 @@ enum category {
     CATEGORY_OPERATOR,
     CATEGORY_ANNOTATION,
     CATEGORY_PYTHON,
-    CATEGORY_CALL,
+    CATEGORY_CUDA_CALL,
     CATEGORY_KERNEL,
     CATEGORY_COPY,
     CATEGORY_MEMSET,
     CATEGORY_OVERHEAD,
-    CATEGORY_DERIVED, /* it repeats other events, or is about the profiler itself */
+    CATEGORY_IGNORED, /* it repeats other events, or is about the profiler itself */
 };
 
 /* The most common come first. PyTorch used the capitalised names in 2021. */
@@ -60,20 +60,20 @@ static const struct {
     {"cpu_op", CATEGORY_OPERATOR},
     {"Operator", CATEGORY_OPERATOR},
     {"python_function", CATEGORY_PYTHON},
-    {"cuda_runtime", CATEGORY_CALL},
-    {"Runtime", CATEGORY_CALL},
+    {"cuda_runtime", CATEGORY_CUDA_CALL},
+    {"Runtime", CATEGORY_CUDA_CALL},
     {"kernel", CATEGORY_KERNEL},
     {"Kernel", CATEGORY_KERNEL},
-    {"cuda_driver", CATEGORY_CALL},
+    {"cuda_driver", CATEGORY_CUDA_CALL},
     {"gpu_memcpy", CATEGORY_COPY},
     {"Memcpy", CATEGORY_COPY},
     {"gpu_memset", CATEGORY_MEMSET},
     {"Memset", CATEGORY_MEMSET},
     {"user_annotation", CATEGORY_ANNOTATION},
-    {"gpu_user_annotation", CATEGORY_DERIVED},
-    {"cuda_sync", CATEGORY_DERIVED},
+    {"gpu_user_annotation", CATEGORY_IGNORED},
+    {"cuda_sync", CATEGORY_IGNORED},
     {"overhead", CATEGORY_OVERHEAD},
-    {"Trace", CATEGORY_DERIVED},
+    {"Trace", CATEGORY_IGNORED},
 };
 
 static void classify_role(struct event *event, const char *name)
@@ -111,7 +111,8 @@ static void set_or_check_pid(struct profile *profile, struct input_file *input,
 
 /*
  * Kineto may repeat an annotation on the GPU streams that it used, with the device number as its
- * pid. Drop those tracks. If the profile has only annotations, the largest pid is the process.
+ * pid. Drop those tracks. If the profile has only annotations, take the largest pid as the
+ * process's.
  */
 static void drop_repeated_annotations(struct profile *profile)
 {
@@ -146,11 +147,12 @@ static void add_host_event(struct profile *profile, struct input_file *input,
         event.kind = EVENT_FRAME;
         if (address)
             memcpy(address, ">", sizeof(">"));
-    } else if (category == CATEGORY_CALL) {
+    } else if (category == CATEGORY_CUDA_CALL) {
         event.kind = cuda_call_kind(name);
     } else {
         /*
-         * Before PyTorch 1.13, annotations were operators. PyTorch's own annotations contain a #.
+         * Before PyTorch 1.13, annotations had the category of operators. The names of PyTorch's
+         * own annotations contain a #.
          */
         event.kind = category == CATEGORY_ANNOTATION || strchr(name, '#') ? EVENT_ANNOTATION
                                                                           : EVENT_OPERATOR;
@@ -217,7 +219,7 @@ static void add_memory(struct profile *profile, const struct torch_event *raw)
                    .used_bytes = nonnegative(numbers->used_bytes)},
     };
 
-    if (numbers->memory_type != DEVICE_TYPE_CUDA)
+    if (numbers->memory_device_type != DEVICE_TYPE_CUDA)
         return;
     if (numbers->used_bytes != ABSENT)
         profile_add(profile, &event, numbers->start_ns, 0);
@@ -252,15 +254,15 @@ static void add_complete_event(struct profile *profile, struct input_file *input
         if (strcmp(raw->category.bytes, categories[i].name) == 0)
             category = categories[i].category;
     if (category == CATEGORY_UNKNOWN)
-        profile->losses[LOSS_UNKNOWN]++;
-    else if (category <= CATEGORY_CALL)
+        profile->losses[LOSS_UNKNOWN_KIND]++;
+    else if (category <= CATEGORY_CUDA_CALL)
         add_host_event(profile, input, raw, category);
     else if (category == CATEGORY_OVERHEAD)
         profile_add(profile,
                     &(struct event){.kind = EVENT_DRIVER_WORK,
                                     .name = event_store_intern(profile->store, raw->name.bytes)},
                     raw->numbers.start_ns, raw->numbers.duration_ns);
-    else if (category != CATEGORY_DERIVED)
+    else if (category != CATEGORY_IGNORED)
         add_gpu_op(profile, raw, category);
 }
 
@@ -285,14 +287,14 @@ static void add_event(struct profile *profile, struct input_file *input, struct 
     case 'f':
         break;
     default:
-        profile->losses[raw->phase ? LOSS_UNKNOWN : LOSS_UNUSABLE]++;
+        profile->losses[raw->phase ? LOSS_UNKNOWN_KIND : LOSS_UNUSABLE]++;
     }
 }
 
 struct reader {
     struct profile *profile;
     struct input_file *input;
-    struct torch_numbers absent_numbers;
+    struct torch_numbers absent_numbers; /* all ABSENT; each event starts as a copy */
     struct torch_event event;
     struct json_text key, value;
 };
@@ -346,7 +348,7 @@ static int64_t *number_for_key(struct torch_numbers *numbers, const struct json_
     if (json_is(key, "graph id"))
         return &numbers->graph;
     if (json_is(key, "Device Type"))
-        return &numbers->memory_type;
+        return &numbers->memory_device_type;
     if (json_is(key, "Device Id"))
         return &numbers->memory_device;
     if (json_is(key, "Total Reserved"))

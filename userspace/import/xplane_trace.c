@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Reads an XSpace. The first half of this file converts one XEvent to a struct event. The second
- * half parses the protobuf. A plane stores the names of its events and stats after the events, so
- * it is read in three passes: for the plane's name, for those names, and for the events.
+ * half parses the protobuf. An XSpace has a plane for each host or device, which has a line for
+ * each thread or stream. Stats are the named values of a plane or an event.
+ *
+ * A plane stores the names of its events and stats after the events. So it is read in three passes:
+ * for its own name, for the names of events and stats, and for the events.
  */
 #include "import/xplane_trace.h"
 
@@ -145,8 +148,8 @@ struct xevent {
 };
 
 /*
- * Returns a number from details such as "regs:64 grid:128,1,1": item `index` of the list that
- * follows `key`, or 0.
+ * Returns item `index` of the list that follows `key` in details such as "regs:64 grid:128,1,1".
+ * Returns 0 if there is no such item.
  */
 static uint64_t detail_number(const char *details, const char *key, int index)
 {
@@ -186,7 +189,7 @@ static void add_gpu_event(struct profile *profile, uint32_t device, const struct
                 .graph = (uint32_t)stats->numbers[XSTAT_GRAPH]},
     };
 
-    /* Lines other than streams are derived from the streams: steps, modules and name scopes. */
+    /* Skip the lines that only summarise the streams: steps, modules and name scopes. */
     if (!starts_with(raw->line->name, "Stream") && !has_xstat(stats, XSTAT_KERNEL_DETAILS) &&
         !has_xstat(stats, XSTAT_COPY_DETAILS) && !has_xstat(stats, XSTAT_MEMSET_DETAILS))
         return;
@@ -216,11 +219,11 @@ static void add_gpu_event(struct profile *profile, uint32_t device, const struct
     } else {
         return; /* MemoryAlloc and the like are not GPU work */
     }
-    /* A stream's event that no call launched, such as CUPTI's overhead, is not the job's work. */
+    /* A "kernel" with no details and no launch, such as CUPTI's overhead, is not the job's. */
     if (event.gpu.kind != GPU_KERNEL || has_xstat(stats, XSTAT_KERNEL_DETAILS) || event.correlation)
         profile_add(profile, &event, raw->start_ns, raw->duration_ns);
     else
-        profile->losses[LOSS_UNKNOWN]++;
+        profile->losses[LOSS_UNKNOWN_KIND]++;
 }
 
 static void add_memory(struct profile *profile, const struct xevent *raw)
@@ -275,7 +278,7 @@ static void classify_role(struct event *event, const struct xstats *stats, const
         event->role = ROLE_STEP;
         event->host.step = (int64_t)stats->numbers[XSTAT_STEP_NUMBER];
     } else if (has_xstat(stats, XSTAT_STEP_NAME) && has_xstat(stats, XSTAT_GROUP)) {
-        event->role = ROLE_GROUP;
+        event->role = ROLE_INFERRED_STEP;
         event->host.step = (int64_t)stats->numbers[XSTAT_GROUP];
     } else if (is_fetch(name)) {
         bool has_no_element =
@@ -313,7 +316,7 @@ static void add_host_event(struct profile *profile, const struct xevent *raw)
                         raw->duration_ns);
 }
 
-/* An XEventMetadata or an XStatMetadata. */
+/* A type of event or of stat: an XEventMetadata or an XStatMetadata. */
 struct type {
     uint64_t key;
     uint32_t name;
@@ -445,7 +448,7 @@ static void read_event(struct reader *reader, const struct xline *line, struct m
     else if (reader->is_gpu)
         add_gpu_event(reader->profile, reader->device, &event);
     else
-        reader->profile->losses[LOSS_UNKNOWN]++;
+        reader->profile->losses[LOSS_UNKNOWN_KIND]++;
 }
 
 /* A thread that the framework started is named "pool/id". */
@@ -589,7 +592,7 @@ struct error *xplane_trace_read(struct profile *profile, struct input_file *inpu
     reader->protobuf.fd = fd;
     read_space(reader);
     identify_profiler(reader);
-    profile->fetches_off_thread = true;
+    profile->steps_await_other_threads = true;
 
     /*
      * A file that is truncated between two planes still parses. But the profilers that write a pid

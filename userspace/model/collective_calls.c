@@ -2,8 +2,8 @@
 /* Batches NCCL calls, and matches each batch with the kernel launch that follows it. */
 #include "model/collective_calls.h"
 
-#define MAX_BATCHES 16384 /* far more than a driver queues */
-#define BATCHES_SEARCHED 8
+#define MAX_BATCHES 16384  /* far more than a driver queues */
+#define BATCHES_SEARCHED 8 /* how far back to look for the launching thread's batch */
 
 /* Calls on one communicator with no launch between them, as inside ncclGroupStart and End. */
 struct call_batch {
@@ -13,7 +13,7 @@ struct call_batch {
     uint64_t sent_bytes;
     uint32_t sends;
     bool is_all_to_all;
-    bool is_closed;
+    bool is_closed; /* no more calls may join it */
     bool is_taken;
 };
 

@@ -16,8 +16,8 @@ void collective_calls_add(struct collective_calls *calls, const struct thread *t
 void collective_calls_close(struct collective_calls *calls, const struct thread *thread);
 
 /*
- * Returns the calls that this launch's collective kernel carries out. The result is empty if they
- * are unknown, or were already returned.
+ * Returns the calls that this launch's collective kernel carries out. The result is empty if the
+ * calls are unknown, or were already taken.
  */
 struct collective_group collective_calls_take(struct collective_calls *calls,
                                               const struct gpu_call *launch);

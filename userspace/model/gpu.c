@@ -7,20 +7,20 @@
 
 #include "base/hash.h"
 
-#define JOIN_DELAY_NS SECOND
+#define JOIN_DELAY_NS SECOND /* how long an operation waits for its launch's record */
 /*
  * Correlation ids wrap within hours, so old launches must be forgotten. Some launches never get an
  * operation, such as those captured into a graph, while one graph launch gets many.
  */
 #define UNMATCHED_RETENTION_NS (60 * SECOND)
 #define MATCHED_RETENTION_NS (5 * SECOND)
-/* Stop waiting for a launch once its process has run work that was launched this much later. */
+/* Stop waiting for a launch's operation once its process has run work launched this much later. */
 #define OVERTAKEN_NS (2 * SECOND)
-#define MAX_UNFINISHED 64
+#define MAX_UNFINISHED 64 /* operations per process */
 /*
- * On a busy host, the times above would retain millions of launches. Beyond this many, an operation
- * whose launch is known waits only BUSY_DELAY_NS, and a matched launch is forgotten unless it may
- * have more operations.
+ * On a busy host, the times above would retain millions of launches. So when more than
+ * MANY_LAUNCHES operations wait, one whose launch is known waits only BUSY_DELAY_NS. And only that
+ * many matched launches are kept, besides those that may have more operations.
  */
 #define MANY_LAUNCHES 8192
 #define BUSY_DELAY_NS (10 * MILLISECOND)
@@ -136,12 +136,12 @@ static void add_device(struct gpu *gpu, struct gpu_device_record properties)
 {
     properties.name = intern(&gpu->strings, properties.name);
     properties.uuid = intern(&gpu->strings, properties.uuid);
-    gpu_devices_describe(&gpu->devices, &properties);
+    gpu_devices_set_properties(&gpu->devices, &properties);
 }
 
 /*
- * A wait that a uprobe saw has no correlation id. While CUPTI traces, it reports the same call in
- * more detail.
+ * A wait that a uprobe saw has no correlation id. It is a duplicate while CUPTI traces, because
+ * CUPTI reports the same call in more detail.
  */
 static bool is_duplicate_wait(const struct gpu *gpu, const struct gpu_call_record *call)
 {
@@ -220,7 +220,7 @@ static void emit_op(struct gpu *gpu, const struct observer *observer, struct gpu
     process->devices |= UINT64_C(1) << op->record->device % 64;
     process->streams[stream_slot(op->record)].key = stream_key(op->record);
     process->streams[stream_slot(op->record)].end_ns = op->period.end_ns;
-    gpu_devices_count(&gpu->devices, op);
+    gpu_devices_add_op(&gpu->devices, op);
     NOTIFY(observer, gpu_op, op);
 }
 
@@ -238,8 +238,8 @@ uint64_t unfinished_op_start_ns(const struct gpu_process *process, const struct 
  * Delivers an unfinished operation with an estimated end. CUPTI never reports an operation twice,
  * so one that was still running at a forced flush never gets a real end.
  */
-static void estimate_end(struct gpu *gpu, const struct observer *observer,
-                         struct gpu_process *process, size_t index, uint64_t end_ns)
+static void emit_with_estimated_end(struct gpu *gpu, const struct observer *observer,
+                                    struct gpu_process *process, size_t index, uint64_t end_ns)
 {
     struct unfinished_op unfinished = process->unfinished.items[index];
     struct gpu_op op = {
@@ -284,7 +284,7 @@ static void deliver(struct gpu *gpu, const struct observer *observer, const stru
     for (size_t i = process->unfinished.count; i--;)
         if (stream_key(&process->unfinished.items[i].record) == stream_key(&fields) &&
             op.period.start_ns > process->unfinished.items[i].seen_ns)
-            estimate_end(gpu, observer, process, i, op.period.start_ns);
+            emit_with_estimated_end(gpu, observer, process, i, op.period.start_ns);
     /* Replaying a graph makes no NCCL calls. */
     if (op.work == WORK_COLLECTIVE && launch && !fields.graph) {
         collectives = collective_calls_take(&process->collectives, &op.launch);
@@ -378,7 +378,7 @@ static void push_call(struct gpu *gpu, const struct observer *observer, const st
         !fields->result) {
         for (size_t i = process->unfinished.count; i--;)
             if (call.period.start_ns < process->unfinished.items[i].seen_ns)
-                estimate_end(gpu, observer, process, i, call.period.end_ns);
+                emit_with_estimated_end(gpu, observer, process, i, call.period.end_ns);
     }
     NOTIFY(observer, gpu_call, &call, fields);
 }
@@ -403,7 +403,7 @@ static void push_collective(struct gpu *gpu, const struct observer *observer,
  * Delivers a process's queued operations at once. Correlation ids restart after an exec, and the
  * old operations must not match the new launches.
  */
-static void deliver_process(struct gpu *gpu, const struct observer *observer, uint32_t pid)
+static void deliver_ops_of_process(struct gpu *gpu, const struct observer *observer, uint32_t pid)
 {
     size_t kept = gpu->first_waiting;
 
@@ -422,7 +422,7 @@ void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thr
     gpu_losses_push(&gpu->losses, record);
     if (record->kind == RECORD_GPU_STATUS) {
         if (record->gpu_status.state == GPU_TRACING)
-            deliver_process(gpu, observer, record->gpu_status.pid);
+            deliver_ops_of_process(gpu, observer, record->gpu_status.pid);
         update_status(gpu, record);
     } else if (record->kind == RECORD_GPU_DEVICE && record->gpu_device.device < MAX_GPU_DEVICES) {
         add_device(gpu, record->gpu_device);
@@ -451,7 +451,8 @@ static void forget_launches(struct launch **table, uint64_t before_ns)
         free(remove_launch(table, (*table)->key));
 }
 
-static bool is_awaited(const struct gpu *gpu, const struct launch *launch, uint64_t due_ns)
+static bool is_op_still_expected(const struct gpu *gpu, const struct launch *launch,
+                                 uint64_t due_ns)
 {
     const struct gpu_process *process = &gpu->processes.items[launch->process];
 
@@ -460,10 +461,10 @@ static bool is_awaited(const struct gpu *gpu, const struct launch *launch, uint6
            launch->last_seen_ns + UNMATCHED_RETENTION_NS >= due_ns;
 }
 
-/* An expired launch no longer delays steps, but its operations can still match it for a while. */
+/* An expired launch no longer holds back gpu_complete_until_ns, but can still be matched. */
 static void expire_unmatched_launches(struct gpu *gpu, uint64_t due_ns)
 {
-    while (gpu->unmatched && !is_awaited(gpu, gpu->unmatched, due_ns)) {
+    while (gpu->unmatched && !is_op_still_expected(gpu, gpu->unmatched, due_ns)) {
         struct launch *launch = remove_launch(&gpu->unmatched, gpu->unmatched->key);
 
         free(remove_matched(gpu, launch->key));
@@ -472,7 +473,7 @@ static void expire_unmatched_launches(struct gpu *gpu, uint64_t due_ns)
     }
 }
 
-/* An operation may end before the call that launched it returns, and so come before it. */
+/* Operations wait because one may end, and be recorded, before its launch call returns. */
 static bool is_first_waiting_due(const struct gpu *gpu)
 {
     size_t waiting = gpu->waiting_ops.count - gpu->first_waiting;

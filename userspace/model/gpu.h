@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * GPU work, joined to the calls that launched it, and what is known of each device and process. A
- * launch is "matched" once an operation with its correlation id has been delivered.
+ * GPU work, joined to the calls that launched it, and what is known of each device and process. An
+ * operation is "delivered" when it is passed to the observer. A launch is "matched" once an
+ * operation with its correlation id has been delivered.
  */
 #pragma once
 
@@ -17,7 +18,7 @@ struct unfinished_op {
     struct gpu_call launch;      /* its thread is NULL if none was recorded */
     enum gpu_work work;
     struct collective_group collectives;
-    uint64_t seen_ns;
+    uint64_t seen_ns; /* when it was reported as unfinished */
 };
 
 #define RECENT_STREAMS 16
@@ -25,14 +26,14 @@ struct unfinished_op {
 struct gpu_process {
     uint32_t pid; /* 0: the whole job */
     enum gpu_state state;
-    const char *detail;
+    const char *detail; /* from its latest status record */
     bool was_traced;
-    /* Normally open-ended; if tracing was cut short, ends at the last record. */
+    /* Ends at UINT64_MAX, unless tracing was stopped early or cut short. */
     struct period traced;
     struct period_set pauses; /* periods inside `traced` with no tracing */
     uint64_t last_record_ns;
-    uint64_t status_ns;
-    uint64_t devices; /* a bit for each device that it used, by id modulo 64 */
+    uint64_t status_ns; /* the time of its latest status record */
+    uint64_t devices;   /* a bit for each device that it used, by id modulo 64 */
     VECTOR(struct unfinished_op) unfinished;
 
     uint64_t matched_until_ns; /* the start of its latest matched launch */
@@ -55,9 +56,9 @@ struct gpu {
 
     bool has_uprobes;         /* uprobes trace the CUDA calls that wait */
     struct launch *unmatched; /* oldest first */
-    struct launch *matched;   /* ordered by their latest operation */
+    struct launch *matched;   /* ordered by the time of their latest operation */
     struct launch *multi_op;  /* matched launches that may have more operations, such as graphs */
-    VECTOR(struct record) waiting_ops;
+    VECTOR(struct record) waiting_ops; /* not yet delivered, from `first_waiting` on */
     size_t first_waiting;
     uint64_t now_ns;
     struct {

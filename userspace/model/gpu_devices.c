@@ -4,9 +4,9 @@
 
 #include "base/hash.h"
 
-/* How far back a union remembers. The part of a kernel that is older adds nothing to it. */
-#define UNION_MEMORY_NS (20 * SECOND)
-/* Periods older than the latest this many are coarsened, which makes the union slightly inexact. */
+/* How long a union keeps its periods. An older part of a kernel is not counted. */
+#define UNION_HISTORY_NS (20 * SECOND)
+/* This many recent periods stay exact. Older ones are coarsened, which adds a small error. */
 #define EXACT_PERIODS 16384
 #define COARSE_SPAN_NS (5 * MILLISECOND)
 
@@ -82,7 +82,7 @@ static uint32_t choose_id(const struct gpu_devices *devices, const struct gpu_de
     return id < MAX_GPU_DEVICES ? id : record->device;
 }
 
-void gpu_devices_describe(struct gpu_devices *devices, const struct gpu_device_record *record)
+void gpu_devices_set_properties(struct gpu_devices *devices, const struct gpu_device_record *record)
 {
     uint32_t id = choose_id(devices, record);
 
@@ -142,8 +142,8 @@ static void add_to_union(struct running_union *all, struct period period)
         all->fine_periods = EXACT_PERIODS;
     }
     if (recent->periods.count &&
-        recent->periods.items[0].end_ns + 2 * UNION_MEMORY_NS < period.end_ns) {
-        size_t old = period_set_seek(recent, period.end_ns - UNION_MEMORY_NS);
+        recent->periods.items[0].end_ns + 2 * UNION_HISTORY_NS < period.end_ns) {
+        size_t old = period_set_seek(recent, period.end_ns - UNION_HISTORY_NS);
 
         all->forgotten_ns = recent->periods.items[old - 1].end_ns;
         vector_remove(&recent->periods, 0, old);
@@ -161,7 +161,7 @@ static void count_kernel(struct gpu_device *device, const char *name, uint64_t l
     device->kernel_ns += length_ns;
 }
 
-void gpu_devices_count(struct gpu_devices *devices, const struct gpu_op *op)
+void gpu_devices_add_op(struct gpu_devices *devices, const struct gpu_op *op)
 {
     struct gpu_device *device = ensure_device(devices, op->record->device);
 

@@ -13,7 +13,7 @@ struct running_union {
     struct period_set recent;
     uint64_t forgotten_ns; /* periods up to this time have been dropped from `recent` */
     uint64_t coarse_ns;    /* before this time, `recent` is accurate only to COARSE_SPAN_NS */
-    size_t fine_periods;
+    size_t fine_periods;   /* about how many periods have not been coarsened */
 };
 
 struct kernel_total {
@@ -29,7 +29,7 @@ struct gpu_device {
     uint64_t kernel_ns; /* overlapping kernels are each counted */
     uint64_t copies;
     uint64_t copy_bytes;
-    uint64_t pageable_bytes;
+    uint64_t pageable_bytes; /* copied to or from pageable host memory */
     uint64_t memsets;
     struct period span;                        /* from its first work to its last */
     struct running_union unions[ANY_WORK + 1]; /* indexed by a mask of enum gpu_work */
@@ -38,19 +38,20 @@ struct gpu_device {
 
 struct gpu_devices {
     VECTOR(struct gpu_device) all; /* sorted by id */
-    struct device_alias *aliases;
+    struct device_alias *aliases;  /* see gpu_device_id */
     struct kernel_kind *kernel_kinds;
 };
 
 void gpu_devices_deinit(struct gpu_devices *devices);
 
 /* The record's strings must last as long as the devices. */
-void gpu_devices_describe(struct gpu_devices *devices, const struct gpu_device_record *record);
+void gpu_devices_set_properties(struct gpu_devices *devices,
+                                const struct gpu_device_record *record);
 
 /* Maps a process's device number to the model's id. Ranks that each see one GPU all number it 0. */
 uint32_t gpu_device_id(const struct gpu_devices *devices, uint32_t pid, uint32_t device);
 
-void gpu_devices_count(struct gpu_devices *devices, const struct gpu_op *op);
+void gpu_devices_add_op(struct gpu_devices *devices, const struct gpu_op *op);
 
 /* Classifies an operation as compute, collective or copy. `name` must be interned. */
 enum gpu_work gpu_work_of(struct gpu_devices *devices, enum gpu_op_kind kind, const char *name);
@@ -66,7 +67,7 @@ static inline bool gpu_device_was_used(const struct gpu_device *device)
     return device->kernels || device->copies || device->memsets;
 }
 
-/* How long any of these kinds of work was running. */
+/* How long any of the kinds of work in the mask `work` was running. */
 static inline uint64_t gpu_device_time_ns(const struct gpu_device *device, unsigned work)
 {
     return device->unions[work].total_ns;
@@ -79,6 +80,6 @@ static inline uint64_t gpu_device_overlap_ns(const struct gpu_device *device, en
                    gpu_device_time_ns(device, work | WORK_COMPUTE));
 }
 
-/* Fills `top` with up to `wanted` kernels, the most time first. Returns their number. */
+/* Fills `top` with up to `wanted` kernels, longest total time first. Returns their number. */
 size_t gpu_device_top_kernels(const struct gpu_device *device, struct kernel_total *top,
                               size_t wanted);

@@ -12,13 +12,13 @@
 struct health_sample {
     uint64_t time_ns;
     uint32_t clock_mhz;
-    uint32_t throttles;
+    uint32_t throttles; /* a bit for each reason why the clock was lowered */
     uint32_t busy_percent;
 };
 
 struct xid_error {
     uint64_t time_ns;
-    uint32_t xid;
+    uint32_t xid; /* the NVIDIA driver's error code */
 };
 
 struct gpu_health {
@@ -51,7 +51,10 @@ const struct gpu_health *gpu_health_find(const struct gpu_health_table *table, c
 /* Returns the sample that covers this time, or NULL if none is near enough. */
 const struct health_sample *gpu_health_at(const struct gpu_health *health, uint64_t time_ns);
 
-/* Means over a period. All are 0 if there are no samples. clock_mhz uses only the busy samples. */
+/*
+ * Means over a period. All are 0 if there are no samples. clock_mhz uses only the busy samples:
+ * those at BUSY_GPU_PERCENT or above, or all if the GPU does not report its utilisation.
+ */
 struct health_means {
     size_t samples;
     uint32_t busy_percent;

@@ -4,7 +4,7 @@
 
 /* A few records are always lost when tracing stops while kernels run. */
 #define HARMLESS_LOSSES 8
-#define HARMLESS_DIVISOR 20
+#define OPS_PER_HARMLESS_LOSS 20
 #define DELIVERY_NS (500 * MILLISECOND) /* from an operation's end until its record arrives */
 
 static const char *const counters[GPU_LOSS_COUNTERS] = {
@@ -19,7 +19,9 @@ static void push_loss(struct gpu_losses *losses, const struct record *record)
         uint64_t lost = sub_sat(record->loss.count, losses->counts[i]);
 
         losses->counts[i] = record->loss.count;
-        if (lost > HARMLESS_LOSSES + (losses->ops - losses->ticks[1].ops) / HARMLESS_DIVISOR)
+        uint64_t recent_ops = losses->ops - losses->ticks[1].ops;
+
+        if (lost > HARMLESS_LOSSES + recent_ops / OPS_PER_HARMLESS_LOSS)
             period_set_add(
                 &losses->holes,
                 (struct period){.start_ns = sub_sat(losses->ticks[1].time_ns, DELIVERY_NS),

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Finds the periods that lost so many GPU records that a gap in them may not be idle time. */
+/* Finds the periods that lost so many GPU records that the GPU may only seem idle. */
 #pragma once
 
 #include "formats/records.h"
@@ -10,8 +10,8 @@
 struct gpu_losses {
     struct period_set holes; /* the periods that lost many GPU records */
 
-    uint64_t ops;
-    uint64_t counts[GPU_LOSS_COUNTERS];
+    uint64_t ops;                       /* GPU operations so far */
+    uint64_t counts[GPU_LOSS_COUNTERS]; /* the latest value of each loss counter */
     struct {
         uint64_t time_ns;
         uint64_t ops;

@@ -4,7 +4,7 @@
 
 #define MAX_CURVES 256
 #define MAX_POINTS 1000               /* XProf draws no more */
-#define MAX_BYTES (UINT64_C(1) << 48) /* so that sums fit */
+#define MAX_BYTES (UINT64_C(1) << 48) /* caps each figure, so that sums fit */
 
 void gpu_memory_deinit(struct gpu_memory *memory)
 {
@@ -57,7 +57,7 @@ static struct gpu_memory_curve *curve_for(struct gpu_memory *memory,
     return vector_last(&memory->curves);
 }
 
-/* The driver's count includes the framework's, but is the lower one if counting began late. */
+/* Uses the larger held_bytes: the driver's includes the framework's, unless counted late. */
 static struct gpu_memory_use use_of_process(const struct gpu_memory *memory, uint32_t pid)
 {
     struct gpu_memory_use framework = {0}, driver = {0};

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 
 #define MAX_BYTES (UINT64_C(1) << 50) /* caps forged values, so that sums cannot overflow */
-#define FORK_TO_EXEC_NS SECOND
+#define FORK_TO_EXEC_NS SECOND        /* an exec this soon after a fork restarts the figures */
 
 struct memory_entry {
     uint32_t key; /* pid */
@@ -59,6 +59,7 @@ static struct memory_reading apply_reading(struct memory_process *process, enum 
     }
     if (has_execed)
         process->kernel_peak_bytes = 0;
+    /* The first peak counts only if we started the job. Otherwise it may predate the recording. */
     bool is_new_peak = is_first ? scope == SCOPE_COMMAND : peak_bytes > process->kernel_peak_bytes;
     struct memory_reading reading = {
         .time_ns = record->time_ns,

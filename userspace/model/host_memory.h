@@ -7,7 +7,7 @@
 struct memory_process {
     size_t index; /* in order of appearance */
     uint32_t pid;
-    /* NULL if the probes did not see the process; then use `parent` and `name`. */
+    /* The main thread. NULL if the probes did not see the process; then use `parent` and `name`. */
     const struct thread *leader;
     const struct memory_process *parent;
     const char *name;
@@ -16,7 +16,7 @@ struct memory_process {
     uint64_t start_bytes;
     uint64_t end_bytes;
     uint64_t peak_bytes;        /* within the recording */
-    uint64_t kernel_peak_bytes; /* the kernel's peak, which may predate the recording */
+    uint64_t kernel_peak_bytes; /* VmHWM, which may predate the recording */
 };
 
 struct memory_reading {

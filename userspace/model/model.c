@@ -51,7 +51,7 @@ static void push_cycle(struct model *model, const struct record *record)
     deliver_interval(model, thread, STATE_RUNNABLE, woken_ns, record->time_ns, cycle);
 }
 
-static void name_thread(struct thread_table *threads, const struct thread_record *record)
+static void handle_thread_named(struct thread_table *threads, const struct thread_record *record)
 {
     const struct thread *leader = thread_ensure(threads, record->pid, record->pid);
     struct thread *thread = thread_ensure(threads, record->tid, record->pid);
@@ -63,7 +63,7 @@ static void name_thread(struct thread_table *threads, const struct thread_record
 static void push_thread(struct model *model, const struct record *record)
 {
     if (record->thread.event == THREAD_NAMED) {
-        name_thread(&model->threads, &record->thread);
+        handle_thread_named(&model->threads, &record->thread);
         return;
     }
     struct thread *thread = thread_update(&model->threads, &record->thread);

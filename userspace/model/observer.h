@@ -19,7 +19,7 @@ struct interval {
     const struct cycle_record *cycle;
 };
 
-/* A named range from NVTX, PyTorch or the API. */
+/* A span is a named range from NVTX, PyTorch or the API. */
 struct span {
     const struct thread *thread; /* the thread on which it began */
     uint64_t serial;             /* the same at its beginning and its end */
@@ -38,13 +38,13 @@ struct gpu_call {
     const struct thread *thread;
     const char *name;
     const char *operator_name;
-    const char *python;
+    const char *python; /* the Python stack */
 };
 
 enum gpu_work {
     WORK_COMPUTE = 1 << 0,
     WORK_COLLECTIVE = 1 << 1, /* its kernels spin while they wait for other ranks */
-    WORK_COPY = 1 << 2,       /* or a memset */
+    WORK_COPY = 1 << 2,       /* a copy or a memset */
     ANY_WORK = (1 << 3) - 1,
 };
 
@@ -66,9 +66,9 @@ struct gpu_op {
 
 struct gpu_memory_use {
     uint64_t time_ns;
-    uint64_t held_bytes;
-    uint64_t used_bytes;
-    bool has_used;
+    uint64_t held_bytes; /* allocated from the driver */
+    uint64_t used_bytes; /* the part that tensors occupy */
+    bool has_used;       /* used_bytes is known */
 };
 
 struct memory_process;
@@ -94,8 +94,8 @@ struct observer {
     void (*memory)(void *context, const struct memory_process *process,
                    const struct memory_reading *reading);
     /*
-     * Operations come in order of their ends, and a second late, since a launch call can return
-     * after the work that it launched has ended.
+     * Operations come in order of their ends, and up to a second late, since a launch call can
+     * return after the work that it launched has ended.
      */
     void (*gpu_op)(void *context, const struct gpu_op *op);
 };

@@ -17,11 +17,11 @@ struct recording {
     struct start_record settings; /* zeroed if the start record was lost */
     bool has_settings;
     struct period period;
-    bool has_stopped;
+    bool has_stopped; /* the stop record was seen */
     bool job_ended;
-    bool is_damaged;
+    bool is_damaged; /* the reader skipped damaged chunks */
     bool has_cost;
-    struct tick_record cost;
+    struct tick_record cost;    /* the latest tick, which has the tracing overhead */
     uint64_t reported_until_ns; /* every thread has been reported up to this time */
     VECTOR(struct loss) losses;
     struct string_pool notices;

@@ -9,7 +9,7 @@
 struct span_key {
     uint64_t scope; /* the thread's index, or the pid for a start/end range */
     uint64_t kind;  /* the source, and whether it nests */
-    uint64_t key;
+    uint64_t key;   /* the mark's own key */
 };
 
 struct open_span {
@@ -42,7 +42,7 @@ void spans_push(struct span_table *table, const struct observer *observer,
     };
     struct open_span *open = hash_find(table->open, key);
 
-    /* If an open key begins again, the earlier span's end was lost, so that span is cut. */
+    /* This mark ends the open span. If it is a beginning, that span's own end mark was lost. */
     if (open) {
         open->span.end_value = begins ? 0 : mark->value;
         end_span(table, observer, open, record->time_ns, begins);

@@ -13,6 +13,6 @@ struct span_table {
 void spans_push(struct span_table *table, const struct observer *observer,
                 const struct thread *thread, const struct record *record);
 
-/* Ends all open spans as cut: at the end of the recording, or when detail resumes after a pause. */
+/* Ends all open spans with `is_cut` set. For the end of a recording, or of a thinning pause. */
 void spans_cut_all(struct span_table *table, const struct observer *observer, uint64_t time_ns);
 void spans_deinit(struct span_table *table);

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The effects of thinning a long recording: the pauses in its detail, and the steps in those
- * pauses, which were only timed.
+ * The effects of thinning a long recording: the pauses, in which no detail was kept, and the
+ * "timed steps" in those pauses, of which only the durations were kept.
  */
 #pragma once
 
 #include "formats/records.h"
 #include "model/period_set.h"
 
-/* One process's steps in one pause, each with the gap before it. */
+/* Totals for one process's steps in one pause. Each step includes the gap before it. */
 struct timed_steps {
     struct period period;
     size_t pause; /* an index into thinned->pauses */
     uint64_t count;
     uint64_t count_so_far; /* including the steps of earlier pauses */
-    uint64_t whole_ns;
+    uint64_t whole_ns;     /* the steps' total duration, including input_ns */
     uint64_t input_ns;
     uint64_t longest_ns;
 };
@@ -40,6 +40,7 @@ const timed_steps_list *timed_steps_of(const struct thinned *thinned, uint32_t p
 /* Returns the timed steps of the process that has the most, or NULL. */
 const timed_steps_list *most_timed_steps(const struct thinned *thinned);
 
-/* Both functions accept a NULL list. */
+/* Counts the steps of the entries that began before `time_ns`. `list` may be NULL. */
 uint64_t timed_steps_before(const timed_steps_list *list, uint64_t time_ns);
+/* `list` may be NULL. */
 struct timed_steps timed_steps_sum(const timed_steps_list *list);

@@ -25,7 +25,7 @@ void thread_table_deinit(struct thread_table *table)
 
 struct thread *thread_find(const struct thread_table *table, uint32_t tid)
 {
-    struct thread *newest = table->shortcuts[tid % THREAD_SHORTCUTS];
+    struct thread *newest = table->cache[tid % THREAD_CACHE_SLOTS];
 
     if (!newest || newest->tid == tid)
         return newest;
@@ -43,7 +43,7 @@ static struct thread *thread_add(struct thread_table *table, uint32_t tid)
     thread->tid = tid;
     thread->leader = thread;
     thread->earlier = entry->thread;
-    entry->thread = table->shortcuts[tid % THREAD_SHORTCUTS] = thread;
+    entry->thread = table->cache[tid % THREAD_CACHE_SLOTS] = thread;
     vector_push(&table->all, thread);
     return thread;
 }
@@ -57,7 +57,7 @@ struct thread *thread_ensure(struct thread_table *table, uint32_t tid, uint32_t 
 }
 
 /* Whether `other` is the thread or one of its creators. Also true if the chain is too long. */
-static bool is_in_ancestry(const struct thread *thread, const struct thread *other)
+static bool has_in_ancestry(const struct thread *thread, const struct thread *other)
 {
     for (int depth = 0; thread; thread = thread->creator)
         if (thread == other || ++depth > MAX_ANCESTORS)
@@ -68,7 +68,7 @@ static bool is_in_ancestry(const struct thread *thread, const struct thread *oth
 /* Refuses a creator that would make a cycle, as a forged capture might. */
 static void set_creator(struct thread *thread, const struct thread *creator)
 {
-    if (!thread->creator && !is_in_ancestry(creator, thread))
+    if (!thread->creator && !has_in_ancestry(creator, thread))
         thread->creator = creator;
 }
 
@@ -78,7 +78,7 @@ static void link_relatives(struct thread_table *table, struct thread *thread,
     const struct thread *creator = thread_find(table, record->parent_tid);
 
     thread->was_found = record->event == THREAD_FOUND;
-    /* Found threads come in order of id. Ids wrap, so the leader may not have come yet. */
+    /* An attach finds threads in order of id. Ids wrap, so the leader may not have come yet. */
     if (thread->was_found) {
         thread->leader = thread_ensure(table, record->pid, record->pid);
         set_creator(thread, thread->leader);

@@ -35,32 +35,32 @@ struct thread {
     bool is_of_kernel;
     const struct thread *creator; /* NULL for the job's first thread */
     const struct thread *leader;  /* its process's main thread; itself if that is not known */
-    uint32_t allowed_cpus;        /* 0 if unknown */
+    uint32_t allowed_cpus;        /* how many; 0 if unknown */
 
     /* Details of the process, in a recording that attached. Only the leader's are kept current. */
     const char *cgroup;
-    const char *script;
-    uint32_t inner_pid;
+    const char *script; /* the name of its Python script */
+    uint32_t inner_pid; /* in its own PID namespace */
 
-    /* The process's rank in a distributed job. Only the leader has it. */
+    /* The process's rank in a distributed job. Only the leader has these fields. */
     bool has_rank;
     struct rank_record rank;
 
     bool has_sums; /* the probes reported the sums below; false if only an agent saw the thread */
     uint64_t state_ns[THREAD_STATES];
-    uint64_t switches;
+    uint64_t switches; /* context switches */
     VECTOR(struct syscall_total) syscalls;
 
     uint64_t known_until_ns; /* its intervals have been delivered up to here */
     struct thread *earlier;  /* the previous holder of its id */
 };
 
-#define THREAD_SHORTCUTS 1024
+#define THREAD_CACHE_SLOTS 1024
 
 struct thread_table {
     struct tid_entry *by_tid;
-    /* A cache: the newest thread for each tid % THREAD_SHORTCUTS. */
-    struct thread *shortcuts[THREAD_SHORTCUTS];
+    /* The newest thread for each tid % THREAD_CACHE_SLOTS. */
+    struct thread *cache[THREAD_CACHE_SLOTS];
     VECTOR(struct thread *) all;
     struct string_pool names;
     uint64_t running_ns; /* the sum over all threads */
@@ -86,6 +86,7 @@ const struct rank_record *thread_rank(const struct thread_table *table,
 /* Whether the thread's process was started, directly or not, by the process `pid`. */
 bool thread_descends_from(const struct thread *thread, uint32_t pid);
 
+/* Whether the thread belongs to the process `pid`, or to one of its descendants. */
 static inline bool thread_is_within(const struct thread *thread, uint32_t pid)
 {
     return thread->pid == pid || thread_descends_from(thread, pid);

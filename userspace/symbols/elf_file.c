@@ -11,7 +11,7 @@
 #define LARGEST_PAGE_BYTES 65536
 #define BATCH_SYMBOLS 2048
 #define MAX_BUILD_ID_BYTES 64
-#define MAX_CHAIN 4096
+#define MAX_HASH_CHAIN_SYMBOLS 4096
 
 struct error *elf_file_open(int fd, struct elf_file **out)
 {
@@ -160,13 +160,14 @@ bool elf_find_export(const struct elf_file *file, const char *name, Elf64_Sym *s
         !find_section(file, SHT_GNU_HASH, &section) ||
         !read_all_at(file->fd, section.sh_offset, sizeof(header), &header) || !header.buckets)
         return false;
-    uint64_t buckets = section.sh_offset + sizeof(header) + header.filter_words * UINT64_C(8);
-    uint64_t hashes = buckets + header.buckets * UINT64_C(4);
+    uint64_t buckets_offset =
+        section.sh_offset + sizeof(header) + header.filter_words * UINT64_C(8);
+    uint64_t hashes_offset = buckets_offset + header.buckets * UINT64_C(4);
     uint32_t hash = (uint32_t)elf_gnu_hash(name);
-    uint32_t index = word_at(file, buckets + hash % header.buckets * UINT64_C(4));
+    uint32_t index = word_at(file, buckets_offset + hash % header.buckets * UINT64_C(4));
 
-    for (int i = 0; index && index >= header.first && i < MAX_CHAIN; i++, index++) {
-        uint32_t other = word_at(file, hashes + (index - header.first) * UINT64_C(4));
+    for (int i = 0; index && index >= header.first && i < MAX_HASH_CHAIN_SYMBOLS; i++, index++) {
+        uint32_t other = word_at(file, hashes_offset + (index - header.first) * UINT64_C(4));
 
         if ((other | 1) == (hash | 1) && is_export_named(file, &table, index, name, symbol))
             return true;

@@ -9,11 +9,11 @@
 #include "symbols/demangle.h"
 
 #define WINDOW_BYTES (256 << 10)
-#define MAX_NAME_BYTES 4096
+#define WINDOW_OVERLAP_BYTES 4096
 #define MAX_MATCHES 256
-#define MAX_FRAGMENTS 65536
+#define MAX_OCCURRENCES 65536
 #define MAX_SYMBOL_BYTES 1024
-#define NEARBY_BYTES (32 << 10)
+#define NEARBY_BYTES (32 << 10) /* on either side of the function listed before */
 
 /* An offset in a string table at which a wanted name begins. */
 struct name_match {
@@ -35,7 +35,7 @@ static bool is_whole_function(const char *name)
     return !strchr(name, '.');
 }
 
-/* The bytes past WINDOW_BYTES are there only to complete names that begin before it. */
+/* The bytes past WINDOW_BYTES are there only to complete names that begin earlier. */
 static void match_window(struct search *search, const char *window, size_t filled,
                          uint64_t window_offset, struct elf_function *function)
 {
@@ -55,11 +55,11 @@ static void match_window(struct search *search, const char *window, size_t fille
 /* The frameworks have 80 MB of names, so they are searched a window at a time, and not loaded. */
 static void match_names(struct search *search, struct elf_function *functions, size_t count)
 {
-    AUTO_FREE char *window = allocate(WINDOW_BYTES + MAX_NAME_BYTES + 1, 1);
+    AUTO_FREE char *window = allocate(WINDOW_BYTES + WINDOW_OVERLAP_BYTES + 1, 1);
     const GElf_Shdr *names = &search->table.names;
 
     for (uint64_t offset = 0; offset < names->sh_size; offset += WINDOW_BYTES) {
-        size_t filled = min_u64(WINDOW_BYTES + MAX_NAME_BYTES, names->sh_size - offset);
+        size_t filled = min_u64(WINDOW_BYTES + WINDOW_OVERLAP_BYTES, names->sh_size - offset);
 
         if (!read_all_at(search->file->fd, names->sh_offset + offset, filled, window))
             return;
@@ -149,9 +149,9 @@ void elf_find_functions(const struct elf_file *file, struct elf_function *functi
 
 /*
  * An occurrence of the wanted identifier in a string table. Linkers share the tails of names, so
- * any symbol whose name begins from `name_offset` to `offset` contains the identifier.
+ * any symbol whose name begins between `name_offset` and `offset` contains the identifier.
  */
-struct fragment {
+struct occurrence {
     uint64_t name_offset;
     uint64_t offset;
 };
@@ -160,7 +160,7 @@ struct named_search {
     const struct elf_file *file;
     struct symbol_table table;
     const char *name;
-    VECTOR(struct fragment) fragments; /* sorted by offset */
+    VECTOR(struct occurrence) occurrences; /* sorted by offset */
     uint64_t *offsets;
     size_t count;
     size_t max_count;
@@ -188,29 +188,29 @@ static char *last_identifier(const char *name)
     return copy_string(starts_with(start, "operator") ? "_Z" : start);
 }
 
-static void find_fragments(struct named_search *search, const char *fragment)
+static void find_occurrences(struct named_search *search, const char *identifier)
 {
-    AUTO_FREE char *window = allocate(WINDOW_BYTES + MAX_NAME_BYTES, 1);
+    AUTO_FREE char *window = allocate(WINDOW_BYTES + WINDOW_OVERLAP_BYTES, 1);
     const GElf_Shdr *names = &search->table.names;
-    size_t length = strlen(fragment);
+    size_t length = strlen(identifier);
 
     for (uint64_t offset = 0; length && offset < names->sh_size; offset += WINDOW_BYTES) {
-        size_t filled = min_u64(WINDOW_BYTES + MAX_NAME_BYTES, names->sh_size - offset);
+        size_t filled = min_u64(WINDOW_BYTES + WINDOW_OVERLAP_BYTES, names->sh_size - offset);
 
         if (!read_all_at(search->file->fd, names->sh_offset + offset, filled, window))
             return;
         for (const char *at = window;
-             (at = memmem(at, filled - (size_t)(at - window), fragment, length)) &&
-             at < window + WINDOW_BYTES && search->fragments.count < MAX_FRAGMENTS;
+             (at = memmem(at, filled - (size_t)(at - window), identifier, length)) &&
+             at < window + WINDOW_BYTES && search->occurrences.count < MAX_OCCURRENCES;
              at++) {
             size_t position = (size_t)(at - window), reach = min_u64(position, MAX_SYMBOL_BYTES);
             const char *before = memrchr(at - reach, '\0', reach);
-            struct fragment found = {.name_offset = sub_sat(offset + position, MAX_SYMBOL_BYTES),
-                                     .offset = offset + position};
+            struct occurrence found = {.name_offset = sub_sat(offset + position, MAX_SYMBOL_BYTES),
+                                       .offset = offset + position};
 
             if (before)
                 found.name_offset = offset + (uint64_t)(before + 1 - window);
-            vector_push(&search->fragments, found);
+            vector_push(&search->occurrences, found);
         }
     }
 }
@@ -235,7 +235,8 @@ static void remove_all(char *text, const char *substring)
 static bool is_symbol_of(char *symbol, const char *wanted)
 {
     /*
-     * A clone such as .isra.0 is called instead of the function. .cold and .part are only pieces.
+     * Accept a clone such as .isra.0, since callers use it instead of the function. Reject .cold
+     * and .part, which are only pieces of the function.
      */
     if (strstr(symbol, ".cold") || strstr(symbol, ".part"))
         return false;
@@ -287,11 +288,11 @@ static bool collect_named_functions(void *context, const Elf64_Sym *symbols, siz
 
     for (const Elf64_Sym *symbol = symbols;
          symbol < symbols + count && search->count < search->max_count; symbol++) {
-        size_t next =
-            vector_partition(&search->fragments, fragment, fragment->offset < symbol->st_name);
+        size_t next = vector_partition(&search->occurrences, occurrence,
+                                       occurrence->offset < symbol->st_name);
 
-        if (!is_defined_function(symbol) || next == search->fragments.count ||
-            search->fragments.items[next].name_offset > symbol->st_name)
+        if (!is_defined_function(symbol) || next == search->occurrences.count ||
+            search->occurrences.items[next].name_offset > symbol->st_name)
             continue;
         elf_symbol_name(search->file, &search->table, symbol->st_name, sizeof(name), name);
         if (is_symbol_of(name, search->name))
@@ -305,14 +306,14 @@ size_t elf_find_named_functions(const struct elf_file *file, const char *name, s
 {
     struct named_search search = {
         .file = file, .name = name, .offsets = offsets, .max_count = max_count};
-    AUTO_FREE char *fragment = last_identifier(name);
+    AUTO_FREE char *identifier = last_identifier(name);
 
-    /* The full table has the exports too. */
+    /* .symtab has the exported symbols too. */
     if (elf_symbol_table(file, SHT_SYMTAB, &search.table) ||
         elf_symbol_table(file, SHT_DYNSYM, &search.table))
-        find_fragments(&search, fragment);
-    if (search.fragments.count)
+        find_occurrences(&search, identifier);
+    if (search.occurrences.count)
         elf_visit_symbols(file, &search.table, collect_named_functions, &search);
-    vector_deinit(&search.fragments);
+    vector_deinit(&search.occurrences);
     return search.count;
 }

@@ -6,12 +6,12 @@
 
 struct elf_function {
     const char *prefix; /* of the mangled name, whose parameter types change between releases */
-    const char *usual_suffix; /* completes the usual name, which needs no search; may be NULL */
+    const char *usual_suffix; /* tried first, to avoid a search; may be NULL */
     uint64_t offset;          /* in the file; 0 if the function was not found */
 };
 
 /*
- * Fills in each function's offset, from the exported symbols or else the full table. A local
+ * Fills in each function's offset, from the exported symbols or else .symtab. A local
  * function is found much faster if the function listed before it is from the same source file.
  */
 void elf_find_functions(const struct elf_file *file, struct elf_function *functions, size_t count);

@@ -14,5 +14,5 @@ void kallsyms_destroy(struct kallsyms *symbols);
 /* The function that holds `address`, or NULL. */
 const char *kallsyms_find(const struct kallsyms *symbols, uint64_t address);
 
-/* Returns the address of any symbol, by reading the file again. 0 if it is missing or hidden. */
+/* Reads `path` for the address of a function or variable. 0 if it is missing or hidden. */
 uint64_t kallsyms_address_of(const char *path, const char *name);

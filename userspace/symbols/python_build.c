@@ -9,12 +9,13 @@
 #define OLDEST_MINOR 9
 #define NEWEST_MINOR 15
 #define FIRST_SELF_DESCRIBING_MINOR 13
-#define TYPE_BASIC_SIZE 32
-#define OLD_CODE_BYTES 176 /* before 3.11; since then, the instructions follow the object */
+#define TYPE_BASIC_SIZE 32 /* the offset of tp_basicsize */
+/* Before 3.11. Since then, a code object ends where its instructions begin. */
+#define OLD_CODE_OBJECT_BYTES 176
 #define DEBUG_OFFSET_WORDS 96
 #define FREE_THREADED_PADDING 16
-/* 3.14 collected incrementally until this release. */
-#define GENERATIONS_RESTORED 0x030e0500
+/* Before this release, 3.14 collected garbage incrementally, and not by generations. */
+#define GENERATIONAL_GC_VERSION 0x030e0500
 
 /* For 64-bit builds; each is offsetof() in that version's headers. */
 static const struct python_layout layouts[FIRST_SELF_DESCRIBING_MINOR] = {
@@ -77,7 +78,7 @@ static const struct debug_offsets {
     /* clang-format on */
 };
 #define DEBUG_COOKIE "xdebugpy"
-#define DEBUG_FREE_THREADED 2
+#define DEBUG_FREE_THREADED 2 /* the index of the word that is set in a free-threaded build */
 
 static bool exports(const struct elf_file *file, const char *name)
 {
@@ -121,8 +122,8 @@ static void describe_free_threading(const struct debug_offsets *indexes, const u
     struct python_layout *layout = &build->process.layout;
 
     build->header_padding = FREE_THREADED_PADDING;
-    build->code_flags += FREE_THREADED_PADDING;
-    build->compact_bytes += FREE_THREADED_PADDING;
+    build->code_flags_offset += FREE_THREADED_PADDING;
+    build->non_ascii_header_bytes += FREE_THREADED_PADDING;
     layout->string_text += FREE_THREADED_PADDING;
     layout->interpreter_gc_counts = 0; /* every collection is of the whole heap */
     layout->thread_attachment = offsets[indexes->thread_status] + indexes->status_to_attachment;
@@ -179,7 +180,7 @@ static uint16_t bytes_to_hold(uint64_t a, uint64_t b, uint64_t c, uint64_t d)
     return (uint16_t)min_u64(max_u64(max_u64(a, b), max_u64(c, d)) + 8, UINT16_MAX);
 }
 
-static struct error *check_sizes(const struct elf_file *file, struct python_build *build)
+static struct error *set_and_check_sizes(const struct elf_file *file, struct python_build *build)
 {
     struct python_layout *layout = &build->process.layout;
     uint64_t code_size = 0;
@@ -192,7 +193,7 @@ static struct error *check_sizes(const struct elf_file *file, struct python_buil
     /* If PyCode_Type.tp_basicsize is as expected, the rest of the layout should be too. */
     elf_read_at_address(file, build->code_type + build->header_padding + TYPE_BASIC_SIZE,
                         sizeof(code_size), &code_size);
-    if (code_size != (uint64_t)(layout->code_instructions ?: OLD_CODE_BYTES) ||
+    if (code_size != (uint64_t)(layout->code_instructions ?: OLD_CODE_OBJECT_BYTES) ||
         max_u64(layout->frame_bytes, layout->code_bytes) > PYTHON_OBJECT_MAX_BYTES)
         return error_new("this build of Python 3.%u has a nonstandard object layout", build->minor);
     return NULL;
@@ -217,8 +218,8 @@ struct error *python_build_describe(const struct elf_file *file, struct python_b
         .process = {.runtime = runtime.st_value, .runtime_bytes = runtime.st_size},
         .code_type = code_type.st_value,
         .none = none.st_value,
-        .code_flags = minor < 11 ? 36 : 48,
-        .compact_bytes = minor < 12 ? 72 : 56,
+        .code_flags_offset = minor < 11 ? 36 : 48,
+        .non_ascii_header_bytes = minor < 12 ? 72 : 56,
         .string_kind_bit = 2,
     };
     struct error *error = NULL;
@@ -228,10 +229,10 @@ struct error *python_build_describe(const struct elf_file *file, struct python_b
     else
         error = read_debug_offsets(file, build);
     if (minor >= 11)
-        build->code_qualified_name = build->process.layout.code_name + 8;
-    if (minor == 14 && version < GENERATIONS_RESTORED)
+        build->qualified_name_offset = build->process.layout.code_name + 8;
+    if (minor == 14 && version < GENERATIONAL_GC_VERSION)
         build->process.layout.interpreter_gc_counts = 0;
     if (error)
         return error;
-    return check_sizes(file, build);
+    return set_and_check_sizes(file, build);
 }

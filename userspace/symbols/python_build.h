@@ -11,13 +11,13 @@
 struct python_build {
     unsigned minor;
     struct python_process process;
-    uint64_t code_type;
-    uint64_t none;
-    uint16_t code_flags;
-    uint16_t code_qualified_name; /* 0 before 3.11 */
-    uint16_t compact_bytes;       /* the header's size in a string that is not ASCII */
-    uint16_t header_padding;      /* how much longer a free-threaded build makes each object */
-    uint16_t string_kind_bit;
+    uint64_t code_type; /* the address of PyCode_Type */
+    uint64_t none;      /* the address of None */
+    uint16_t code_flags_offset;
+    uint16_t qualified_name_offset;  /* in a code object; 0 before 3.11 */
+    uint16_t non_ascii_header_bytes; /* of a string object */
+    uint16_t header_padding;         /* how much longer a free-threaded build makes each object */
+    uint16_t string_kind_bit;        /* where a string's state has its character width */
 };
 
 bool is_python(const struct elf_file *file);

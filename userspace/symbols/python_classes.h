@@ -11,8 +11,8 @@
 uint64_t python_first_parameter(int fd, uint64_t code);
 
 /*
- * Returns the name of the class that defines the frame's function, searching the MRO of its
- * self_type. The result is a new string, or NULL.
+ * Returns the name of the class that defines the frame's function, searching
+ * `frame->self_type` and its bases. The result is a new string, or NULL.
  */
 char *python_defining_class(const struct python_build *build, int fd,
                             const struct python_frame *frame);

@@ -12,7 +12,7 @@
 #include "symbols/python_lines.h"
 #include "symbols/python_threads.h"
 
-/* These offsets, which follow header_padding, are the same in every supported version. */
+/* These offsets are the same in every supported version, once header_padding is added. */
 #define OBJECT_LENGTH 16
 #define STRING_STATE 32
 #define BYTES_DATA 32
@@ -21,32 +21,35 @@
 #define CO_ASYNC_GENERATOR 0x200
 #define LOCALS_SCOPE "<locals>."
 
-#define FIRST_READ_BYTES 256 /* most names and tables fit, so one read is enough */
+#define FIRST_READ_BYTES 256 /* most names and line tables fit, so one read is enough */
 #define MAX_NAME_CHARACTERS 512
 #define MAX_MAIN_FRAMES 2048
 #define MAIN_WALK_TRIES 4
-#define MAX_TABLE_BYTES (1 << 20)
+#define MAX_LINE_TABLE_BYTES (1 << 20)
 #define MAX_CACHE_BYTES (16 << 20)
 
 struct code_key {
     uint64_t address;
-    uint64_t fingerprint;
+    uint64_t fingerprint; /* tells apart code objects that reuse an address */
 };
 
 struct code {
     struct code_key key;
     struct python_location location; /* its line is the one for `position` */
-    uint64_t position;
+    uint64_t position;               /* of the instruction that was looked up last */
     int32_t first_line;
     char *name;
     char *function; /* with its class */
     char *file;
-    uint8_t *table_object;
+    uint8_t *line_table_object;
     size_t table_bytes;
     UT_hash_handle hh;
 };
 
-/* A process's /proc/PID/mem. process_vm_readv would make a forked worker copy each page read. */
+/*
+ * A process's /proc/PID/mem. With process_vm_readv, each page that we read from a forked worker
+ * would be copied.
+ */
 struct memory {
     pid_t pid;
     int fd; /* -1 until it is needed */
@@ -83,7 +86,7 @@ static void code_destroy(struct code *code)
     free(code->name);
     free(code->function);
     free(code->file);
-    free(code->table_object);
+    free(code->line_table_object);
     free(code);
 }
 
@@ -168,7 +171,7 @@ static char *read_string(const struct python_build *build, int fd, uint64_t addr
         number_at(object, build->header_padding + STRING_STATE, 4) >> build->string_kind_bit;
     size_t width = state & 7, length = number_at(object, build->header_padding + OBJECT_LENGTH, 8);
     bool is_compact = state & 0x8, is_ascii = state & 0x10;
-    size_t start = is_ascii ? build->process.layout.string_text : build->compact_bytes;
+    size_t start = is_ascii ? build->process.layout.string_text : build->non_ascii_header_bytes;
 
     length = min_u64(length, MAX_NAME_CHARACTERS);
     if (!is_compact || (width != 1 && width != 2 && width != 4) ||
@@ -181,17 +184,17 @@ static char *read_string(const struct python_build *build, int fd, uint64_t addr
     return text;
 }
 
-static bool read_table(const struct python_build *build, int fd, uint64_t address,
-                       struct code *code)
+static bool read_line_table(const struct python_build *build, int fd, uint64_t address,
+                            struct code *code)
 {
-    code->table_object = allocate(FIRST_READ_BYTES, 1);
-    size_t got = read_memory(fd, address, FIRST_READ_BYTES, code->table_object);
+    code->line_table_object = allocate(FIRST_READ_BYTES, 1);
+    size_t got = read_memory(fd, address, FIRST_READ_BYTES, code->line_table_object);
 
-    uint64_t length = number_at(code->table_object, build->header_padding + OBJECT_LENGTH, 8);
+    uint64_t length = number_at(code->line_table_object, build->header_padding + OBJECT_LENGTH, 8);
 
-    code->table_bytes = min_u64(length, MAX_TABLE_BYTES);
+    code->table_bytes = min_u64(length, MAX_LINE_TABLE_BYTES);
     return read_rest(fd, address, got, build->header_padding + BYTES_DATA + code->table_bytes,
-                     &code->table_object);
+                     &code->line_table_object);
 }
 
 /* Returns the path below the directory of installed modules, or NULL for the user's own code. */
@@ -232,7 +235,7 @@ static char *read_method_name(const struct python_build *build, int fd,
 {
     if (name[0] == '<') /* <lambda>, <genexpr> and so on */
         return NULL;
-    if (!build->code_qualified_name) {
+    if (!build->qualified_name_offset) {
         AUTO_FREE char *first = read_string(build, fd, python_first_parameter(fd, frame->code));
         AUTO_FREE char *class = NULL;
 
@@ -241,7 +244,7 @@ static char *read_method_name(const struct python_build *build, int fd,
         return class ? format_string("%s.%s", class, name) : NULL;
     }
     AUTO_FREE char *qualified_name =
-        read_string(build, fd, number_at(object, build->code_qualified_name, 8));
+        read_string(build, fd, number_at(object, build->qualified_name_offset, 8));
     const char *start = qualified_name;
 
     if (!qualified_name)
@@ -279,11 +282,11 @@ static struct code *read_code(struct python_reader *reader, pid_t pid,
     code->key = key;
     code->first_line = (int32_t)first_line;
     code->name = read_string(build, fd, name);
-    if (!path || !code->name || !read_table(build, fd, table, code))
+    if (!path || !code->name || !read_line_table(build, fd, table, code))
         return NULL;
     code->function =
         read_method_name(build, fd, frame, object, code->name) ?: copy_string(code->name);
-    set_location(code, path, (uint32_t)number_at(object, build->code_flags, 4));
+    set_location(code, path, (uint32_t)number_at(object, build->code_flags_offset, 4));
     return take(code);
 }
 
@@ -291,7 +294,7 @@ static void locate_line(const struct python_build *build, struct code *code, uin
 {
     int64_t offset_bytes = (int32_t)position * (build->minor == 10 ? INT64_C(2) : 1);
     uint16_t instructions = build->process.layout.code_instructions;
-    const uint8_t *table = code->table_object + build->header_padding + BYTES_DATA;
+    const uint8_t *table = code->line_table_object + build->header_padding + BYTES_DATA;
 
     if (instructions)
         offset_bytes = (int64_t)(position - code->key.address - instructions);
@@ -321,7 +324,8 @@ struct python_location python_reader_locate(struct python_reader *reader, pid_t 
     }
     if (!frame->code || frame->code == reader->build.none) /* where C called into Python */
         return (struct python_location){.is_trampoline = true};
-    if (reader->cached_bytes > 2UL * MAX_CACHE_BYTES) /* a single stack can have huge line tables */
+    /* The cache is trimmed only between stacks, and a single stack can have huge line tables. */
+    if (reader->cached_bytes > 2UL * MAX_CACHE_BYTES)
         return (struct python_location){0};
     /* A forked worker may have exited, but the process that made the exec has the same code. */
     code = read_code(reader, pid, frame);

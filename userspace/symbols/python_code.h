@@ -27,9 +27,9 @@ struct python_location {
     const char *file;      /* begins with LIBRARY_PREFIX for an installed module */
     int64_t line;
     bool is_generator;
-    /* Python's own tracebacks omit both these kinds of frame. */
-    bool is_trampoline;
-    bool is_import;
+    /* Python's own tracebacks omit the next two kinds of frame. */
+    bool is_trampoline; /* a dummy frame where C called into Python */
+    bool is_import;     /* inside importlib */
 };
 
 /* Empties the cache of code objects if it is too large. */
@@ -39,7 +39,10 @@ void python_reader_trim(struct python_reader *reader);
 struct python_location python_reader_locate(struct python_reader *reader, pid_t pid,
                                             const struct python_frame *frame);
 
-/* Walks the frames of a sleeping thread, innermost first. Returns how many it stored. */
+/*
+ * Walks the frames of a sleeping thread, innermost first, and returns how many it stored.
+ * `thread_pointer` is its TLS register. `had_gil_last` says if it was the GIL's latest holder.
+ */
 size_t python_reader_walk(struct python_reader *reader, pid_t pid, uint64_t thread_pointer,
                           size_t max_frames, struct python_frame *frames, bool *had_gil_last);
 

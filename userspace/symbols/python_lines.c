@@ -41,7 +41,7 @@ static int64_t line_in_3_10(struct cursor table, int64_t line, int64_t offset_by
     return line;
 }
 
-/* Six bits a byte, with the sign in the lowest bit. */
+/* Each byte has six bits of the value, and 0x40 if more follow. The lowest bit is the sign. */
 static int64_t signed_varint(struct cursor *table)
 {
     uint64_t value = 0;

@@ -56,7 +56,7 @@ uint64_t python_threads_find(struct python_threads *threads, const struct python
 uint64_t python_threads_main(struct python_threads *threads, const struct python_memory *memory)
 {
     refresh_list(threads, memory);
-    /* The main thread is the oldest, so the last. */
+    /* The list has the newest thread first, so the main thread is last. */
     return threads->all.count ? vector_last(&threads->all)->state : 0;
 }
 
@@ -69,7 +69,7 @@ uint64_t python_last_gil_holder(const struct python_memory *memory)
     return word_at(memory, interpreter_of(memory) + layout->interpreter_gil_holder);
 }
 
-/* The start of an object, with room for a word at any offset in a layout. Zeros if unreadable. */
+/* A copy of an object's first bytes, padded so that any offset has a word. Zeros if unreadable. */
 struct object {
     uint8_t bytes[PYTHON_OBJECT_MAX_BYTES + sizeof(uint64_t)];
 };
@@ -126,6 +126,7 @@ static uint64_t read_frame(const struct python_memory *memory, uint64_t address,
             word_in(&code, layout->code_lines), (uint32_t)word_in(&code, layout->code_first_line)),
         .position = word_in(&frame, layout->frame_position),
     };
+    /* A free-threaded build may run a copy of the bytecode. Map the position to the original. */
     if (layout->frame_bytecode_index && bytecode_index) {
         uint64_t copies = word_in(&code, layout->code_bytecode_copies);
         uint64_t copy = word_at(memory, copies + PYTHON_BYTECODE_COPIES_START + bytecode_index * 8);

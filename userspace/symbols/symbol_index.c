@@ -8,13 +8,14 @@
 
 /*
  * Sorting a framework's symbols, or even copying them, would cost more than all the samples. So the
- * index keeps only four bytes for each symbol. They chain it into the bucket for its 4 KiB of
- * addresses, and give its 8-byte slot there. The symbol itself is read when a lookup needs it.
+ * index keeps only four bytes for each symbol. A bucket covers 4 KiB of addresses, in slots of 8
+ * bytes. The four bytes give the symbol's slot, and the next symbol in its bucket. The symbol
+ * itself is read when a lookup needs it.
  */
 #define BUCKET_SHIFT 12
 #define SLOT_SHIFT 3
-#define MAX_FUNCTION_BUCKETS 256
-#define MAX_BUCKET_SYMBOLS 2048 /* enough for two-byte functions; limits a forged table */
+#define MAX_FUNCTION_BUCKETS 256 /* how far back to search for a function's start */
+#define MAX_BUCKET_SYMBOLS 2048  /* enough for two-byte functions; limits a forged table */
 #define NAME_BYTES 512
 
 struct link {

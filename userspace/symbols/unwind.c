@@ -20,7 +20,7 @@
 struct frame_state {
     const struct stack_bytes *stack;
     const struct unwind_registers *registers;
-    uint64_t frame_address;
+    uint64_t frame_address; /* DWARF's canonical frame address (CFA) */
 };
 
 static bool dereference(const struct stack_bytes *stack, uint64_t *value)
@@ -33,8 +33,8 @@ static bool dereference(const struct stack_bytes *stack, uint64_t *value)
     return true;
 }
 
-static bool add_to_register(const struct frame_state *frame_state, uint64_t number, uint64_t offset,
-                            uint64_t *value)
+static bool register_plus_offset(const struct frame_state *frame_state, uint64_t number,
+                                 uint64_t offset, uint64_t *value)
 {
     *value =
         (number == DWARF_SP ? frame_state->registers->sp : frame_state->registers->fp) + offset;
@@ -48,29 +48,30 @@ static bool add_to_register(const struct frame_state *frame_state, uint64_t numb
 static bool evaluate(const struct frame_state *frame_state, const Dwarf_Op *ops, size_t count,
                      uint64_t *value)
 {
-    bool is_known = false;
+    bool has_value = false;
 
     for (const Dwarf_Op *op = ops; op < ops + count; op++) {
         if (op->atom == DW_OP_call_frame_cfa) {
             *value = frame_state->frame_address;
-            is_known = true;
+            has_value = true;
         } else if (op->atom == DW_OP_bregx) {
-            is_known = add_to_register(frame_state, op->number, op->number2, value);
+            has_value = register_plus_offset(frame_state, op->number, op->number2, value);
         } else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31) {
-            is_known = add_to_register(frame_state, op->atom - DW_OP_breg0, op->number, value);
-        } else if (op->atom == DW_OP_plus_uconst && is_known) {
+            has_value =
+                register_plus_offset(frame_state, op->atom - DW_OP_breg0, op->number, value);
+        } else if (op->atom == DW_OP_plus_uconst && has_value) {
             *value += op->number;
-        } else if (op->atom != DW_OP_deref || !is_known ||
+        } else if (op->atom != DW_OP_deref || !has_value ||
                    !dereference(frame_state->stack, value)) {
             return false;
         }
     }
-    return is_known;
+    return has_value;
 }
 
 /* Leaves `value` alone if the function has not saved the register. */
-static enum unwind_result restore(const struct frame_state *frame_state, Dwarf_Frame *frame,
-                                  int number, uint64_t *value)
+static enum unwind_result restore_register(const struct frame_state *frame_state,
+                                           Dwarf_Frame *frame, int number, uint64_t *value)
 {
     Dwarf_Op ops_buffer[3], *ops;
     size_t count;
@@ -99,10 +100,10 @@ enum unwind_result unwind_step(Dwarf_CFI *cfi, uint64_t address, const struct st
         return UNWIND_FAILED;
     frame_state.frame_address = caller.sp;
 
-    enum unwind_result result =
-        restore(&frame_state, frame, dwarf_frame_info(frame, NULL, NULL, NULL), &caller.pc);
+    enum unwind_result result = restore_register(
+        &frame_state, frame, dwarf_frame_info(frame, NULL, NULL, NULL), &caller.pc);
     /* In an epilogue, the saved frame pointer is below the stack pointer, and already restored. */
-    if (restore(&frame_state, frame, DWARF_FP, &caller.fp) == UNWIND_FAILED)
+    if (restore_register(&frame_state, frame, DWARF_FP, &caller.fp) == UNWIND_FAILED)
         caller.fp = registers->fp;
     caller.pc &= CODE_ADDRESS_MASK;
     *registers = caller;

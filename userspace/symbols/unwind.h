@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Unwinds one frame of a copied stack, using DWARF call frame information (CFI). libdw only finds
- * the rules. It is given files and not processes, so all processes that map a file share its
- * tables.
+ * the rules, and we apply them. libdw is given files and not processes, so all processes that map a
+ * file share its tables.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 
 /* The only registers that compilers use to find a caller. */
 struct unwind_registers {
-    uint64_t pc, sp, fp, link;
+    uint64_t pc, sp, fp, link; /* `link` is arm64's return address register */
 };
 
 struct stack_bytes {

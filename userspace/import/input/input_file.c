@@ -67,8 +67,8 @@ static void read_ahead_destroy(struct read_ahead *ahead)
 }
 
 /*
- * Exchanges the caller's window for the next one, and returns its size. At the end of the file the
- * thread stays idle, and every call returns 0.
+ * Exchanges the caller's window for the next one, and returns the new size. At the end of the file
+ * the thread stays idle, and every call returns 0.
  */
 static size_t read_ahead_swap(struct read_ahead *ahead, char **window)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Reads an unpacked file sequentially, a window at a time, and holds its first parsing error. */
+/* Reads an unpacked file in order, one buffer ("window") at a time, and keeps the first error. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,8 +13,8 @@ struct input_file {
     const struct unpacked_file *content;
     struct read_ahead *ahead; /* may be NULL */
     char *window;
-    const char *at;
-    const char *end;        /* points to a NUL, which stops any scan; 8 bytes can be read here */
+    const char *at;         /* the next byte to parse */
+    const char *end;        /* points to a NUL that stops scans; an 8-byte load here is safe */
     uint64_t window_offset; /* in the unpacked bytes */
     struct error *error;    /* the first error */
     struct progress progress;

@@ -10,7 +10,7 @@
 
 #define SPACE " \t\r\n"
 #define SHORT_STRING_BYTES 32
-#define EACH_BYTE UINT64_C(0x0101010101010101)
+#define ONE_IN_EACH_BYTE UINT64_C(0x0101010101010101)
 #define INT64_DIGITS 19
 #define MAX_EXPONENT 1000
 #define REPLACEMENT_CHARACTER 0xfffd
@@ -58,10 +58,13 @@ bool json_detect(struct input_file *input)
     at += strspn(at, SPACE);
     /*
      * An XSpace begins with a line feed and a length, and that length may look like a bracket. So
-     * also check that the next byte is not a control character.
+     * also check that no control character follows the bracket.
      */
     const char *second = *at ? at + 1 + strspn(at + 1, SPACE) : at;
-    if ((*at != '{' && *at != '[') || (second < input->end && *second >= 0 && *second < ' '))
+    bool has_bracket = *at == '{' || *at == '[';
+    bool has_control_character = second < input->end && *second >= 0 && *second < ' ';
+
+    if (!has_bracket || has_control_character)
         return false;
     input->at = at;
     return true;
@@ -143,7 +146,7 @@ static void read_escapes(struct input_file *input, struct json_text *text)
         append_character(text, REPLACEMENT_CHARACTER);
 }
 
-/* In this function and those below, a NULL `text` discards the value. */
+/* In this function and the other read_ functions, a NULL `text` discards the value. */
 static void read_rest_of_string(struct input_file *input, struct json_text *text)
 {
     const char *quote = NULL; /* cached, so that each escape does not search for it again */
@@ -164,11 +167,11 @@ static void read_rest_of_string(struct input_file *input, struct json_text *text
     input_file_fail_truncated(input, input_file_offset(input));
 }
 
-/* Returns a word whose lowest set bit is the top bit of the first byte equal to `c`, or 0. */
+/* Returns 0 if no byte equals `c`. Otherwise the lowest set bit is in the first byte that does. */
 static inline uint64_t find_byte(uint64_t bytes, char c)
 {
-    bytes ^= EACH_BYTE * (uint8_t)c;
-    return (bytes - EACH_BYTE) & ~bytes & EACH_BYTE << 7;
+    bytes ^= ONE_IN_EACH_BYTE * (uint8_t)c;
+    return (bytes - ONE_IN_EACH_BYTE) & ~bytes & ONE_IN_EACH_BYTE << 7;
 }
 
 /*
@@ -198,7 +201,8 @@ static inline void read_string(struct input_file *input, struct json_text *text)
         read_rest_of_string(input, text);
 }
 
-static inline bool is_in_word(char c)
+/* A word is a value with no quotes: a number, or a literal such as true or N/A. */
+static inline bool is_word_character(char c)
 {
     return (c >= '-' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '+';
 }
@@ -208,7 +212,7 @@ static inline void read_word(struct input_file *input, struct json_text *text)
     do {
         const char *stop = input->at;
 
-        while (is_digit(*stop) || is_in_word(*stop))
+        while (is_digit(*stop) || is_word_character(*stop))
             stop++;
         append(text, input->at, (size_t)(stop - input->at));
         input->at = stop;
@@ -401,7 +405,7 @@ bool json_number(struct input_file *input, int decimals, struct json_text *text,
             value = value * 10 + (uint64_t)(*at++ - '0');
     for (; scale; scale--)
         value *= 10;
-    if (!is_simple || value > INT64_MAX || at == input->end || is_in_word(*at)) {
+    if (!is_simple || value > INT64_MAX || at == input->end || is_word_character(*at)) {
         json_scalar(input, text);
         return parse_number(text->bytes, decimals, number);
     }

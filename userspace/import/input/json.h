@@ -2,9 +2,9 @@
 /*
  * A pull parser for JSON, which uses constant memory.
  *
- * A JSON library would not do. Kineto prints its JSON by hand, with bare nan, inf and N/A, trailing
- * commas, stray backslashes, control characters and bytes that are not UTF-8. Also, most of a trace
- * is skipped, which this parser does with no callback and no copy.
+ * A JSON library would not do. Kineto, PyTorch's profiler, prints its JSON by hand, with bare nan,
+ * inf and N/A, trailing commas, stray backslashes, control characters and bytes that are not UTF-8.
+ * Also, most of a trace is skipped, which this parser does with no callback and no copy.
  *
  * An error is stored in the input file, and ends every loop over members or elements.
  */
@@ -33,13 +33,13 @@ int json_peek(struct input_file *input);
 bool json_enter(struct input_file *input, char bracket);
 
 /*
- * Both return false at the end of the object or array, and then leave it. After true, the caller
- * must read or skip one value.
+ * Both return false at the end of the object or array, and consume its closing bracket. After
+ * true, the caller must read or skip one value.
  */
 bool json_next_member(struct input_file *input, struct json_text *key);
 bool json_next_element(struct input_file *input);
 
-/* Reads a value as text. null gives empty text. An object or array is skipped, and does too. */
+/* Reads a value as text. The text is empty for null, and for a skipped object or array. */
 void json_scalar(struct input_file *input, struct json_text *text);
 void json_skip(struct input_file *input);
 

@@ -38,5 +38,5 @@ struct protobuf_field {
 bool protobuf_next_field(struct protobuf_reader *protobuf, struct message *message,
                          struct protobuf_field *field);
 
-/* Returns a string field, truncated to fit `text`. The result is valid until the next call. */
+/* Returns a string field, truncated to fit `protobuf->text`, which the next call overwrites. */
 const char *protobuf_string(struct protobuf_reader *protobuf, struct message body);

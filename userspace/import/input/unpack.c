@@ -16,7 +16,10 @@
 #define GZIP_MAGIC "\x1f\x8b"
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
 #define BLOCK_BYTES (64 << 10)
-/* A compression uses one layer and an archive two. An archive can be crafted to contain itself. */
+/*
+ * A limit is needed because an archive can be crafted to contain itself. A compression uses one
+ * layer, and an archive two.
+ */
 #define MAX_LAYERS 16
 
 /* State that all the layers of one file share. */
@@ -36,8 +39,8 @@ struct layer {
     bool has_ended;
     bool is_packed;
     bool is_member;
-    uint64_t offset;
-    char peeked[sizeof(GZIP_MAGIC) - 1];
+    uint64_t offset;                     /* bytes produced so far, of the current member */
+    char peeked[sizeof(GZIP_MAGIC) - 1]; /* read to detect gzip; the next read returns it */
     size_t peeked_bytes;
     struct archive *archive;
     z_stream gzip;
@@ -104,7 +107,7 @@ static size_t produce_from_gzip(struct layer *layer, size_t size, char *out)
             gzip->next_in = (Bytef *)layer->block;
             gzip->avail_in = (uInt)layer_read(layer->outer, BLOCK_BYTES, layer->block);
         }
-        /* As gzip does, ignore what follows the last member. */
+        /* As gzip does, ignore what follows the last compressed stream. */
         if (!gzip->total_in && (!gzip->avail_in || *gzip->next_in != (Bytef)*GZIP_MAGIC))
             return 0;
         int status = inflate(gzip, Z_NO_FLUSH);

@@ -10,7 +10,10 @@
 
 #include "base/error.h"
 
-/* The limits against decompression bombs. Real traces inflate 10 to 30 times. */
+/*
+ * To stop decompression bombs, a file may inflate to MAX_INFLATION times its size, plus
+ * ALWAYS_ALLOWED_BYTES. Real traces inflate 10 to 30 times.
+ */
 #define MAX_INFLATION 200
 #define ALWAYS_ALLOWED_BYTES (64 << 20)
 
@@ -19,7 +22,7 @@ struct unpacked_file {
     const char *path; /* for a member, ARCHIVE/MEMBER */
     int fd;           /* of the outermost file */
     bool is_packed;   /* if false, the content can be read straight from `fd` */
-    bool is_member;
+    bool is_member;   /* of an archive */
     struct layer *layer;
 };
 
