@@ -76,7 +76,8 @@ static bool ask(struct scene *scene, struct broker_request request)
     AUTO_CLOSE int fd = -1;
 
     assert_true(socket_send(scene->socket_fd, &request, sizeof(request), NULL, 0));
-    assert_true(socket_receive_any_fd(scene->socket_fd, &scene->reply, sizeof(scene->reply), &fd));
+    assert_true(
+        socket_receive_optional_fd(scene->socket_fd, &scene->reply, sizeof(scene->reply), &fd));
     return fd >= 0;
 }
 

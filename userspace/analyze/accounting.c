@@ -159,7 +159,8 @@ static void find_segments(const struct accounting_data *data, struct loop_state 
     CLEANUP(timespan_deinit) struct timespan inside = {.period = step->period};
     segment_list *host_segments = &detail->scratch;
     /* The gap gets its own GPU totals, so that the step's totals cover only the step. */
-    struct step_gpu gap_gpu = {.kernels = step->gpu.kernels, .has_holes = step->gpu.has_holes};
+    struct step_gpu gap_gpu = {.kernels = step->gpu.kernels,
+                               .has_lost_records = step->gpu.has_lost_records};
 
     if (!step->has_input)
         path.marks.input = NULL;
@@ -202,7 +203,7 @@ static void find_segments(const struct accounting_data *data, struct loop_state 
  */
 static struct period gap_before(const struct loop_state *state, const struct found_step *found)
 {
-    uint64_t from_ns = max_u64(state->last_step.end_ns, found->free_from_ns);
+    uint64_t from_ns = max_u64(state->last_step.end_ns, found->earliest_gap_start_ns);
 
     if (!period_length(state->last_step) || state->loop.is_evaluation ||
         sub_sat(found->period.start_ns, from_ns) > LONGEST_GAP_NS)
@@ -233,13 +234,13 @@ struct step account_for_step(const struct accounting_data *data, struct loop_sta
                            vector_partition(&past->jitted_ns, call, *call < gap.start_ns);
     if (data->gpu)
         gpu_window_account(data->gpu, &step, detail);
-    step.gpu.has_holes = step.has_gpu && data->gpu_has_holes;
+    step.gpu.has_lost_records = step.has_gpu && data->gpu_lost_records;
     step.has_gpu_waits = step.has_gpu || past->gpu_wait_ns;
     step.gpu_wait_ns = period_set_overlap(&past->gpu_waits, step.period);
     step.ends_with_gpu_wait =
         period_set_overlap(&past->gpu_waits, (struct period){sub_sat(step.period.end_ns, BRIEF_NS),
                                                              step.period.end_ns}) > 0;
-    step.steps_optimizer = period_set_overlap(data->optimizer, step.period) > 0;
+    step.has_optimizer_step = period_set_overlap(data->optimizer, step.period) > 0;
     find_segments(data, state, gap, &step, detail);
     state->last_step = step.period;
     recent_add(&state->lengths, step_whole_ns(&step));

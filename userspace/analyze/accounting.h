@@ -13,7 +13,7 @@ struct accounting_data {
     const struct period_set *evaluations; /* the steps of that thread's evaluation loops */
     const struct walked_path *walked;     /* the part of the critical path that was walked early */
     const struct gpu_window *gpu;         /* NULL if there is no GPU data */
-    bool gpu_has_holes; /* the step overlaps a period that lost many GPU records */
+    bool gpu_lost_records; /* the step overlaps a period that lost many GPU records */
 };
 
 /* The context for walking a thread's critical path. `state` is NULL if it has no steps yet. */

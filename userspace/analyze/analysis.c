@@ -484,14 +484,14 @@ static void account_and_send_step(struct analysis *analysis, struct loop_state *
     renumber_past_thinned_steps(&analysis->model.thinned, state, &found);
     if (gpu_was_traced(gpu, loop->thread->pid, found.period))
         data.gpu = &hash_ensure(analysis->processes, loop->thread->pid)->gpu;
-    data.gpu_has_holes = period_set_overlap(&gpu->losses.holes, found.period) > 0;
+    data.gpu_lost_records = period_set_overlap(&gpu->losses.lossy_periods, found.period) > 0;
     /* Each tf.data dataset is a loop, so one loop's gap may contain another loop's steps. */
     if (is_tf_data_method(loop->method) && track->last_tf_loop)
-        found.free_from_ns = track->last_tf_loop->last_step.end_ns;
+        found.earliest_gap_start_ns = track->last_tf_loop->last_step.end_ns;
     struct step step = account_for_step(&data, state, &found, &analysis->detail);
 
     step.memory = memory_of_step(&analysis->memory, loop->thread->pid, step.period);
-    if (is_tf_data_method(loop->method) && loop->is_evaluation && !loop->is_weak)
+    if (is_tf_data_method(loop->method) && loop->is_evaluation && !loop->may_be_unrelated_calls)
         period_set_add(&track->marks.evaluations, step.period);
     else if (is_tf_data_method(loop->method) && !loop->is_evaluation)
         track->last_tf_loop = state;
@@ -499,7 +499,7 @@ static void account_and_send_step(struct analysis *analysis, struct loop_state *
         track->last_loop = state;
     bool is_marked = loop->method < METHOD_TORCH_EVALUATION;
 
-    if (is_marked && state->steps_found > 1 && !loop->is_weak)
+    if (is_marked && state->steps_found > 1 && !loop->may_be_unrelated_calls)
         handle_marked_step(analysis, track, step.period);
     analysis->sink(analysis->context, loop, &step, &analysis->detail);
 }
@@ -564,7 +564,7 @@ static void find_needed_times(struct analysis *analysis, uint64_t now_ns)
         uint64_t earliest_ns = 0;
 
         if ((*state)->is_unconfirmed && !(*state)->steps_found)
-            earliest_ns = thread->has_exited ? NEVER : sub_sat(now_ns, UNCLAIMED_TIMEOUT_NS);
+            earliest_ns = thread->has_exited ? NEVER : sub_sat(now_ns, FIRST_STEP_TIMEOUT_NS);
         track->needs_from_ns =
             min_u64(track->needs_from_ns, max_u64(earliest_ns, loop_needs_from(*state, now_ns)));
         track->next_start_ns =

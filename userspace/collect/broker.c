@@ -120,7 +120,7 @@ static int receive_answer_and_kill(struct child child, void *answer, size_t size
     if (child.pid < 0)
         return EAGAIN;
     socket_set_timeout(socket_fd, CHILD_TIMEOUT_S);
-    int failure = socket_receive_any_fd(socket_fd, answer, size, fd) ? 0 : errno;
+    int failure = socket_receive_optional_fd(socket_fd, answer, size, fd) ? 0 : errno;
 
     kill(child.pid, SIGKILL);
     /* A child that timed out may be stuck in a file system, where SIGKILL does not end it. */

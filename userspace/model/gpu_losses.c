@@ -23,7 +23,7 @@ static void push_loss(struct gpu_losses *losses, const struct record *record)
 
         if (lost > HARMLESS_LOSSES + recent_ops / OPS_PER_HARMLESS_LOSS)
             period_set_add(
-                &losses->holes,
+                &losses->lossy_periods,
                 (struct period){.start_ns = sub_sat(losses->ticks[1].time_ns, DELIVERY_NS),
                                 .end_ns = record->time_ns});
     }
@@ -44,5 +44,5 @@ void gpu_losses_push(struct gpu_losses *losses, const struct record *record)
 
 void gpu_losses_deinit(struct gpu_losses *losses)
 {
-    period_set_deinit(&losses->holes);
+    period_set_deinit(&losses->lossy_periods);
 }

@@ -8,7 +8,7 @@
 #define GPU_LOSS_COUNTERS 5
 
 struct gpu_losses {
-    struct period_set holes; /* the periods that lost many GPU records */
+    struct period_set lossy_periods; /* the periods that lost many GPU records */
 
     uint64_t ops;                       /* GPU operations so far */
     uint64_t counts[GPU_LOSS_COUNTERS]; /* the latest value of each loss counter */

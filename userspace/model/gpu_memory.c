@@ -22,7 +22,7 @@ static void add_point(struct gpu_memory_curve *curve, struct gpu_memory_use poin
 
     if (!last || last->time_ns / curve->slice_ns != point.time_ns / curve->slice_ns)
         vector_push(&curve->points, point);
-    else if (gpu_memory_height(&point) >= gpu_memory_height(last))
+    else if (gpu_memory_occupied_bytes(&point) >= gpu_memory_occupied_bytes(last))
         *last = point;
 }
 

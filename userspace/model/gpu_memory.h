@@ -26,7 +26,7 @@ struct gpu_memory_use gpu_memory_push(struct gpu_memory *memory, uint64_t time_n
                                       const struct gpu_memory_record *record);
 
 /* The most useful figure: the memory that tensors occupy if known, or else the memory held. */
-static inline uint64_t gpu_memory_height(const struct gpu_memory_use *use)
+static inline uint64_t gpu_memory_occupied_bytes(const struct gpu_memory_use *use)
 {
     return use->has_used ? use->used_bytes : use->held_bytes;
 }

@@ -77,9 +77,9 @@ static void link_relatives(struct thread_table *table, struct thread *thread,
 {
     const struct thread *creator = thread_find(table, record->parent_tid);
 
-    thread->was_found = record->event == THREAD_FOUND;
+    thread->predates_attach = record->event == THREAD_FOUND;
     /* An attach finds threads in order of id. Ids wrap, so the leader may not have come yet. */
-    if (thread->was_found) {
+    if (thread->predates_attach) {
         thread->leader = thread_ensure(table, record->pid, record->pid);
         set_creator(thread, thread->leader);
         return;
@@ -90,7 +90,7 @@ static void link_relatives(struct thread_table *table, struct thread *thread,
     set_creator(thread, creator);
     thread->cgroup = creator->leader->cgroup;
     thread->script = creator->leader->script;
-    thread->is_of_kernel = creator->is_of_kernel;
+    thread->is_kernel_thread = creator->is_kernel_thread;
 }
 
 struct thread *thread_update(struct thread_table *table, const struct thread_record *record)
@@ -132,10 +132,10 @@ void thread_update_process(struct thread_table *table, const struct process_reco
     struct thread *leader = thread_ensure(table, record->pid, record->pid);
     const struct thread *parent = thread_find(table, record->parent_pid);
 
-    if (parent && leader->was_found)
+    if (parent && leader->predates_attach)
         set_creator(leader, parent);
     leader->has_execed |= (record->flags & PROCESS_HAS_EXECED) != 0;
-    leader->is_of_kernel = record->flags & PROCESS_OF_KERNEL;
+    leader->is_kernel_thread = record->flags & PROCESS_OF_KERNEL;
     leader->inner_pid = record->inner_pid;
     leader->cgroup = intern(&table->names, record->cgroup);
     leader->script = intern(&table->names, record->script);

@@ -31,8 +31,8 @@ struct thread {
     bool has_exited;
     uint32_t exit_signal; /* the signal that ended its process; 0 if none did, or if unknown */
     bool has_execed;
-    bool was_found; /* it was running before the attach, so born_ns is the attach time */
-    bool is_of_kernel;
+    bool predates_attach; /* it was running before the attach, so born_ns is the attach time */
+    bool is_kernel_thread;
     const struct thread *creator; /* NULL for the job's first thread */
     const struct thread *leader;  /* its process's main thread; itself if that is not known */
     uint32_t allowed_cpus;        /* how many; 0 if unknown */

@@ -91,7 +91,7 @@ unsigned policy_check_triggers(const struct policy_settings *settings,
     /* A reload may have shortened the period since the capture was scheduled. */
     if (!policy_state->due_ns || policy_state->due_ns > now_ns + 2 * settings->period_ns)
         policy_state->due_ns = now_ns + settings->period_ns;
-    if (settings->period_ns && now_ns >= policy_state->due_ns && !policy_state->is_wanted)
+    if (settings->period_ns && now_ns >= policy_state->due_ns && !policy_state->has_request)
         reasons |= 1U << REASON_SCHEDULE;
     /* A hang during the cooldown is not dropped: it triggers when the cooldown ends. */
     if (has_new_hang(settings, policy_state, baseline, now_ns) &&
@@ -107,9 +107,9 @@ bool policy_request_capture(struct policy_state *policy_state, enum capture_reas
 {
     if (now_ns < policy_state->cooldown_end_ns[reason])
         return false;
-    if (policy_state->is_wanted && policy_state->reason >= reason)
+    if (policy_state->has_request && policy_state->reason >= reason)
         return true;
-    policy_state->is_wanted = true;
+    policy_state->has_request = true;
     policy_state->reason = reason;
     policy_state->since_ns = since_ns;
     return true;
@@ -120,7 +120,7 @@ void policy_postpone(const struct policy_settings *settings, struct policy_state
 {
     double spread = 1 - JITTER + 2 * JITTER * random_share;
 
-    policy_state->is_wanted = false;
+    policy_state->has_request = false;
     policy_state->due_ns = now_ns + (uint64_t)((double)settings->period_ns * spread);
 }
 
@@ -128,7 +128,7 @@ void policy_on_capture_begin(const struct policy_settings *settings,
                              struct policy_state *policy_state, uint64_t now_ns,
                              double random_share)
 {
-    if (policy_state->is_wanted && policy_state->reason >= REASON_SLOW_STEP)
+    if (policy_state->has_request && policy_state->reason >= REASON_SLOW_STEP)
         policy_state->cooldown_end_ns[policy_state->reason] =
             now_ns + settings->capture_ns + settings->cooldown_ns;
     policy_state->is_established = true;

@@ -67,8 +67,8 @@ struct policy_state {
     uint64_t due_ns;           /* when the next scheduled capture is due */
     uint64_t cooldown_end_ns[CAPTURE_REASONS]; /* until then, that reason triggers nothing */
 
-    /* The pending request for a capture, if is_wanted. */
-    bool is_wanted;
+    /* The pending request for a capture, if has_request. */
+    bool has_request;
     enum capture_reason reason;
     uint64_t since_ns; /* when the event that triggered the request began */
 };

@@ -119,7 +119,7 @@ static void request_if_wanted(struct detail_policy *policy, const struct policy_
     uint64_t now_ns = policy->recording.period.end_ns;
     struct period *request = &policy->request;
 
-    if (!policy_state->is_wanted)
+    if (!policy_state->has_request)
         return;
     /* Include the previous step, to show what a normal step looks like. */
     uint64_t from_ns = sub_sat(policy_state->since_ns, step_ns);

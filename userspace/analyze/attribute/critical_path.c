@@ -48,8 +48,8 @@ static bool is_in_first_batch(const struct path_context *context, const struct s
 {
     const struct thread *leader = segment->thread ? segment->thread->leader : NULL;
 
-    if (!leader || leader->pid == context->thread->pid || !leader->creator || leader->was_found ||
-        leader->born_ns < context->new_workers_from_ns)
+    if (!leader || leader->pid == context->thread->pid || !leader->creator ||
+        leader->predates_attach || leader->born_ns < context->new_workers_from_ns)
         return false;
     uint64_t delivered_ns = thread_past_of(context->window, leader)->first_delivery_ns;
 
@@ -125,7 +125,7 @@ static bool walk_back(struct walk *walk, struct period *lost)
         }
         awaited_in = piece.python ?: awaited_in;
     } else if (hop->thread->born_ns >= walk->time_ns) {
-        awaited = hop->thread->was_found ? NULL : hop->thread->creator;
+        awaited = hop->thread->predates_attach ? NULL : hop->thread->creator;
     } else {
         position.period.start_ns = max_u64(position.period.start_ns, hop->thread->born_ns);
     }

@@ -310,7 +310,7 @@ static void label_piece(struct labelling *labelling, const struct gpu_phase *pha
         piece = overlapped_by_gpu(host, GPU_LABEL_WORKING);
     } else if (phase->state == PHASE_COLLECTIVE) {
         piece = overlapped_by_gpu(host, GPU_LABEL_COLLECTIVE);
-    } else if (labelling->gpu->has_holes) {
+    } else if (labelling->gpu->has_lost_records) {
         piece = (struct segment){.gpu = GPU_LABEL_UNSEEN};
     } else if (is_stalled) {
         piece = (struct segment){

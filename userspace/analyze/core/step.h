@@ -51,10 +51,10 @@ struct loop {
     const struct thread *thread;
     enum step_method method; /* may improve as the loop goes on */
     bool is_evaluation;
-    bool is_weak;             /* its marks may be unrelated calls, not steps of one loop */
-    bool runs_model;          /* seen in a forward or backward pass, or in compiled code */
-    bool is_of_step_function; /* inferred from jumps back inside the --step-function */
-    bool is_undersampled;     /* too few stacks were taken to be sure of every step */
+    bool may_be_unrelated_calls; /* its marks may be unrelated calls, not steps of one loop */
+    bool runs_model;             /* seen in a forward or backward pass, or in compiled code */
+    bool is_of_step_function;    /* inferred from jumps back inside the --step-function */
+    bool is_undersampled;        /* too few stacks were taken to be sure of every step */
 };
 
 /* The work that a step launched, and what its process's GPUs did meanwhile. */
@@ -79,7 +79,7 @@ struct step_gpu {
     uint64_t queued_ns;    /* GPU idle time while work had been launched */
     uint64_t syncs;        /* calls that waited for work */
     uint64_t long_gaps_ns; /* the part of launch_bound in GPU idle periods of BRIEF_NS or more */
-    bool has_holes;        /* so many records were lost that the GPU may only seem idle */
+    bool has_lost_records; /* so many records were lost that the GPU may only seem idle */
     bool has_memory;
     struct gpu_memory_use memory; /* the highest of each figure */
 };
@@ -108,7 +108,7 @@ struct step {
     bool has_gpu;
     bool has_gpu_waits;
     bool ends_with_gpu_wait; /* if so, the next step begins with nothing queued */
-    bool steps_optimizer;    /* an optimiser ran during the step */
+    bool has_optimizer_step; /* an optimiser ran during the step */
     uint64_t input_ns;
     /* The step thread's time by state, during input and outside it. Any remainder was not seen. */
     uint64_t input_state_ns[THREAD_STATES];

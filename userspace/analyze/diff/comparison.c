@@ -205,8 +205,9 @@ static void compare_categories(struct comparison *comparison,
     double sign = comparison->step.has_changed ? COMPARE(comparison->growth.value, 0) : 0;
     double max_ns = 0;
 
-    comparison->has_names = sources[BEFORE] && sources[AFTER] &&
-                            !((sources[BEFORE] ^ sources[AFTER]) & (DATA_THREADS | DATA_GPU));
+    comparison->are_names_comparable =
+        sources[BEFORE] && sources[AFTER] &&
+        !((sources[BEFORE] ^ sources[AFTER]) & (DATA_THREADS | DATA_GPU));
     comparison->cause = CATEGORY_COUNT;
     for (enum category category = 0; category < CATEGORY_COUNT; category++) {
         const struct series *series[SIDES];
@@ -218,11 +219,11 @@ static void compare_categories(struct comparison *comparison,
                 series[side] = NULL;
         }
         *change = change_of(comparison, series[BEFORE], series[AFTER]);
-        change->has_changed &= comparison->has_names;
+        change->has_changed &= comparison->are_names_comparable;
         /* If the category that changed most was measured in only one run, no cause is named. */
         double moved_ns = sign * (change->ns[AFTER].value - change->ns[BEFORE].value);
 
-        if (comparison->has_names && moved_ns > max_ns) {
+        if (comparison->are_names_comparable && moved_ns > max_ns) {
             max_ns = moved_ns;
             comparison->cause = is_in_both(change) ? category : CATEGORY_COUNT;
         }
@@ -259,7 +260,7 @@ static void compare_activities(struct comparison *comparison,
             if (is_activity_measured(&runs[side], activity))
                 series[side] = &measurements->activities[side][activity];
         comparison->activities[activity] = change_of(comparison, series[BEFORE], series[AFTER]);
-        comparison->activities[activity].has_changed &= comparison->has_names;
+        comparison->activities[activity].has_changed &= comparison->are_names_comparable;
     }
     comparison->between_steps =
         change_of(comparison, runs[BEFORE].loop ? &measurements->gaps[BEFORE] : NULL,
@@ -408,7 +409,7 @@ static void warn_of_comparison(struct comparison *comparison)
              "work in both.",
              step_method_info[before->joined->method].label,
              step_method_info[after->joined->method].label);
-    if (!comparison->has_names)
+    if (!comparison->are_names_comparable)
         warn(comparison,
              "One run saw threads or a GPU that the other did not, so time may have moved between "
              "categories with no change in the job. Record both runs in the same way.");
@@ -441,7 +442,7 @@ struct error *comparison_make(struct comparison *comparison)
     compare_categories(comparison, &measurements);
     compare_activities(comparison, &measurements);
     comparison->startup = compare_startups(runs[BEFORE].startup, runs[AFTER].startup);
-    for (enum name_kind kind = 0; kind < NAME_KINDS && comparison->has_names; kind++)
+    for (enum name_kind kind = 0; kind < NAME_KINDS && comparison->are_names_comparable; kind++)
         compare_names(comparison, &measurements, kind);
     warn_of_comparison(comparison);
     return NULL;

@@ -54,7 +54,7 @@ struct comparison {
     /* The category that contributed most to the step's change, or CATEGORY_COUNT. */
     enum category cause;
     /* Both runs have the same kinds of data, so categories and names are comparable. */
-    bool has_names;
+    bool are_names_comparable;
     /* The functions and the resources that changed, the largest change first. */
     VECTOR(struct named_change) names[NAME_KINDS];
     VECTOR(char *) warnings;

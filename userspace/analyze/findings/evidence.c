@@ -345,7 +345,7 @@ static void add_affected_steps(struct finding *finding)
     vector_for_each (step, &loop->steps) {
         size_t used = strlen(numbers);
 
-        if (!finding_hits(finding, step))
+        if (!finding_affects_step(finding, step))
             continue;
         affected_ns += step_category_ns(step, finding->cause);
         worst_ns = max_u64(worst_ns, step_category_ns(step, finding->cause));

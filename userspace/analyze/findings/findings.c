@@ -52,7 +52,7 @@ bool detects_anomalies(const struct loop_summary *loop)
                        LISTED_PERCENT);
 }
 
-bool finding_hits(const struct finding *finding, const struct step *step)
+bool finding_affects_step(const struct finding *finding, const struct step *step)
 {
     const struct loop_summary *loop = finding->loop;
 

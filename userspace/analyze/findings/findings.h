@@ -42,7 +42,7 @@ bool detects_anomalies(const struct loop_summary *loop);
  * Whether the step lost a significant amount of time to the finding's cause. For a finding with
  * is_first_batch, whether it is a warm-up step.
  */
-bool finding_hits(const struct finding *finding, const struct step *step);
+bool finding_affects_step(const struct finding *finding, const struct step *step);
 
 /* The speed-up from removing `lost_ns` from `whole_ns`; 0 if almost nothing would be left. */
 double speedup_without(uint64_t lost_ns, uint64_t whole_ns);

@@ -25,7 +25,7 @@ static bool lists_our_pids(const struct model *model)
     return false;
 }
 
-bool is_jobs_gpu(const struct model *model, const struct gpu_health *health)
+bool is_gpu_used_by_job(const struct model *model, const struct gpu_health *health)
 {
     vector_for_each (device, &model->gpu.devices.all)
         if (device->properties.uuid == health->first.uuid && gpu_device_was_used(device))
@@ -96,7 +96,7 @@ static uint32_t baseline_clock_mhz(const struct model *model, const struct gpu_h
 
     vector_for_each (other, &model->gpu.health.all) {
         if (other->first.max_clock_mhz != health->first.max_clock_mhz ||
-            (other != health && !is_jobs_gpu(model, other)))
+            (other != health && !is_gpu_used_by_job(model, other)))
             continue;
         vector_for_each (sample, &other->samples)
             if (sample->busy_percent >= BUSY_GPU_PERCENT && sample->clock_mhz &&

@@ -31,7 +31,7 @@ void add_gpu_health_evidence(const struct model *model, const struct gpu_health 
                              struct period period, unsigned topics, struct evidence *evidence);
 
 /* Whether a recorded job used this GPU. */
-bool is_jobs_gpu(const struct model *model, const struct gpu_health *health);
+bool is_gpu_used_by_job(const struct model *model, const struct gpu_health *health);
 
 /* The highest number of processes from outside the recording that used this GPU at once. */
 size_t count_other_processes(const struct model *model, const struct gpu_health *health);

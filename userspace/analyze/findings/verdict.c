@@ -73,8 +73,8 @@ struct finding describe_cause(const struct verdict_context *run, const struct lo
     return finding;
 }
 
-bool describe_first_step(const struct verdict_context *run, const struct loop_summary *loop,
-                         struct finding *finding)
+bool describe_long_warm_up(const struct verdict_context *run, const struct loop_summary *loop,
+                           struct finding *finding)
 {
     uint64_t length_ns = loop_summary_warm_up_ns(loop);
     enum category largest = CATEGORY_COMPUTE;
@@ -106,7 +106,7 @@ bool describe_first_step(const struct verdict_context *run, const struct loop_su
 static bool find_first_batch_stall(const struct verdict_context *run,
                                    const struct loop_summary *loop, struct finding *finding)
 {
-    if (!describe_first_step(run, loop, finding))
+    if (!describe_long_warm_up(run, loop, finding))
         return false;
     if (is_cause(finding->cause) && !category_info[finding->cause].is_deliberate &&
         finding->totals->input_ns >= 2 * STALL_NS &&

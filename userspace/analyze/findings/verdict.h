@@ -28,8 +28,8 @@ struct finding describe_cause(const struct verdict_context *run, const struct lo
                               enum category cause, bool names_steps);
 
 /* If the loop's warm-up is long, fills in a finding for its largest category and returns true. */
-bool describe_first_step(const struct verdict_context *run, const struct loop_summary *loop,
-                         struct finding *finding);
+bool describe_long_warm_up(const struct verdict_context *run, const struct loop_summary *loop,
+                           struct finding *finding);
 
 /* Time whose cause is not known. */
 uint64_t unexplained_ns(const struct recording *recording, const struct loop_totals *totals);

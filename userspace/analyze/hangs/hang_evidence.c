@@ -111,7 +111,7 @@ static void add_fork(const struct hang_sources *sources, struct hang *hang)
     const struct thread *leader = hang->root_thread->leader;
     size_t uncopied_threads = 0;
 
-    if (leader->has_execed || leader->was_found || !leader->creator)
+    if (leader->has_execed || leader->predates_attach || !leader->creator)
         return;
     vector_for_each (each, &sources->model->threads.all) {
         const struct thread *thread = *each;
@@ -287,7 +287,7 @@ static void gather_for_hang(const struct hang_sources *sources, hang_list *hangs
         return;
     if (hang->has_step)
         add_line(hang, "step %" PRId64 " is unfinished", hang->step_number);
-    else if (hang->stuck->was_found && hang->period.start_ns <= hang->stuck->born_ns)
+    else if (hang->stuck->predates_attach && hang->period.start_ns <= hang->stuck->born_ns)
         add_line(hang, "the %s began before the recording, and is unfinished",
                  hang->is_training ? "step" : "wait");
 }
@@ -307,7 +307,7 @@ char *describe_hang(const struct hang *hang)
         return copy_string(hang->headline);
     AUTO_FREE char *who = name_thread(hang->stuck);
     bool predates_recording =
-        hang->stuck->was_found && hang->period.start_ns <= hang->stuck->born_ns;
+        hang->stuck->predates_attach && hang->period.start_ns <= hang->stuck->born_ns;
 
     return format_string("%s %s (%s%s%s)", who, hang->info->phrase,
                          predates_recording ? "at least " : "",

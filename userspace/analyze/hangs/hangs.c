@@ -109,7 +109,8 @@ static bool is_busy_at(const struct hang_search *search, const struct thread *th
         is_long_at(search, &progress->wait, time_ns);
 
     return !was_quiet && thread->state_ns[STATE_RUNNING] && thread->born_ns < time_ns &&
-           progress->quiet.start_ns > max_u64(since_ns, thread->was_found ? thread->born_ns : 0);
+           progress->quiet.start_ns >
+               max_u64(since_ns, thread->predates_attach ? thread->born_ns : 0);
 }
 
 /* What the candidate's helpers are doing: its process's other threads, and its descendants. */
@@ -261,8 +262,8 @@ static bool is_in_collective(const struct candidate *candidate)
 static bool may_be_starting(const struct hang_search *search, const struct candidate *candidate)
 {
     uint64_t length_ns = long_wait_length(&candidate->wait, candidate->period.end_ns);
-    bool predates_recording =
-        candidate->thread->was_found && candidate->period.start_ns <= candidate->thread->born_ns;
+    bool predates_recording = candidate->thread->predates_attach &&
+                              candidate->period.start_ns <= candidate->thread->born_ns;
 
     return candidate->is_training && !candidate->loop && !candidate->is_fetching &&
            !predates_recording && !candidate->was_interrupted &&

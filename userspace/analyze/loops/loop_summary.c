@@ -227,7 +227,7 @@ static void add_to_gpu_totals(struct loop_totals *totals, const struct step_gpu 
 {
     totals->gpu_steps++;
     totals->gpu_length_ns += length_ns;
-    totals->gpu_holes_ns += gpu->has_holes ? length_ns : 0;
+    totals->gpu_incomplete_ns += gpu->has_lost_records ? length_ns : 0;
     totals->gpu.kernels += gpu->kernels;
     totals->gpu.kernel_ns += gpu->kernel_ns;
     totals->gpu.collective_ns += gpu->collective_ns;

@@ -36,8 +36,8 @@ struct loop_totals {
     /* The step thread's time by state, during input and outside it. */
     uint64_t input_state_ns[THREAD_STATES];
     uint64_t work_state_ns[THREAD_STATES];
-    uint64_t gpu_length_ns; /* length_ns of the steps with GPU data */
-    uint64_t gpu_holes_ns;  /* length_ns of the steps that lost many GPU records */
+    uint64_t gpu_length_ns;     /* length_ns of the steps with GPU data */
+    uint64_t gpu_incomplete_ns; /* length_ns of the steps that lost many GPU records */
     size_t gpu_steps;
     struct step_gpu gpu;                    /* only the counts and durations are filled in */
     uint64_t gpu_wait_ns;                   /* the step thread's time in CUDA sync calls */

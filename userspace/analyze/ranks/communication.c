@@ -21,7 +21,7 @@ static uint64_t extra_ns(const struct group *group, const struct rank_loop *loop
 static bool has_fast_group(const struct rank_process *process, const struct group *slow)
 {
     vector_for_each (group, &process->groups)
-        if ((*group)->is_whole && ((*group)->hosts > 1) == (slow->hosts > 1) &&
+        if ((*group)->is_fully_recorded && ((*group)->hosts > 1) == (slow->hosts > 1) &&
             !(*group)->is_slow && group_rate(*group) > 2 * group_rate(slow))
             return true;
     return false;
@@ -76,7 +76,7 @@ static bool find_transfer_time(const struct rank_loop *loop, uint64_t *step_ns)
     if (!loop->process || !loop->process->groups.count)
         return false;
     vector_for_each (group, &loop->process->groups) {
-        if (!(*group)->is_whole)
+        if (!(*group)->is_fully_recorded)
             return false;
         *step_ns += group_total_transfer_ns(*group) / loop->steps.count;
     }
@@ -121,7 +121,7 @@ char *describe_group(const struct group *group, size_t steps)
     AUTO_FREE char *name = name_group(group);
     uint64_t bytes = group->bytes / max_u64(group->samples, 1);
     AUTO_FREE char *rate =
-        format_string(", at %s%s", group->is_whole ? "" : "at least ",
+        format_string(", at %s%s", group->is_fully_recorded ? "" : "at least ",
                       format_rate(group_bus_bytes(group), group->transfer_ns).text);
     bool shows_per_step = steps && group->calls + group->calls / MINOR_DIVISOR >= steps;
 

@@ -112,7 +112,7 @@ static void match_group(struct group *group)
         if (member->late_ns > late_ns / 2)
             group->latest = member;
     group->hosts = hosts.strings.count;
-    group->is_whole = group->members.count == group->ranks;
+    group->is_fully_recorded = group->members.count == group->ranks;
 }
 
 double group_bus_bytes(const struct group *group)
@@ -152,8 +152,8 @@ static uint64_t mean_bytes(const struct group *group)
  */
 static bool are_similar(const struct group *a, const struct group *b)
 {
-    return a->kind == b->kind && a->ranks == b->ranks && a->hosts == b->hosts && b->is_whole &&
-           b->samples && mean_bytes(b) / 3 <= mean_bytes(a) / 2 &&
+    return a->kind == b->kind && a->ranks == b->ranks && a->hosts == b->hosts &&
+           b->is_fully_recorded && b->samples && mean_bytes(b) / 3 <= mean_bytes(a) / 2 &&
            mean_bytes(a) / 3 <= mean_bytes(b) / 2;
 }
 
@@ -185,7 +185,7 @@ void group_set_match(struct group_set *set)
     vector_for_each (group, &set->groups)
         match_group(*group);
     vector_for_each (group, &set->groups)
-        if ((*group)->is_whole && (*group)->samples)
+        if ((*group)->is_fully_recorded && (*group)->samples)
             compare_with_similar(set, *group, rates);
     vector_sort(&set->groups, compare_most_time_first);
     vector_for_each (process, &set->processes)

@@ -47,7 +47,7 @@ struct group {
     uint32_t ranks;            /* 0 if unknown */
     VECTOR(struct group_member) members;
     size_t hosts;
-    bool is_whole; /* all its ranks were recorded, so transfer_ns has no waits in it */
+    bool is_fully_recorded; /* all its ranks were recorded, so transfer_ns has no waits in it */
 
     uint64_t calls;
     uint64_t samples; /* exchanges matched on all members; bytes and transfer_ns are their sums */

@@ -26,8 +26,8 @@ struct rank_step {
     uint32_t kernel_us; /* excludes NCCL's kernels */
     uint32_t categories_us[CATEGORY_COUNT];
     bool has_gpu;
-    bool is_measured;     /* the recording has enough data to show a wait */
-    bool steps_optimizer; /* the optimiser runs in this step */
+    bool is_measured;        /* the recording has enough data to show a wait */
+    bool has_optimizer_step; /* the optimiser runs in this step */
 };
 
 /* The finding for one category, prepared in case other ranks wait for this rank. */

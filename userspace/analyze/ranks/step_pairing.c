@@ -254,7 +254,7 @@ static void extend_step(struct rank_step *step, const struct rank_step *next)
             add_saturating_u32(step->categories_us[category], next->categories_us[category]);
     step->has_gpu &= next->has_gpu;
     step->is_measured &= next->is_measured;
-    step->steps_optimizer = next->steps_optimizer;
+    step->has_optimizer_step = next->has_optimizer_step;
 }
 
 void merge_into_optimizer_steps(struct rank_loop *loop)
@@ -264,12 +264,12 @@ void merge_into_optimizer_steps(struct rank_loop *loop)
     size_t optimizer_steps = 0, count = 0, counted = 0;
 
     vector_for_each (step, &loop->steps)
-        if (step->steps_optimizer)
+        if (step->has_optimizer_step)
             optimizer_steps++;
     if (optimizer_steps < 2 || optimizer_steps > loop->steps.count / 2)
         return;
     vector_for_each (step, &loop->steps) {
-        if (count && !steps[count - 1].steps_optimizer) {
+        if (count && !steps[count - 1].has_optimizer_step) {
             extend_step(&steps[count - 1], step);
             continue;
         }

@@ -98,8 +98,8 @@ static void inferred_steps_sample(void *self, const struct loop_sample *sample)
 
     finder->attempted_ns = now_ns;
     try_inference(finder);
-    size_t stale =
-        vector_partition(&finder->pending, old, old->period.end_ns + UNCLAIMED_TIMEOUT_NS < now_ns);
+    size_t stale = vector_partition(&finder->pending, old,
+                                    old->period.end_ns + FIRST_STEP_TIMEOUT_NS < now_ns);
     vector_remove(&finder->pending, 0,
                   max_u64(stale, sub_sat(finder->pending.count, MAX_SAMPLES / 2)));
 }

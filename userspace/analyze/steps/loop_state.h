@@ -20,7 +20,7 @@
  * How long the analysis keeps the data of a thread that has not yet run a step. Some threads, such
  * as a loader's workers, never run one.
  */
-#define UNCLAIMED_TIMEOUT_NS (120 * SECOND)
+#define FIRST_STEP_TIMEOUT_NS (120 * SECOND)
 /* A longer gap between two steps is left out of the accounting. */
 #define LONGEST_GAP_NS (1800 * SECOND)
 
@@ -47,7 +47,7 @@ struct found_step {
     /* `number` equals the step's position in the loop. The job's own numbering may differ. */
     bool is_numbered_by_position;
     /* When another loop's last step ended, or 0. The gap before this step excludes earlier time. */
-    uint64_t free_from_ns;
+    uint64_t earliest_gap_start_ns;
 };
 
 struct loop_state {

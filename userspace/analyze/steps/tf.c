@@ -108,7 +108,7 @@ static void close_step(struct tf_steps *finder, struct tf_dataset *dataset, uint
         loop_add_step(finder->loops, state, step, dataset->ready_ns);
     }
     /* An iterator for every step suggests separate calls, such as predict() on each row. */
-    state->loop.is_weak = state->steps_found <= dataset->iterators;
+    state->loop.may_be_unrelated_calls = state->steps_found <= dataset->iterators;
     dataset->ready_ns = 0;
     dataset->other_fetches = 0;
     dataset->start_ns = state->open_ns = NEVER;

@@ -154,11 +154,11 @@ static struct rank_step digest_step(const struct step *step, int64_t number)
         .whole_ns = step_whole_ns(step),
         .wait_ns = step_category_ns(step, CATEGORY_COLLECTIVE),
         .message_wait_ns = step->gpu.message_wait_ns,
-        .steps_optimizer = step->steps_optimizer,
+        .has_optimizer_step = step->has_optimizer_step,
         .nccl_ns = step->gpu.collective_ns,
         .kernels = (uint32_t)min_u64(step->gpu.kernels, UINT32_MAX),
         .kernel_us = to_microseconds(sub_sat(step->gpu.kernel_ns, step->gpu.collective_ns)),
-        .has_gpu = step->has_gpu && !step->gpu.has_holes,
+        .has_gpu = step->has_gpu && !step->gpu.has_lost_records,
     };
 
     digest.is_measured = step->has_states || digest.has_gpu || digest.wait_ns;
@@ -180,7 +180,7 @@ static bool has_shared_numbers(const struct summary *summary, const struct loop_
         return loop->has_rising_numbers || settings->scope == SCOPE_COMMAND;
     return !is_inferred(method) && method != METHOD_IMPORTED_FETCH &&
            (settings->scope == SCOPE_COMMAND ||
-            (loop->loop->thread->has_sums && !loop->loop->thread->leader->was_found));
+            (loop->loop->thread->has_sums && !loop->loop->thread->leader->predates_attach));
 }
 
 static void add_steps(struct rank_set *set, struct rank_loop *member, const struct summary *summary,

@@ -109,7 +109,8 @@ static bool is_secondary_to(const struct loop_summary *candidate,
     uint64_t length_ns = period_length(loop_summary_period(candidate));
     uint64_t other_length_ns = period_length(loop_summary_period(other_candidate));
 
-    if (other->is_weak || (other->method == METHOD_TORCH_EVALUATION && !other->runs_model))
+    if (other->may_be_unrelated_calls ||
+        (other->method == METHOD_TORCH_EVALUATION && !other->runs_model))
         return false;
     if (!runs_model(loop) && (!is_inferred(other->method) ||
                               (runs_model(other) && other_length_ns > length_ns / MINOR_DIVISOR)))
@@ -171,8 +172,8 @@ static bool is_own_loop_of_job(const struct selection *selection,
 
 static bool is_preferred_to(const struct loop_summary *a, const struct loop_summary *b)
 {
-    if (a->loop->is_weak != b->loop->is_weak)
-        return b->loop->is_weak;
+    if (a->loop->may_be_unrelated_calls != b->loop->may_be_unrelated_calls)
+        return b->loop->may_be_unrelated_calls;
     if (a->loop->is_of_step_function != b->loop->is_of_step_function &&
         a->loop->method > METHOD_PYTHON_FUNCTION && b->loop->method > METHOD_PYTHON_FUNCTION)
         return a->loop->is_of_step_function;

@@ -188,7 +188,7 @@ static void warn_of_gpu_health(struct summary *summary, const struct model *mode
     vector_for_each (health, &model->gpu.health.all) {
         CLEANUP(evidence_deinit) struct evidence evidence = {0};
 
-        if (is_jobs_gpu(model, health) || scope_is_open(model->recording.settings.scope))
+        if (is_gpu_used_by_job(model, health) || scope_is_open(model->recording.settings.scope))
             add_gpu_health_evidence(model, health, model->recording.period, ALL_HEALTH, &evidence);
         vector_for_each (line, &evidence.lines)
             if (**line != ' ')

@@ -102,7 +102,7 @@ static const struct thread *find_live_thread(const struct thread_window *window,
 {
     const struct thread *thread = tid ? thread_find(window->threads, tid) : NULL;
 
-    if (!thread || thread->is_of_kernel)
+    if (!thread || thread->is_kernel_thread)
         return NULL;
     return !thread->has_exited || thread->known_until_ns >= time_ns ? thread : NULL;
 }

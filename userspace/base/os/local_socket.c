@@ -176,7 +176,7 @@ bool socket_receive(int fd, void *message, size_t size, int *fds, size_t fd_coun
     return receive(fd, message, size, fds, fd_count, fd_count);
 }
 
-bool socket_receive_any_fd(int fd, void *message, size_t size, int *passed_fd)
+bool socket_receive_optional_fd(int fd, void *message, size_t size, int *passed_fd)
 {
     *passed_fd = -1;
     return receive(fd, message, size, passed_fd, 0, 1);

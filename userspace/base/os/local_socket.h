@@ -40,4 +40,4 @@ bool socket_send(int fd, const void *message, size_t size, const int *fds, size_
 bool socket_receive(int fd, void *message, size_t size, int *fds, size_t fd_count);
 
 /* Like socket_receive, with one optional descriptor. `passed_fd` is -1 if none was sent. */
-bool socket_receive_any_fd(int fd, void *message, size_t size, int *passed_fd);
+bool socket_receive_optional_fd(int fd, void *message, size_t size, int *passed_fd);

@@ -50,7 +50,7 @@ static int call_broker(const struct broker_request *request, struct broker_reply
     int fd = -1;
 
     if (socket_send(broker.socket_fd, request, sizeof(*request), NULL, 0) &&
-        socket_receive_any_fd(broker.socket_fd, reply, sizeof(*reply), &fd)) {
+        socket_receive_optional_fd(broker.socket_fd, reply, sizeof(*reply), &fd)) {
         broker.has_uprobes = reply->uprobe_count > 0;
     } else {
         /* EPROTO here means that this process had no room for the reply's descriptor. */

@@ -16,7 +16,7 @@ static void add_step(struct stall_profile *profile, const struct summary *summar
 {
     step_window_add_step(&profile->steps, step_whole_period(step), step_input_ns(step));
     vector_for_each (finding, &summary->findings)
-        if (finding->loop == loop && (!finding->is_rare || finding_hits(finding, step)))
+        if (finding->loop == loop && (!finding->is_rare || finding_affects_step(finding, step)))
             profile->lost_ns[finding->cause] += step_category_ns(step, finding->cause);
 }
 

@@ -220,13 +220,13 @@ static void apply_policy(struct training_processes *processes, struct training_p
         if (reasons & 1U << reason)
             request_capture(processes, process, reason,
                             reason == REASON_HANG ? policy_state->progress_ns : now_ns);
-    if (policy_state->is_wanted && !budget_allows(processes->budget, policy_state->reason)) {
+    if (policy_state->has_request && !budget_allows(processes->budget, policy_state->reason)) {
         metrics_daemon_stats(processes->metrics)->skipped_captures[policy_state->reason]++;
         policy_postpone(processes->settings, policy_state, now_ns, drand48());
     }
     if (process->stall_estimator.is_hung)
         stall_estimator_extend_hang(&process->stall_estimator, now_ns);
-    if (policy_state->is_established && !policy_state->is_wanted && !process->is_being_captured)
+    if (policy_state->is_established && !policy_state->has_request && !process->is_being_captured)
         stall_estimator_flush(&process->stall_estimator);
 }
 
@@ -236,7 +236,8 @@ void training_processes_update(struct training_processes *processes, uint64_t no
         struct training_process *process = processes->all.items[i];
 
         apply_policy(processes, process, now_ns);
-        if (process->has_ended && !process->policy_state.is_wanted && !process->is_being_captured) {
+        if (process->has_ended && !process->policy_state.has_request &&
+            !process->is_being_captured) {
             process_destroy(processes, process);
             vector_remove(&processes->all, i, 1);
         }
@@ -258,7 +259,8 @@ struct training_process *training_processes_most_urgent(const struct training_pr
     vector_for_each (process, &processes->all) {
         const struct policy_state *policy_state = &(*process)->policy_state;
 
-        if (policy_state->is_wanted && (!best || is_more_urgent(policy_state, &best->policy_state)))
+        if (policy_state->has_request &&
+            (!best || is_more_urgent(policy_state, &best->policy_state)))
             best = *process;
     }
     return best;

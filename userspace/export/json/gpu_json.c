@@ -103,7 +103,7 @@ static json_t *describe_health(const struct model *model, const struct gpu_healt
         json_array_append_new(problems, text(*line + strspn(*line, " ")));
     return OBJECT(
         {"index", number(first->index)}, {"uuid", text(first->uuid)},
-        {"used", json_boolean(is_jobs_gpu(model, health))},
+        {"used", json_boolean(is_gpu_used_by_job(model, health))},
         {"busy_share", share(means.busy_percent, last->known & FIGURE_BUSY ? 100 : 0)},
         {"clock_mhz", nonzero_or_null(means.clock_mhz)},
         {"max_clock_mhz", nonzero_or_null(last->max_clock_mhz)},
@@ -146,7 +146,8 @@ static json_t *describe_group(const struct group *group)
     }
     return OBJECT({"kind", text(collective_names[group->kind])},
                   {"communicator", text(group->communicator ? communicator : NULL)},
-                  {"size", nonzero_or_null(group->ranks)}, {"whole", json_boolean(group->is_whole)},
+                  {"size", nonzero_or_null(group->ranks)},
+                  {"whole", json_boolean(group->is_fully_recorded)},
                   {"calls", number(group->calls)},
                   {"mean_bytes", measured(group->samples, group->bytes / samples)},
                   {"mean_transfer_ns", measured(group->samples, group->transfer_ns / samples)},
@@ -197,7 +198,7 @@ json_t *describe_step_gpu(const struct step *step)
     return OBJECT(
         {"kernels", number(gpu->kernels)}, {"kernel_ns", number(gpu->kernel_ns)},
         {"collective_ns", number(gpu->collective_ns)}, {"busy_ns", number(gpu->busy_ns)},
-        {"idle_ns", measured(!gpu->has_holes, period_length(step->period) - gpu->busy_ns)},
+        {"idle_ns", measured(!gpu->has_lost_records, period_length(step->period) - gpu->busy_ns)},
         {"queued_ns", number(gpu->queued_ns)},
         {"starved_ns", measured(step->has_input, gpu->starved_ns)},
         {"memory", gpu->has_memory ? describe_memory_use(&gpu->memory) : json_null()});

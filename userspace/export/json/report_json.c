@@ -300,7 +300,7 @@ static json_t *describe_finding(const struct summary *summary, const struct find
     vector_for_each (remedy, &finding->remedies)
         json_array_append_new(remedies, describe_remedy(*remedy));
     vector_for_each (step, &finding->loop->steps)
-        if (finding_hits(finding, step))
+        if (finding_affects_step(finding, step))
             json_array_append_new(steps, json_integer(step->number));
     return OBJECT(
         {"cause", text(category_info[finding->cause].key)}, {"lost_ns", number(finding->lost_ns)},

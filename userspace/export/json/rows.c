@@ -145,7 +145,7 @@ static void put_step(const struct rows *rows, json_t *process,
                      const struct loop_summary *loop_summary, const struct step *step)
 {
     const struct loop *loop = loop_summary->loop;
-    bool has_complete_gpu_data = step->has_gpu && !step->gpu.has_holes;
+    bool has_complete_gpu_data = step->has_gpu && !step->gpu.has_lost_records;
     uint64_t length_ns = period_length(step->period);
     uint64_t waited_ns = collective_time_ns(step->categories_ns);
 

@@ -24,11 +24,12 @@ void print_loop_gpu(FILE *out, const struct loop_summary *loop)
     const struct loop_totals *totals = &loop->totals;
     struct short_text busy = format_share(totals->gpu.busy_ns, totals->gpu_length_ns);
 
-    if (totals->gpu_holes_ns)
+    if (totals->gpu_incomplete_ns)
         print_wrapped(out, "GPU: ",
                       "busy for at least %s of step time. Its idle time is unknown for %s of "
                       "step time, because too many GPU records were lost there.",
-                      busy.text, format_share(totals->gpu_holes_ns, totals->gpu_length_ns).text);
+                      busy.text,
+                      format_share(totals->gpu_incomplete_ns, totals->gpu_length_ns).text);
     else if (totals->gpu_length_ns && totals->input_length_ns)
         print_sentence(
             out, "GPU: busy for %s of step time; idle for %s while the host waited for input.",

@@ -267,7 +267,7 @@ static void print_warm_up(FILE *out, const struct summary *summary, const struct
     CLEANUP(finding_deinit) struct finding finding = {0};
     const struct finding *first = first_finding(summary, loop);
 
-    if (!describe_first_step(&context, loop, &finding))
+    if (!describe_long_warm_up(&context, loop, &finding))
         return;
     AUTO_FREE char *steps = format_string("%zu steps take", loop->warm_up_steps);
 

@@ -168,10 +168,11 @@ static void add_gpu_curve(struct timeline *timeline, const struct gpu_memory_cur
         if (point->time_ns > shown.end_ns ||
             (point < vector_last(&curve->points) && point[1].time_ns <= shown.start_ns))
             continue;
-        add_point(timeline, row, max_u64(point->time_ns, shown.start_ns), gpu_memory_height(point),
-                  &peak_bytes);
-        row_add_number(row, STAT_BYTES_AVAILABLE,
-                       sub_sat(device_bytes ?: point->held_bytes, gpu_memory_height(point)));
+        add_point(timeline, row, max_u64(point->time_ns, shown.start_ns),
+                  gpu_memory_occupied_bytes(point), &peak_bytes);
+        row_add_number(
+            row, STAT_BYTES_AVAILABLE,
+            sub_sat(device_bytes ?: point->held_bytes, gpu_memory_occupied_bytes(point)));
         row_add_text(row, STAT_REGION, region);
     }
 }
