@@ -71,6 +71,8 @@ def train_jax(steps):
 
 
 if __name__ == "__main__":
+    # A daemon's monitor may have set the breakpoints, just before the recording adds its probes.
+    time.sleep(1 if "--beside-daemon" in sys.argv else 0)
     for train in train_torch, train_tensorflow, train_jax:
         train(int(sys.argv[2]))
     sys.stdin.read()  # frames are named only while the process is alive

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from capture_bytes import HEADER
 from harness import STALLPLANE, TIMEOUT_S, Recording, run, wait_until
 
 OWN_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -60,9 +61,14 @@ def attached(logdir, *options):
 def await_ticks(recording, count):
     """Waits until the collector has written `count` more ticks. It writes one each second."""
 
+    def captures():
+        return recording.logdir.glob("plugins/profile/*/*.stallplane")
+
     def ticks():
         return len(Recording(recording.logdir).records("tick"))
 
+    # The tracer says that it is recording before the first chunk has reached the file.
+    wait_until(lambda: any(path.stat().st_size > len(HEADER) for path in captures()))
     wanted = ticks() + count
     wait_until(lambda: ticks() >= wanted, 0.3)
 

@@ -64,7 +64,7 @@ def train_on_doubles(workspace):
     for name in "libtorch_cpu.so", "libtensorflow_cc.so", "libjax_common.so":
         workspace.copy(PROGRAMS / "double/libframework.so", name)
     script = workspace.copy(ROOT / "tests/programs/framework_double.py")
-    return workspace.record("--", *PYTHON, script, workspace.home, 5, input="")
+    return workspace.record("--", *PYTHON, script, workspace.home, 5, "--beside-daemon", input="")
 
 
 @pytest.mark.guest

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from attaching import await_sleep
+from attaching import await_sleep, await_ticks
 from daemons import children_of, daemon_on_own_host, inner_pid
 from harness import PROGRAMS, ROOT, TIMEOUT_S, Recording, needs_root, wait_until
 from users import ALICE, NO_DETAILED_CAPTURES, PYTHON, as_user, workspace_of
@@ -15,7 +15,11 @@ from users import ALICE, NO_DETAILED_CAPTURES, PYTHON, as_user, workspace_of
 pytestmark = [needs_root, pytest.mark.parallel]
 thorough = pytest.mark.thorough
 JOB = """
-import runpy, sys
+import ctypes, runpy, sys
+# Load these first. The job cannot tell the daemon's uprobes from the recording's, so it could
+# otherwise start before the recording had probed them.
+for name in "libtorch_cpu.so", "libtensorflow_cc.so", "libjax_common.so":
+    ctypes.CDLL(f"{sys.argv[1]}/{name}")
 print(flush=True)
 input()
 runpy.run_path("framework_double.py")["train_torch"](5)
@@ -75,6 +79,7 @@ def test_python_and_its_framework_are_read_where_root_is_refused(daemon, kind, u
         record = workspace.binary, "record", "--no-sudo", "-o", logdir, "--pid", inner_pid(job)
         tracer = workspace.host.start(*as_user(user), *record, stderr=subprocess.PIPE)
         assert "Ctrl-C ends it" in tracer.stderr.readline()
+        await_ticks(Recording(logdir), 1)
         server.send("train")
         os.kill(tracer.outer_pid, signal.SIGINT)
         stderr = tracer.communicate(timeout=TIMEOUT_S)[1]
