@@ -257,7 +257,7 @@ static void on_mark(void *context, const struct thread *thread, const struct rec
         const struct step_source *source = step_sources[i];
         const struct thread *owner = source->is_per_process && main_thread ? main_thread : thread;
 
-        if (source->mark && (source->mark_sources & MARK_SOURCE_BIT(record->mark.source)))
+        if (source->mark && has_mark_source(source->mark_sources, record->mark.source))
             source->mark(track_of(analysis, owner)->finders[i], record);
     }
 }
@@ -267,7 +267,7 @@ static void on_span_begin(void *context, const struct span *span)
     for (size_t i = 0; i < step_source_count; i++) {
         const struct step_source *source = step_sources[i];
 
-        if (source->span_begin && (source->span_sources & MARK_SOURCE_BIT(span->source)))
+        if (source->span_begin && has_mark_source(source->span_sources, span->source))
             source->span_begin(track_of(context, span->thread)->finders[i], span);
     }
 }
@@ -277,7 +277,7 @@ static void on_span_end(void *context, const struct span *span)
     for (size_t i = 0; i < step_source_count; i++) {
         const struct step_source *source = step_sources[i];
 
-        if (source->span_end && (source->span_sources & MARK_SOURCE_BIT(span->source)))
+        if (source->span_end && has_mark_source(source->span_sources, span->source))
             source->span_end(track_of(context, span->thread)->finders[i], span);
     }
 }

@@ -11,6 +11,12 @@
 
 #define MARK_SOURCE_BIT(source) (1U << (source))
 
+/* `source` comes from a capture, so it may be any number. */
+static inline bool has_mark_source(uint32_t mask, uint32_t source)
+{
+    return source < 32 && (mask & MARK_SOURCE_BIT(source));
+}
+
 /* Passed to a finder's `init`. Everything that it points to lasts as long as the finder. */
 struct finder_context {
     struct loop_table *loops;
