@@ -282,7 +282,7 @@ static void put_loop(struct trace *trace, const struct loop_summary *loop)
 
     vector_for_each (step, &loop->steps)
         put_step(&trace->stream, track, loop, step);
-    timeline_add_causes(timeline, causes, loop);
+    timeline_add_causes(timeline, causes, loop, loop->steps.count);
     begin_plane(trace, plane);
     put_row(trace, causes, pid, 0, "cause");
 }

@@ -109,11 +109,12 @@ static bool has_causes(const struct loop_summary *loop)
 }
 
 /* These causes come from comparing steps and have no position, so draw them at the step's end. */
-static void add_causes_from_comparison(struct row *row, const struct loop_summary *loop)
+static void add_causes_from_comparison(struct row *row, const struct loop_summary *loop,
+                                       size_t step_count)
 {
     static const enum category causes[] = {CATEGORY_GROWTH, CATEGORY_SLOW_STEPS};
 
-    for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
+    for (size_t i = 0; i < step_count; i++) {
         const struct step *step = &loop->steps.items[i];
         uint64_t end_ns = step->period.end_ns;
 
@@ -131,9 +132,9 @@ static void add_causes_from_comparison(struct row *row, const struct loop_summar
 }
 
 void timeline_add_causes(struct timeline *timeline, struct row *row,
-                         const struct loop_summary *loop)
+                         const struct loop_summary *loop, size_t step_count)
 {
-    add_causes_from_comparison(row, loop);
+    add_causes_from_comparison(row, loop, step_count);
     vector_for_each (stall, &loop->stalls) {
         const struct stack *stack = stall->python ?: stall->native;
         AUTO_FREE char *site = stack ? describe_frame(stack_site(stack)) : NULL;
@@ -157,8 +158,9 @@ static void add_host_steps(struct timeline *timeline, const struct loop_summary 
     struct row *totals = add_derived_row(timeline->host, ORDER_TOTALS, copy_string("Step totals"));
 
     if (has_causes(loop))
-        timeline_add_causes(
-            timeline, add_derived_row(timeline->host, ORDER_CAUSES, copy_string("Causes")), loop);
+        timeline_add_causes(timeline,
+                            add_derived_row(timeline->host, ORDER_CAUSES, copy_string("Causes")),
+                            loop, timeline_shown_steps(loop));
     for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
         const struct step *step = &loop->steps.items[i];
         uint64_t compute_ns = step->work_state_ns[STATE_RUNNING], end_ns = step->period.end_ns;
@@ -184,7 +186,7 @@ static void add_other_steps(struct timeline *timeline, const struct loop_summary
         timeline_add_causes(timeline,
                             add_derived_row(timeline->host, ORDER_OTHER_LOOPS + 2 * index + 1,
                                             format_string("Causes in loop %zu", index + 1)),
-                            loop);
+                            loop, timeline_shown_steps(loop));
     for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
         add_step_marker(row, loop, i, timeline_step_period(&loop->steps.items[i]), false);
         add_inputs(row, loop, i, NULL);

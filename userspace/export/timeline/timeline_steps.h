@@ -18,5 +18,6 @@ size_t timeline_shown_steps(const struct loop_summary *loop);
 struct period timeline_step_period(const struct step *step);
 /* Returns the index of the step whose timeline_step_period holds `time_ns`, or steps.count. */
 size_t timeline_step_at(const struct loop_summary *loop, uint64_t time_ns);
+/* Adds the loop's stalls, and the growth and slow-step causes of its first `step_count` steps. */
 void timeline_add_causes(struct timeline *timeline, struct row *row,
-                         const struct loop_summary *loop);
+                         const struct loop_summary *loop, size_t step_count);
