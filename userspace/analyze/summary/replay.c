@@ -39,24 +39,17 @@ static bool is_in_code(const struct extra_code *code, const struct segment *segm
 struct split {
     enum category category, from; /* the destination and the source */
     const struct extra_code *code;
-    uint64_t from_code_ns, from_any_ns; /* still to be moved */
+    uint64_t left_ns; /* still to be moved */
 };
 
 /* Works out how much time the split must move for the segments to add up to `categories_ns`. */
 static void plan_split(struct split *split, const uint64_t categories_ns[CATEGORY_COUNT],
                        const struct segment *segments, size_t count)
 {
-    uint64_t wanted_ns = categories_ns[split->category], in_code_ns = 0;
-
-    for (const struct segment *segment = segments; segment < segments + count; segment++) {
+    split->left_ns = categories_ns[split->category];
+    for (const struct segment *segment = segments; segment < segments + count; segment++)
         if (segment->category == split->category)
-            wanted_ns = sub_sat(wanted_ns, segment->lost_ns);
-        else if (segment->category == split->from && split->code &&
-                 is_in_code(split->code, segment))
-            in_code_ns += segment->lost_ns;
-    }
-    split->from_code_ns = min_u64(wanted_ns, in_code_ns);
-    split->from_any_ns = wanted_ns - split->from_code_ns;
+            split->left_ns = sub_sat(split->left_ns, segment->lost_ns);
 }
 
 static void split_range(const struct loop_summary *loop,
@@ -78,23 +71,30 @@ static void split_range(const struct loop_summary *loop,
          .code = &loop->outside_model},
     };
 
-    for (size_t i = 0; i < ARRAY_LENGTH(splits); i++)
-        plan_split(&splits[i], categories_ns, from, count);
+    struct split *splits_end = splits + ARRAY_LENGTH(splits);
+    segment_list pieces = {0};
+
+    for (struct split *split = splits; split < splits_end; split++)
+        plan_split(split, categories_ns, from, count);
+    /* First take each split's time from the segments that ran its code. */
     for (const struct segment *segment = from; segment < from + count; segment++) {
         struct segment rest = *segment;
 
-        split_off(&rest, CATEGORY_GPU_BUSY, period_length(rest.period) - rest.lost_ns, segments);
-        for (struct split *split = splits; split < splits + ARRAY_LENGTH(splits); split++) {
-            if (rest.category != split->from)
-                continue;
-            if (split->from_code_ns && is_in_code(split->code, &rest))
-                split->from_code_ns -=
-                    split_off(&rest, split->category, split->from_code_ns, segments);
-            /* An earlier split may already have taken the time in this split's code. */
-            split->from_any_ns -= split_off(&rest, split->category, split->from_any_ns, segments);
-        }
-        split_off(&rest, rest.category, rest.lost_ns, segments);
+        split_off(&rest, CATEGORY_GPU_BUSY, period_length(rest.period) - rest.lost_ns, &pieces);
+        for (struct split *split = splits; split < splits_end; split++)
+            if (split->left_ns && rest.category == split->from && split->code &&
+                is_in_code(split->code, &rest))
+                split->left_ns -= split_off(&rest, split->category, split->left_ns, &pieces);
+        split_off(&rest, rest.category, rest.lost_ns, &pieces);
     }
+    /* Then take what is left from any segment, so that the totals are right. */
+    vector_for_each (rest, &pieces) {
+        for (struct split *split = splits; split < splits_end; split++)
+            if (rest->category == split->from)
+                split->left_ns -= split_off(rest, split->category, split->left_ns, segments);
+        split_off(rest, rest->category, rest->lost_ns, segments);
+    }
+    vector_deinit(&pieces);
 }
 
 /*
