@@ -9,7 +9,7 @@ CUDA_ENV := $(CACHE)/cuda
 CUDA_HEADERS := $(BUILD)/generated/cuda/include
 TESTS := $(BUILD)/tests
 
-.PHONY: test test-setup test-vm test-programs guest-programs unit-programs exam cases many-ranks bench lint format
+.PHONY: test test-setup test-frameworks test-tools test-vm test-programs guest-programs unit-programs exam cases many-ranks bench lint format
 
 # The CUDA double, which stands in for NVIDIA's libraries, and the programs that run on it.
 
@@ -133,12 +133,17 @@ test test-setup: export PATH := /usr/lib/ccache:$(PATH)
 test test-setup: export CCACHE_DIR ?= $(CACHE)/ccache
 test test-setup: export CCACHE_MAXSIZE ?= 1G
 
+# On a bare machine, the downloads run beside the build.
 test-setup:
 	scripts/install-packages build test
+	$(MAKE) --no-print-directory $(JOBS) test-frameworks test-tools test-programs sanitized
+
+test-frameworks:
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
+
+test-tools:
 	scripts/install-interpreters $(PYTHONS)
 	scripts/install-fleet-tools $(CACHE)/fleet
-	$(MAKE) --no-print-directory $(JOBS) test-programs sanitized
 
 test: test-setup ## Run the tests, installing what they need; TEST_ARGS goes to pytest
 	STALLPLANE_BUILD=$(abspath $(BUILD)) STALLPLANE_PYTHONS=$(PYTHONS) STALLPLANE_GUESTS=$(GUESTS) \
@@ -176,6 +181,9 @@ bench: ## Measure the tracer's cost against perf's (as root)
 C_FILES = $(shell find bpf formats userspace examples tests -name '*.[ch]')
 # Run the binary directly: its Python launcher fails from Python 3.12 on.
 CLANG_TIDY = $(LINT_ENV)/lib/python3*/site-packages/clang_tidy/data/bin/clang-tidy
+# How many states the static analyser explores in each function. Its own default, 225000, takes over
+# six times as long: about twenty minutes of CPU time with an empty cache.
+TIDY_NODES ?= 25000
 SHELL_FILES = .ci/run $(filter-out %.py,$(wildcard scripts/*)) tests/vm/init tests/vm/main
 
 lint: ## Run the linters, installing them
@@ -193,7 +201,8 @@ lint: ## Run the linters, installing them
 	$(CLANG_TIDY) --quiet bpf/probes.bpf.c -- $(BPF_FLAGS)
 	$(CLANG) $(BPF_FLAGS) -U__TARGET_ARCH_$(BPF_ARCH) -D__TARGET_ARCH_arm64 -fsyntax-only bpf/probes.bpf.c
 	printf '%s\n' $(filter-out bpf/%,$(filter %.c,$(C_FILES))) | xargs -P $(shell nproc) -I FILE \
-		scripts/tidy-file $(CACHE)/tidy $(CLANG_TIDY) FILE $(BASE_FLAGS) $(WARNINGS) $(TEST_FLAGS) \
+		scripts/tidy-file $(CACHE)/tidy $(CLANG_TIDY) $(TIDY_NODES) FILE \
+		$(BASE_FLAGS) $(WARNINGS) $(TEST_FLAGS) \
 		-DPROBE_OBJECT='""' -fno-caret-diagnostics
 	echo "lint: clean"
 

@@ -72,7 +72,9 @@ def press(page, selector, *keys):
         wait_for_drawing(page)
 
 
-@pytest.mark.parametrize("kind", ["causes", "hangs", "system"])
+@pytest.mark.parametrize(
+    "kind", [pytest.param("causes", marks=pytest.mark.thorough), "hangs", "system"]
+)
 def test_the_first_screen_says_what_the_text_does(show, kind):
     for scenario in sorted((SCENARIOS / kind).glob("*.txt")):
         assert_verdict_is_the_texts(show(scenario), scenario)

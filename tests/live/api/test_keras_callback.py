@@ -106,6 +106,7 @@ def test_xprof_has_the_steps_and_tf_datas_fetches_are_their_input(fits):
     assert all(step["input_ns"] for step in recording.steps)
 
 
+@pytest.mark.thorough
 def test_on_another_backend_the_fetch_between_the_hooks_is_input(tmp_path):
     run_job(tmp_path, JOB.replace("options=None", "options=QUICK"), KERAS_BACKEND="jax")
     recording = Recording(tmp_path / "pair")

@@ -160,6 +160,7 @@ def test_steps_marks_each_batch_and_its_wait_and_not_the_end_of_the_data(tmp_pat
 
 @needs_probes
 @pytest.mark.serial
+@pytest.mark.thorough
 def test_steps_and_their_cause_appear_with_no_trace(tmp_path):
     source = f"""
         sys.path.insert(0, {str(WORKLOADS)!r})

@@ -91,6 +91,7 @@ def test_a_hung_loader_is_explained_by_attaching_afterwards(tmp_path, guard):
     assert "read_cached" in str(ask_xprof(recording.xspace, "overview")["overview"])
 
 
+@pytest.mark.thorough
 def test_a_recorded_job_that_hangs_and_is_interrupted_has_an_unfinished_step(tmp_path, guard):
     command = record_command(tmp_path / "logs", sys.executable, "-c", HUNG_LOADER, guard)
     recording = Recording(tmp_path / "logs")

@@ -45,7 +45,9 @@ def record_case(tmp_path):
     return lambda name: RecordedCase(tmp_path, name)
 
 
-@pytest.mark.parametrize("case", ["plain_loop --cause sleep", "jax_generator"])
+@pytest.mark.parametrize(
+    "case", ["plain_loop --cause sleep", pytest.param("jax_generator", marks=pytest.mark.thorough)]
+)
 def test_steps_are_inferred_with_no_gpu_and_no_marks(record_case, case):
     recorded = record_case(case)
     (loop,) = recorded.report["loops"]

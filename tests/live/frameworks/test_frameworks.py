@@ -68,7 +68,7 @@ def assert_xprof_agrees(recording):
 @pytest.mark.parametrize(
     ("script", "steps", "level"),
     [
-        ("torch_healthy.py", 60, "normal"),
+        thorough("torch_healthy.py", 60, "normal"),
         thorough("torch_no_workers.py", 20, "full"),
         thorough("torch_respawn.py", 30, "normal"),
         ("torch_respawn.py", 30, "light"),

@@ -199,7 +199,16 @@ def test_the_wheel_is_for_this_platform_and_any_python(dist):
         ]
 
 
-@pytest.fixture(scope="module", params=["make", "static", "deb", "wheel"])
+@pytest.fixture(
+    scope="module",
+    params=[
+        "static",
+        "wheel",
+        # These two install the same binary as the wheel.
+        pytest.param("make", marks=pytest.mark.thorough),
+        pytest.param("deb", marks=pytest.mark.thorough),
+    ],
+)
 def command(request, tmp_path_factory):
     prefix = tmp_path_factory.mktemp(request.param) / "my prefix"
     if request.param == "make":

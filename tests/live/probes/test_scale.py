@@ -27,6 +27,7 @@ def assert_nothing_is_dropped(recording):
     assert (lost["ring_full"], lost["untraced_threads"], lost["missed_mappings"]) == (0, 0, 0)
 
 
+@pytest.mark.thorough
 def test_ten_thousand_short_lived_threads_are_all_recorded(tmp_path):
     source = (
         "import threading\n"
