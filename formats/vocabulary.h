@@ -39,7 +39,7 @@ static inline _Bool scope_has_many_jobs(enum scope scope)
 }
 
 /* Whether a process can enter the scope without being forked by a process in it. */
-static inline _Bool scope_is_open(enum scope scope)
+static inline _Bool scope_can_be_entered(enum scope scope)
 {
     return scope >= SCOPE_CGROUP;
 }

@@ -393,7 +393,8 @@ const struct collective_log *analysis_collectives(const struct analysis *analysi
 
 const struct system_view *analysis_system(const struct analysis *analysis)
 {
-    return scope_is_open(analysis->model.recording.settings.scope) ? &analysis->system : NULL;
+    return scope_can_be_entered(analysis->model.recording.settings.scope) ? &analysis->system
+                                                                          : NULL;
 }
 
 /* Whether all the records about a step have arrived, or have timed out. */

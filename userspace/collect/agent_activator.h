@@ -26,7 +26,7 @@ struct agent_activator {
     bool job_has_agent_address;
 
     VECTOR(struct activation_candidate) candidates;
-    bool has_warned; /* of an agent that could not connect */
+    bool has_warned; /* the notice that an agent could not connect has been written */
 };
 
 void agent_activator_deinit(struct agent_activator *activator);

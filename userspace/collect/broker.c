@@ -38,7 +38,7 @@ struct job_file_request {
     const struct code_handles *handles;
     const struct identity *job;
     int namespace_fd;       /* the job's user namespace, or -1 if that is ours */
-    bool is_for_other_user; /* so the collector's ids may be unmapped in that namespace */
+    bool is_for_other_user; /* if so, the collector's ids may be unmapped in that namespace */
 };
 
 struct opened_code {
@@ -58,7 +58,7 @@ struct broker {
     const struct broker_settings *settings;
     struct probes *probes;
     struct samplers *samplers;
-    struct opened_code selected; /* by BROKER_SELECT_CODE */
+    struct opened_code selected; /* the file that BROKER_SELECT_CODE chose */
     struct uprobe_sites sites;   /* in the selected file */
     VECTOR(struct attached_uprobe) attached;
     size_t total_uprobes;  /* every attempt to attach one; detaching does not lower it */
@@ -260,12 +260,15 @@ static bool client_may_access_now(const struct broker_settings *settings, uint32
 /* Whether the recording may attach to a process that is already running. */
 static bool may_attach(const struct broker_settings *settings, uint32_t pid)
 {
-    /* For an untrusted client the probes decide, because they check the task and not its pid. */
+    /*
+     * For an untrusted client the probes decide. They check the task itself, while a pid may be
+     * reused after a check here.
+     */
     if (!client_identity() || untrusted_client_uid())
         return true;
     /*
-     * request_check has verified the job's process, which may still look like root's until it
-     * execs.
+     * With SCOPE_COMMAND the owner is not checked, because the job's process may look like root's
+     * until it execs. request_check has verified that process instead.
      */
     if (settings->scope->kind == SCOPE_COMMAND)
         return pid == settings->scope->pids[0];

@@ -395,7 +395,7 @@ static struct collector_reply begin_recording(struct collector *collector,
         set_failure(&reply, error_context(take(no_probes_error), "cannot attach"));
     else if (no_probes_error && request->requires_probes)
         set_failure(&reply, error_context(take(no_probes_error), "the probes are required"));
-    else if (!no_probes_error && !scope_is_open(request->scope.kind))
+    else if (!no_probes_error && !scope_can_be_entered(request->scope.kind))
         set_failure(&reply, kernel_source_check(collector->kernel));
     error_destroy(no_probes_error);
     activate_agents(collector);

@@ -79,7 +79,7 @@ struct step_gpu {
     uint64_t queued_ns;    /* GPU idle time while work had been launched */
     uint64_t syncs;        /* calls that waited for work */
     uint64_t long_gaps_ns; /* the part of launch_bound in GPU idle periods of BRIEF_NS or more */
-    bool has_lost_records; /* so many records were lost that the GPU may only seem idle */
+    bool has_lost_records; /* the GPU may seem idle only because many records were lost */
     bool has_memory;
     struct gpu_memory_use memory; /* the highest of each figure */
 };

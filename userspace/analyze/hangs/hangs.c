@@ -436,7 +436,7 @@ static bool is_expected_to_run(const struct hang_search *search, const struct th
 {
     const struct start_record *settings = &search->recording->settings;
 
-    return !scope_is_open(settings->scope) &&
+    return !scope_can_be_entered(settings->scope) &&
            (thread->has_exited ? thread->pid == settings->pid
                                : thread->has_execed || !thread->creator);
 }

@@ -12,7 +12,7 @@
 
 /* The captures that gave one warning. */
 struct shared_warning {
-    const char *host; /* of the first of them */
+    const char *host; /* the host of the first such capture */
     size_t captures;
 };
 

@@ -188,7 +188,8 @@ static void warn_of_gpu_health(struct summary *summary, const struct model *mode
     vector_for_each (health, &model->gpu.health.all) {
         CLEANUP(evidence_deinit) struct evidence evidence = {0};
 
-        if (is_gpu_used_by_job(model, health) || scope_is_open(model->recording.settings.scope))
+        if (is_gpu_used_by_job(model, health) ||
+            scope_can_be_entered(model->recording.settings.scope))
             add_gpu_health_evidence(model, health, model->recording.period, ALL_HEALTH, &evidence);
         vector_for_each (line, &evidence.lines)
             if (**line != ' ')
@@ -227,7 +228,7 @@ static void warn_of_no_steps(struct summary *summary, const struct recording *re
         warn(summary, "No steps were found: the file has no step markers and no iterator's "
                       "fetches. Call step() on torch.profiler, or wrap each step in "
                       "Trace(\"train\", step_num=N, _r=1) or jax.profiler.StepTraceAnnotation.");
-    else if (scope_is_open(recording->settings.scope))
+    else if (scope_can_be_entered(recording->settings.scope))
         warn(summary, "No training loop was found among these processes.");
     else if (summary->hangs.count)
         warn(summary, "No steps were found: none finished during the recording.");

@@ -217,7 +217,8 @@ static struct error *record_until_stopped(struct recorder *recorder)
     enum analysis_outcome outcome = summary_process_finish(&recorder->summary, NULL, -1);
     struct error *error = summary_process_error(&recorder->summary, outcome);
 
-    recorder->has_sent_last_reply = !error; /* by send_last_reply, usually in the child */
+    /* If there was no error, send_last_reply has run, usually in the child. */
+    recorder->has_sent_last_reply = !error;
     return error;
 }
 

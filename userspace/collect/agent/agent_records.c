@@ -25,7 +25,7 @@ void agent_identity_deinit(struct agent_identity *identity)
  */
 static uint32_t translate_tid(struct agent_identity *identity, uint32_t agent_tid)
 {
-    if (!identity->is_in_namespace && !identity->has_other_users)
+    if (!identity->is_in_namespace && !identity->has_many_jobs)
         return agent_tid;
     struct tid_pair *pair = hash_find(identity->tids, agent_tid);
 

@@ -8,9 +8,10 @@
 #include "formats/records.h"
 
 struct agent_identity {
-    uint32_t pid;            /* from the kernel, not from the agent */
-    bool is_in_namespace;    /* its thread ids differ from the collector's */
-    bool has_other_users;    /* in the recording, so the agent could claim their thread ids */
+    uint32_t pid;         /* from the kernel, not from the agent */
+    bool is_in_namespace; /* its thread ids differ from the collector's */
+    /* The recording may hold other users' jobs, whose thread ids the agent could claim. */
+    bool has_many_jobs;
     int64_t clock_offset_ns; /* how far its time namespace is ahead of the collector's */
     struct tid_pair *tids;   /* cache from the agent's thread ids to the collector's */
     bool is_gpu_trace_late;  /* according to its latest status */

@@ -131,7 +131,7 @@ struct error *agent_source_activate(struct agent_source *source, uint32_t pid,
         return error;
     }
     agent->dormant_inode = mapping->inode;
-    agent->identity.has_other_users = source->settings.has_many_jobs;
+    agent->identity.has_many_jobs = source->settings.has_many_jobs;
     identify_process(agent, inner_id_of(pid, pid));
     vector_push(&source->agents, agent);
     return NULL;

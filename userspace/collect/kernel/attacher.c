@@ -69,8 +69,8 @@ static bool should_attach(struct attacher *attacher, uint32_t pid)
         status.has_ended || is_our_helper(attacher, &status))
         return false;
     /*
-     * request_check has verified the job's process, which may still look like root's until it
-     * execs.
+     * With SCOPE_COMMAND the owner is not checked, because the job's process may look like root's
+     * until it execs. request_check has verified that process instead.
      */
     if (!attacher->owner || status.owner == attacher->owner ||
         attacher->scope->kind == SCOPE_COMMAND)
@@ -79,7 +79,10 @@ static bool should_attach(struct attacher *attacher, uint32_t pid)
     return false;
 }
 
-/* The probes make the final decision, because they check the task and not its pid. */
+/*
+ * Reports the live processes in `offered` that the probes refused to trace. The probes can refuse
+ * one that should_attach accepted: they check the task itself, while a pid may have been reused.
+ */
 static void report_refusals_by_probes(struct attacher *attacher, const struct id_list *offered)
 {
     struct process_status status;
@@ -94,12 +97,12 @@ static void report_privileged_execs(struct attacher *attacher)
 {
     uint64_t sums[PROBE_SUMS];
 
-    if (attacher->has_warned_of_exec || !untrusted_client_uid())
+    if (attacher->has_warned_of_privileged_exec || !untrusted_client_uid())
         return;
     broker_read_sums(SUM_BIT(COUNT_PRIVILEGED_EXECS), sums);
     if (!sums[COUNT_PRIVILEGED_EXECS])
         return;
-    attacher->has_warned_of_exec = true;
+    attacher->has_warned_of_privileged_exec = true;
     capture_notice(attacher->writer,
                    "A process ran a privileged program (setuid, setgid or with capabilities), so "
                    "it was not traced from there on (record with --no-daemon, through sudo).");
@@ -118,6 +121,7 @@ static void copy_syscall_argument(uint32_t tid, int memory_fd, uint16_t traits,
     } else if (traits & SYSCALL_TAKES_PATH) {
         struct path_copy path_copy = {.address = arguments[0]};
 
+        /* SYSCALL_PATH_N means that the path is the Nth argument. */
         if (traits & SYSCALL_PATH_2)
             path_copy.address = arguments[1];
         if (traits & SYSCALL_PATH_3)
@@ -139,7 +143,10 @@ static void copy_blocked_threads_arguments(uint32_t pid, int memory_fd)
             copy_syscall_argument(*tid, memory_fd, syscall_traits(number), arguments);
 }
 
-/* Runs before the probes trace the process, so that even a thread's first event can be named. */
+/*
+ * Reads the process's mappings and blocked syscalls. This runs before the probes trace the process,
+ * so that even a thread's first event gets the names of its functions and its resource.
+ */
 static void prepare_process(struct attacher *attacher, uint32_t pid)
 {
     if (attacher->scope->kind == SCOPE_COMMAND) {
@@ -151,9 +158,9 @@ static void prepare_process(struct attacher *attacher, uint32_t pid)
     /*
      * For an untrusted client the probes refuse an unreadable process, and report_refusal says so.
      */
-    if (memory_fd < 0 && errno == EACCES && !attacher->has_warned_of_memory &&
+    if (memory_fd < 0 && errno == EACCES && !attacher->has_warned_of_unreadable_memory &&
         !untrusted_client_uid()) {
-        attacher->has_warned_of_memory = true;
+        attacher->has_warned_of_unreadable_memory = true;
         capture_notice(attacher->writer,
                        "Process %u, and perhaps others, have no stacks: reading their memory needs "
                        "CAP_SYS_PTRACE (record as root).",
@@ -237,7 +244,8 @@ struct error *attacher_begin(struct attacher *attacher)
 struct error *attacher_update(struct attacher *attacher)
 {
     size_t attached;
-    struct error *error = scope_is_open(attacher->scope->kind) ? sweep(attacher, &attached) : NULL;
+    struct error *error =
+        scope_can_be_entered(attacher->scope->kind) ? sweep(attacher, &attached) : NULL;
 
     if (attacher->scope->kind != SCOPE_COMMAND)
         probe_records_visit_new_processes(attacher->records, write_process_record, attacher);

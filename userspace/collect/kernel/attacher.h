@@ -22,12 +22,12 @@ struct attacher {
     void *context;
 
     /* A sweep is one listing of the scope's processes. */
-    struct listed_process *listed; /* by the last sweep */
+    struct listed_process *listed; /* the processes that the last sweep listed */
     unsigned sweep_count;
-    size_t hidden_count;       /* processes that are outside this PID namespace */
-    size_t refused_count;      /* processes that `owner` may not trace */
-    bool has_warned_of_exec;   /* of a privileged program */
-    bool has_warned_of_memory; /* that cannot be read */
+    size_t hidden_count;  /* processes that are outside this PID namespace */
+    size_t refused_count; /* processes that `owner` may not trace */
+    bool has_warned_of_privileged_exec;
+    bool has_warned_of_unreadable_memory;
 };
 
 void attacher_deinit(struct attacher *attacher);

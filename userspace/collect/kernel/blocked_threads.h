@@ -10,7 +10,7 @@
 struct blocked_thread {
     struct stack_event stack;
     struct python_frame frames[PROBE_PYTHON_DEPTH];
-    bool has_copy; /* of the native stack */
+    bool has_copy; /* whether `copy` holds the native stack */
     struct stack_copy copy;
     uint32_t holder_tid; /* the holder of the awaited lock or the pipe's read end; 0 if unknown */
     char holder[16];     /* that thread's name */

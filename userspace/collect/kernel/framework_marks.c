@@ -65,7 +65,7 @@ struct framework_marks {
     uint64_t last_library_number;
     VECTOR(struct library) step_files; /* the files that have the step function */
     size_t step_functions;             /* how many functions have that name */
-    struct id_list processes;          /* that may hit the uprobes */
+    struct id_list processes;          /* the processes that may hit the uprobes */
     struct {
         uint64_t hit_ns; /* the estimated cost of one hit */
         uint64_t hits;   /* the total at the last check */

@@ -188,7 +188,7 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces,
                                            settings->ranks, scope, source->role);
     source->marks = framework_marks_create(!scope_has_agents(scope) && source->role != ROLE_MONITOR,
-                                           !scope_is_open(scope), writer);
+                                           !scope_can_be_entered(scope), writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Samples are coarser, and a framework's steps are inferred",
          error_remedy(take(source->mappings_error), "see \"stallplane doctor\""));

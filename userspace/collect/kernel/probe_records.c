@@ -50,7 +50,7 @@ struct probe_records {
     struct recent_resource recent[RECENT_RESOURCES];
     /* Storage for the current record's strings. */
     char syscall[24];
-    char path[PROBE_PATH_BYTES + 16]; /* or a thread's name */
+    char path[PROBE_PATH_BYTES + 16]; /* holds a path or a thread's name */
     char cgroup[PROBE_CGROUP_BYTES + 8];
     char preemptor[17];
     char stack[2048];
@@ -71,7 +71,7 @@ struct probe_records *probe_records_create(struct capture_writer *writer,
     records->stacks.writer = writer;
     records->memory.writer = writer;
     records->blocked_threads.spaces = spaces;
-    records->blocked_threads.unwinds_main_threads = !scope_is_open(scope);
+    records->blocked_threads.unwinds_main_threads = !scope_can_be_entered(scope);
     return records;
 }
 

@@ -62,8 +62,8 @@ static uint64_t headroom_of(const struct hierarchy *hierarchy, const char *direc
 }
 
 /*
- * A container may have only its own cgroup mounted. The walk then finds that cgroup at the mount's
- * root.
+ * Returns the least headroom among `group` and its ancestors. Some containers mount only their own
+ * cgroup. The directory for `group` is then missing, and its limit is read at the mount's root.
  */
 static uint64_t headroom_up_from(const struct hierarchy *hierarchy, char *group)
 {
@@ -105,8 +105,8 @@ static uint64_t quota_of(const char *group)
     AUTO_FREE char *v2 = format_string("/sys/fs/cgroup%s", group);
     AUTO_FREE char *v1 = format_string("/sys/fs/cgroup/cpu%s", group);
     uint64_t quota_us = read_number(v2, "cpu.max", "", 0);
-    AUTO_FREE char *label = format_string("%" PRIu64 " ", quota_us);
-    uint64_t period_us = read_number(v2, "cpu.max", label, 0);
+    AUTO_FREE char *text_before_period = format_string("%" PRIu64 " ", quota_us);
+    uint64_t period_us = read_number(v2, "cpu.max", text_before_period, 0);
 
     if (!quota_us) {
         quota_us = read_number(v1, "cpu.cfs_quota_us", "", 0);

@@ -10,7 +10,10 @@
 #include "collect/ipc/broker_client.h"
 #include "collect/sources/memory_log.h"
 
-/* A pause half as long would cost over 1% of a CPU, mostly in wake-ups. */
+/*
+ * The longest pause between polls when only polling measures each step's memory. A pause half as
+ * long would cost over 1% of a CPU, mostly in wake-ups.
+ */
 #define STEP_PAUSE_MS 20
 #define MAX_FOLLOWED_THREADS 4096 /* the job controls how many threads make marks */
 /* Use an eighth of the descriptor limit, leaving the rest for agents. */
@@ -45,8 +48,8 @@ struct memory_source {
     size_t followed_processes;
     struct followed_thread *threads;
     struct id_list known;       /* the host's processes at the last search, sorted */
-    uint64_t search_due_ns;     /* for new children */
-    uint64_t unfollowed_due_ns; /* for reading the processes that are not followed */
+    uint64_t search_due_ns;     /* when to search for new children next */
+    uint64_t unfollowed_due_ns; /* when the processes that are not followed are next read */
 };
 
 /* Starts polling the process. Returns its entry, or NULL if it cannot be polled. */

@@ -29,7 +29,10 @@ void memory_source_follow(struct memory_source *source, uint32_t tid);
 /* Lists the polled processes. Without probes, these are all of the job's processes. */
 void memory_source_list_processes(const struct memory_source *source, struct id_list *pids);
 
-/* Returns `pause_ms`, shortened if polling is the only source of memory figures for steps. */
+/*
+ * `pause_ms` is how long the collector plans to sleep before its next poll. Returns that time,
+ * shortened if polling is the only way to measure each step's memory.
+ */
 int memory_source_limit_pause(const struct memory_source *source, int pause_ms);
 
 /* Call often. Reads the processes that are due, or all of them if `is_last`. */

@@ -11,10 +11,12 @@
 #define MAX_WORLD_SIZE (1 << 24)
 
 /*
- * Each string names an environment variable. The innermost launcher comes first, because srun often
- * starts one torchrun on each host. The variables in `job` identify the job. They exclude
- * MASTER_ADDR, because the first host may call itself localhost. They also exclude the restart
- * count, because each host keeps its own.
+ * Each string names an environment variable. The first launcher that matches is used. One launcher
+ * can start another, as when srun starts a torchrun on each host. A process then has the variables
+ * of both, so the inner launcher (torchrun) is listed before the outer one (srun).
+ *
+ * The variables in `job` identify the job. They exclude MASTER_ADDR, because the first host may
+ * call itself localhost. They also exclude the restart count, because each host keeps its own.
  */
 static const struct launcher {
     const char *rank;
@@ -61,6 +63,7 @@ static bool read_number(struct environment environment, const char *name, uint32
 static uint64_t job_hash_of(struct environment environment, const struct launcher *launcher,
                             uint32_t world_size)
 {
+    /* The first letter of the rank variable's name tells the launchers apart. */
     uint64_t hash = hash_mix((unsigned char)*launcher->rank, world_size);
 
     for (size_t i = 0; i < ARRAY_LENGTH(launcher->job) && launcher->job[i]; i++)
@@ -125,6 +128,7 @@ bool rank_from_environment(const char *environment, size_t size_bytes, struct ra
             info->world_size < launcher->min_world_size || info->rank >= info->world_size)
             continue;
         info->job = job_hash_of(entries, launcher, info->world_size);
+        /* The launchers that set WORLD_SIZE are those for PyTorch, which also set MASTER_ADDR. */
         if (strcmp(launcher->world_size, "WORLD_SIZE") == 0)
             read_master(entries, info);
         return true;

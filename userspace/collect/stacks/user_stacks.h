@@ -14,8 +14,8 @@ struct stack_text {
 struct user_stacks {
     struct address_spaces *spaces;
     struct capture_writer *writer;
-    bool has_reported_refusal;  /* to let the collector read the job's memory */
-    bool has_only_native_stack; /* so only it can show what the current thread is doing */
+    bool has_reported_refusal;  /* the notice that the job's memory is unreadable was written */
+    bool has_only_native_stack; /* no Python frames show what the current thread is doing */
     struct loop_frame_finder loop_frames;
     /* The frames of the current stack, without the interpreter's trampolines. */
     struct python_frame frames[PROBE_PYTHON_DEPTH];

@@ -30,7 +30,7 @@ struct child {
 struct children {
     struct child *running;
     struct event *sigchld;
-    uint64_t ended_cpu_ns; /* of ended children, except those with is_for_user_request */
+    uint64_t ended_cpu_ns; /* of ended children, except those that served a user's request */
 };
 
 static uint64_t timeval_ns(struct timeval time)

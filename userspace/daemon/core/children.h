@@ -39,7 +39,7 @@ MUST_CHECK struct error *child_start(struct children *children,
 /* Sends the signal, unless it is 0, and gives up the handle: on_exit will not be called. */
 void child_release(struct child *child, int signal_number);
 
-/* The CPU time of all children, running or ended, except those with is_for_user_request. */
+/* The CPU time of all children, running or ended, except those that serve a user's request. */
 uint64_t children_cpu_ns(const struct children *children);
 
 /*

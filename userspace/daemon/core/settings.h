@@ -31,7 +31,7 @@ struct remote_settings {
 struct storage_settings {
     char directory[PATH_MAX]; /* the state directory */
     uint64_t history_ns;      /* the history's maximum age */
-    uint64_t history_bytes;   /* and its maximum size */
+    uint64_t history_bytes;   /* the history's maximum size */
     uint64_t runs_ns;         /* the maximum age of a saved run */
     uint64_t runs_bytes;      /* the maximum size of all this host's saved runs */
 };

@@ -20,7 +20,10 @@
 /* An ended job stays for a few scrapes, so that its last steps are seen. */
 #define LINGER_NS (180 * SECOND)
 
-/* The step histogram's bounds, densest at common step times. Each adds a series to every job. */
+/*
+ * The step histogram's bounds, densest at common step times. Each bound adds one line for every job
+ * to the text that Prometheus scrapes.
+ */
 static const uint32_t bucket_ms[] = {5,   10,  20,   35,   50,   75,   100,   150,   250,   350,
                                      500, 750, 1000, 1500, 2500, 5000, 10000, 20000, 60000, 300000};
 #define BUCKETS ARRAY_LENGTH(bucket_ms)
@@ -117,7 +120,7 @@ bool metrics_is_monitoring(const struct metrics *metrics)
 
 /*
  * Returns key="value" as a new string. Control characters become \xNN, since labels are also shown
- * in terminals and sent to pagers.
+ * in terminals and included in alerts.
  */
 static char *format_label(const char *key, const char *value)
 {

@@ -15,11 +15,11 @@ struct process_metrics;
 /* Metrics about the daemon itself. The daemon's other parts write to these directly. */
 struct daemon_stats {
     uint64_t monitor_last_batch_ns; /* when the monitor last sent data; 0 while it is stopped */
-    uint64_t own_cpu_ns;            /* with its children, except those with is_for_user_request */
-    uint64_t probe_cpu_ns;          /* estimated */
-    double budget;                  /* in CPUs: 0.5 is half of one */
-    bool is_backing_off;            /* it is over its CPU budget, and so makes fewer captures */
-    bool is_paused;                 /* the budget has stopped the monitor */
+    uint64_t own_cpu_ns;   /* includes child processes, unless they serve a user's request */
+    uint64_t probe_cpu_ns; /* estimated */
+    double budget;         /* in CPUs: 0.5 is half of one */
+    bool is_backing_off;   /* it is over its CPU budget, and so makes fewer captures */
+    bool is_paused;        /* the budget has stopped the monitor */
     uint64_t captures[CAPTURE_REASONS];
     uint64_t skipped_captures[CAPTURE_REASONS]; /* because of the cooldown or the budget */
     uint64_t saved_runs;

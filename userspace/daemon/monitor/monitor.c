@@ -59,7 +59,8 @@ static void write_preamble(void *context, struct capture_writer *writer, uint64_
     struct record start = {.kind = RECORD_START, .time_ns = time_ns, .start = recording->settings};
     struct record tick = {.kind = RECORD_TICK, .time_ns = time_ns, .tick = recording->cost};
 
-    if (recording->has_settings) { /* otherwise the first batch has the start record */
+    /* Before the first batch the settings are unknown, but that batch has its own start record. */
+    if (recording->has_settings) {
         start.start.realtime_ns = tick.tick.realtime_ns =
             clock_ns(CLOCK_REALTIME) - (monotonic_ns() - time_ns);
         capture_add(writer, &start);
@@ -116,8 +117,9 @@ static void append_to_history(struct monitor *monitor, size_t size_bytes, struct
     else if (!error && monitor->is_history_failing && monitor->history.kept.count > 1)
         log_line(LOG_NOTICE, "the history is being written again");
     /*
-     * A failure deletes the history, which frees space, so the next write may succeed on a full
-     * disk. The history counts as recovered only once a whole file has been written.
+     * A failure deletes the history, which frees some space, so the next write may succeed although
+     * the disk is still nearly full. The history therefore counts as recovered only once one file
+     * is complete and a second has begun.
      */
     monitor->is_history_failing =
         error || (monitor->is_history_failing && monitor->history.kept.count < 2);
@@ -168,8 +170,8 @@ static struct error *handle_batch(struct monitor *monitor, size_t size_bytes)
 }
 
 /*
- * Whether the chunk may have been ended for its size. The writer ends a chunk every second, or
- * sooner if its overestimate of the records' size reaches the limit.
+ * Whether the writer may have ended the chunk because it was full. The writer ends a chunk every
+ * second, or sooner if its estimate of the records' size, which errs high, reaches the limit.
  */
 static bool may_be_full(const struct chunk_header *header)
 {
@@ -178,9 +180,9 @@ static bool may_be_full(const struct chunk_header *header)
 }
 
 /*
- * Returns the offset in `pending` at which the last complete second ends, or 0. A full chunk is
- * followed by more of the same second, so it ends a batch only if the batch has passed
- * MAX_BATCH_NS or MAX_BATCH_BYTES.
+ * Returns the offset in `pending` at which the batch ends, or 0 if no batch is complete. A batch
+ * normally ends with the chunk that the collector flushes each second. A full chunk was ended
+ * before that flush, so it ends a batch only if the batch exceeds MAX_BATCH_NS or MAX_BATCH_BYTES.
  */
 static size_t end_of_batch(const struct monitor *monitor)
 {

@@ -40,13 +40,14 @@ static json_t *with_change(json_t *object, const struct change *change)
 
 static json_t *loop_json(const struct compared_run *run)
 {
-    const struct rank_loop *loop = run->joined;
+    const struct rank_loop *joined = run->joined;
 
     if (!run->loop)
         return json_null();
-    return OBJECT({"host", text(loop->host)}, {"title", text(loop->title)},
-                  {"pid", number(loop->pid)}, {"rank", measured(loop->has_rank, loop->rank.rank)},
-                  {"source", text(step_method_info[loop->method].source)},
+    return OBJECT({"host", text(joined->host)}, {"title", text(joined->title)},
+                  {"pid", number(joined->pid)},
+                  {"rank", measured(joined->has_rank, joined->rank.rank)},
+                  {"source", text(step_method_info[joined->method].source)},
                   {"steps", number(run->loop->totals.steps)},
                   {"mean_ns", number(run->loop->totals.length_ns / run->loop->totals.steps)},
                   {"median_ns", number(run->loop->totals.median_ns)},

@@ -289,7 +289,7 @@ static char *describe_run_verdict(const struct compared_run *run)
 
 static void print_run(FILE *out, const char *lead, const struct compared_run *run)
 {
-    const struct rank_loop *loop = run->joined;
+    const struct rank_loop *joined = run->joined;
     AUTO_FREE char *safe = text_for_terminal(run->name),
                    *name = text_abbreviate(safe, MAX_NAME_BYTES);
 
@@ -299,7 +299,8 @@ static void print_run(FILE *out, const char *lead, const struct compared_run *ru
     }
     const struct loop_totals *totals = &run->loop->totals;
     AUTO_FREE char *verdict = describe_run_verdict(run);
-    AUTO_FREE char *rank = loop->has_rank ? format_string(" of rank %u", loop->rank.rank) : NULL;
+    AUTO_FREE char *rank =
+        joined->has_rank ? format_string(" of rank %u", joined->rank.rank) : NULL;
     const char *which_steps = "";
 
     if (run->loop->uncounted_steps > 1 && run->loop->uncounted_steps == run->loop->warm_up_steps)
@@ -310,7 +311,7 @@ static void print_run(FILE *out, const char *lead, const struct compared_run *ru
         which_steps = " after the first";
     print_wrapped(out, lead, "%s: %s step%s%s (%s)%s, median %s", name,
                   format_count(totals->steps).text, totals->steps == 1 ? "" : "s", rank ?: "",
-                  step_method_info[loop->method].label, which_steps,
+                  step_method_info[joined->method].label, which_steps,
                   format_duration(totals->median_ns).text);
     print_wrapped(out, "        ", "%s", verdict);
 }

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Computes each capture's offset on a shared time axis from when its steps began. */
+/*
+ * Computes each capture's offset on a shared time axis, so that the first steps of all jobs begin
+ * together. A job's first step is that of its reference rank. The job's other ranks are placed so
+ * that their steps end when that rank's do.
+ */
 #include "export/xspace/host_alignment.h"
 
 #include "analyze/ranks/step_pairing.h"
@@ -37,6 +41,7 @@ static int64_t time_to_first_step_ns(const struct capture_set *set, size_t captu
 void align_hosts(const struct capture_set *set, const bool *should_align,
                  struct xspace_alignment *alignments)
 {
+    /* The capture that runs longest before its job's first step starts at the axis's origin. */
     const struct set_capture *earliest = NULL;
     int64_t longest_time_ns = 0;
 
