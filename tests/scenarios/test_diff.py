@@ -52,7 +52,7 @@ def test_the_text_output_is_exactly_as_expected(pair):
     assert run(SANITIZED, "diff", *runs, "--fail-over=20%", status=3).stdout == (
         "SLOWER: a step went from 25 ms to 50 ms: +100% (+100% to +100%).\n"
         "The largest part of that is network: 30 ms a step more.\n"
-        "FAIL: that is over the limit of 20%, and beyond the noise.\n"
+        "FAIL: the slowdown is over the limit of 20%, and beyond the noise.\n"
         "\n"
         "ms a step                  before            after   change  95% interval\n"
         "step                 25.0 +-  0.0     50.0 +-  0.0    +25.0  +25.0 to +25.0 *\n"

@@ -137,7 +137,7 @@ def test_a_pid_that_is_reused_after_it_was_checked_is_refused(workspace):
     refused = workspace.record("--pid", pid, "-d", "1s", status=125)
     assert root.stdout.readline().strip() == pid
     root.send(f"os.kill({pid}, signal.SIGKILL)")
-    assert "nothing was recorded: those processes are other users'" in refused.stderr
+    assert "nothing was recorded: the processes belong to other users" in refused.stderr
 
 
 @pytest.mark.guest

@@ -16,7 +16,7 @@ enum {
     TAG_KIND_SHIFT = 7,
 };
 
-#define MAX_PACKED_BYTES (4 * VARINT_MAX_BYTES)
+#define MAX_PACKED_BYTES ((size_t)4 * VARINT_MAX_BYTES)
 
 void packed_intervals_deinit(struct packed_intervals *packed)
 {

@@ -260,7 +260,7 @@ struct error *attacher_check(const struct attacher *attacher)
     if (probe_records_has_seen_threads(attacher->records))
         return NULL;
     if (attacher->refused_count)
-        return error_new("nothing was recorded: those processes are other users'%s (run all of "
+        return error_new("nothing was recorded: the processes belong to other users%s (run all of "
                          "stallplane under sudo)",
                          untrusted_client_uid() ? ", or privileged" : "");
     if (attacher->hidden_count)

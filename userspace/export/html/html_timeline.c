@@ -123,9 +123,10 @@ static json_t *describe_row(struct html_events *events, const struct row *row, c
     bool is_path = strcmp(kind, "path") == 0;
     int64_t last_start = 0;
 
-    if (events->plane != row->plane) {
+    if (!events->types.items || events->plane != row->plane) {
         events->plane = row->plane;
         events->types.count = 0;
+        vector_reserve(&events->types, 1);
         plane_visit_types(row->plane, collect_type, events);
     }
     memory_file_open(&starts);

@@ -114,9 +114,10 @@ static void print_fail_over_result(FILE *out, const struct comparison *compariso
     if (comparison->verdict == CHANGE_HANG)
         print_line(out, "FAIL: a hang exceeds any limit.");
     else if (comparison_exceeds(comparison, percent))
-        print_line(out, "FAIL: that is over the limit of %g%%, and beyond the noise.", percent);
+        print_line(out, "FAIL: the slowdown is over the limit of %g%%, and beyond the noise.",
+                   percent);
     else if (comparison_inconclusive_reason(comparison, percent))
-        print_wrapped(out, "FAIL: ", "the limit needs %s.",
+        print_wrapped(out, "FAIL: ", "checking the limit needs %s.",
                       comparison_inconclusive_reason(comparison, percent));
     else if (100 * comparison->growth.high > percent && comparison->growth.has_interval)
         print_wrapped(
