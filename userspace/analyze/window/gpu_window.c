@@ -33,6 +33,16 @@ static void update_longest_lag(struct gpu_window *window, const struct past_op *
     window->longest_lag_ns = max_u64(window->longest_lag_ns, op->period.end_ns - start_ns);
 }
 
+/* Frees most of a large vector that is nearly empty, as it is while a long step waits for input. */
+#define shrink_if_sparse(vector)                                                                   \
+    do {                                                                                           \
+        if ((vector)->capacity > MIN_OPS_TO_PACK && (vector)->count < (vector)->capacity / 8) {    \
+            (vector)->capacity = 2 * (vector)->count + 1;                                          \
+            (vector)->items =                                                                      \
+                reallocate((vector)->items, (vector)->capacity, sizeof(*(vector)->items));         \
+        }                                                                                          \
+    } while (0)
+
 void gpu_window_forget_before(struct gpu_window *window, uint64_t time_ns)
 {
     size_t expired = first_op_ending_from(window, time_ns);
@@ -47,8 +57,12 @@ void gpu_window_forget_before(struct gpu_window *window, uint64_t time_ns)
     vector_remove(&window->holds, 0, first_hold_ending_from(window, time_ns));
     vector_remove(&window->memory, 0, sub_sat(memory_changes_by(window, time_ns), 1));
     period_set_forget_before(&window->busy, time_ns);
-    vector_for_each (device, &window->devices)
+    vector_for_each (device, &window->devices) {
         period_set_forget_before(&device->busy, time_ns);
+        shrink_if_sparse(&device->busy.periods);
+    }
+    shrink_if_sparse(&window->busy.periods);
+    shrink_if_sparse(&window->ops);
 }
 
 /* If the list is full, drops its oldest quarter, and everything as old in the other lists. */
