@@ -38,6 +38,7 @@ __attribute__((constructor)) static void find_library(void)
     int saved_errno = errno;
     Dl_info self;
 
+    /* dladdr needs any address inside this library, and the buffer's own address is one. */
     if (!dladdr(library_path, &self) || !realpath(self.dli_fname, library_path))
         library_path[0] = '\0';
     errno = saved_errno;
@@ -165,8 +166,10 @@ int recorder_begin(struct recorder_link *link, const struct recorder_request *re
         return last_result_fail(
             failure, "cannot run " COMMAND ": %s (it belongs beside %s, in ../bin or on PATH)",
             strerror(failure), library_path);
-    if (!exchange(link, request, sizeof(*request),
-                  request->orphan[0] ? FINISH_TIMEOUT_MS : BEGIN_TIMEOUT_MS, reply))
+    /* A request with `orphan` asks to finish a dead recorder's capture, not to begin a new one. */
+    int timeout_ms = request->orphan[0] ? FINISH_TIMEOUT_MS : BEGIN_TIMEOUT_MS;
+
+    if (!exchange(link, request, sizeof(*request), timeout_ms, reply))
         return last_result_fail(EPROTO,
                                 "the " COMMAND " command did not answer (check that it runs, and "
                                 "that its version is " STALLPLANE_VERSION ")");

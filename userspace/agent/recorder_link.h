@@ -20,7 +20,10 @@ struct recorder_link {
 int recorder_begin(struct recorder_link *link, const struct recorder_request *request,
                    struct recorder_reply *reply);
 
-/* Asks the recorder to stop. False if the recorder has gone, or does not answer. */
+/*
+ * Asks the recorder to stop, and to save the profile if `saves` is set or else discard it. Returns
+ * false if the recorder has gone, or does not answer.
+ */
 bool recorder_finish(struct recorder_link *link, bool saves, struct recorder_reply *reply);
 
 /*

@@ -48,9 +48,9 @@ char *put_utf8(char *out, uint32_t character)
         continuations = 1;
     else if (character < 0x10000)
         continuations = 2;
-    *out++ = (char)(lead_bytes[continuations] | (character >> 6 * continuations & 0x3f));
+    *out++ = (char)(lead_bytes[continuations] | ((character >> (6 * continuations)) & 0x3f));
     while (continuations--)
-        *out++ = (char)(0x80 | (character >> 6 * continuations & 0x3f));
+        *out++ = (char)(0x80 | ((character >> (6 * continuations)) & 0x3f));
     return out;
 }
 

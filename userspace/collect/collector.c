@@ -406,7 +406,7 @@ static struct collector_reply begin_recording(struct collector *collector,
 }
 
 /* Runs every second and at the end. Brings the sources up to date, and writes a tick record. */
-static void checkpoint(struct collector *collector, bool is_last)
+static void run_tick(struct collector *collector, bool is_last)
 {
     struct record tick = {
         .kind = RECORD_TICK,
@@ -415,8 +415,8 @@ static void checkpoint(struct collector *collector, bool is_last)
     };
 
     if (collector->kernel)
-        kernel_source_checkpoint(collector->kernel, is_last, &tick.tick);
-    agent_source_checkpoint(collector->agents);
+        kernel_source_tick(collector->kernel, is_last, &tick.tick);
+    agent_source_tick(collector->agents);
     if (!collector->kernel) {
         AUTO_IDS struct id_list pids = {0};
 
@@ -425,7 +425,7 @@ static void checkpoint(struct collector *collector, bool is_last)
     }
     if (is_last)
         agent_activator_finish(&collector->activator, collector->agents);
-    cuda_users_checkpoint(&collector->cuda_users, is_last);
+    cuda_users_tick(&collector->cuda_users, is_last);
     tick.tick.collector_cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID) - collector->start_cpu_ns;
     capture_add(collector->writer, &tick);
 }
@@ -433,9 +433,9 @@ static void checkpoint(struct collector *collector, bool is_last)
 /*
  * Sleeps until the next drain is due. Events cost far less in a large batch, because the tables
  * that name them stay in the CPU's caches. So when it is safe, this function sleeps until the next
- * checkpoint. Returns false if the client sends a message or disconnects.
+ * tick. Returns false if the client sends a message or disconnects.
  */
-static bool wait_for_next_drain(struct collector *collector, int pause_ms, uint64_t checkpoint_ns)
+static bool wait_for_next_drain(struct collector *collector, int pause_ms, uint64_t next_tick_ns)
 {
     struct pollfd fds[2 + KERNEL_WAKE_FDS] = {
         {.fd = CONTROL_FD, .events = POLLIN},
@@ -463,7 +463,7 @@ static bool wait_for_next_drain(struct collector *collector, int pause_ms, uint6
         return true;
     for (size_t i = 0; i < KERNEL_WAKE_FDS; i++)
         fds[2 + i] = (struct pollfd){.fd = wake_fds[i], .events = POLLIN};
-    int idle_ms = (int)(sub_sat(checkpoint_ns, monotonic_ns()) / MILLISECOND) + 1;
+    int idle_ms = (int)(sub_sat(next_tick_ns, monotonic_ns()) / MILLISECOND) + 1;
 
     collector->last_wait_timed_out = poll(fds, ARRAY_LENGTH(fds), idle_ms) == 0;
     return !fds[0].revents;
@@ -475,11 +475,11 @@ static bool wait_for_next_drain(struct collector *collector, int pause_ms, uint6
  */
 static int collect(struct collector *collector)
 {
-    uint64_t drained_ns = monotonic_ns(), checkpoint_ns = drained_ns + SECOND;
+    uint64_t drained_ns = monotonic_ns(), next_tick_ns = drained_ns + SECOND;
     int pause_ms = BUSY_PAUSE_MS, failure = 0;
 
     while (!failure && !capture_is_full(collector->writer) && !broker_is_lost() &&
-           wait_for_next_drain(collector, pause_ms, checkpoint_ns)) {
+           wait_for_next_drain(collector, pause_ms, next_tick_ns)) {
         uint64_t now_ns = monotonic_ns();
         size_t events = agent_source_drain(collector->agents);
 
@@ -495,9 +495,9 @@ static int collect(struct collector *collector)
             scan_for_cuda(collector);
         pause_ms = memory_source_limit_pause(collector->memory, pause_ms);
         drained_ns = now_ns;
-        if (now_ns >= checkpoint_ns) {
-            checkpoint_ns = now_ns + SECOND;
-            checkpoint(collector, false);
+        if (now_ns >= next_tick_ns) {
+            next_tick_ns = now_ns + SECOND;
+            run_tick(collector, false);
             failure = capture_flush(collector->writer);
         }
     }
@@ -515,7 +515,7 @@ static int finish_recording(struct collector *collector, struct collector_reply 
     memory_source_poll(collector->memory, true);
     scan_for_cuda(collector);
     agent_source_finish(collector->agents);
-    checkpoint(collector, true);
+    run_tick(collector, true);
     if (collector->kernel)
         set_failure(reply, kernel_source_check(collector->kernel));
     capture_report_overflow(collector->writer);

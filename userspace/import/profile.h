@@ -50,8 +50,8 @@ struct profile {
     uint32_t world_size;
 
     uint64_t base_ns;     /* the events' times are relative to this */
-    struct period period; /* spans all events; includes base_ns once the file has been read */
-    struct batch_range batches;
+    struct period period; /* spans all events; base_ns is added after the file has been read */
+    struct batch_range batches; /* where the store keeps this file's events */
     uint64_t events;
     VECTOR(struct track) tracks;
     struct track_entry *tracks_by_id;

@@ -217,7 +217,7 @@ static size_t stream_slot(const struct gpu_op_record *op)
 static void emit_op(struct gpu *gpu, const struct observer *observer, struct gpu_process *process,
                     const struct gpu_op *op)
 {
-    process->devices |= UINT64_C(1) << op->record->device % 64;
+    process->devices |= UINT64_C(1) << (op->record->device % 64);
     process->streams[stream_slot(op->record)].key = stream_key(op->record);
     process->streams[stream_slot(op->record)].end_ns = op->period.end_ns;
     gpu_devices_add_op(&gpu->devices, op);

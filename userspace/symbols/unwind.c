@@ -61,15 +61,21 @@ static bool evaluate(const struct frame_state *frame_state, const Dwarf_Op *ops,
                 register_plus_offset(frame_state, op->atom - DW_OP_breg0, op->number, value);
         } else if (op->atom == DW_OP_plus_uconst && has_value) {
             *value += op->number;
-        } else if (op->atom != DW_OP_deref || !has_value ||
-                   !dereference(frame_state->stack, value)) {
+        } else if (op->atom == DW_OP_deref && has_value) {
+            if (!dereference(frame_state->stack, value))
+                return false;
+        } else {
             return false;
         }
     }
     return has_value;
 }
 
-/* Leaves `value` alone if the function has not saved the register. */
+/*
+ * Sets `value` to the caller's value of a register, and returns UNWIND_STEPPED. Leaves `value`
+ * alone if the function has not saved the register. If the rules call the register undefined, as
+ * they do the outermost frame's return address, returns UNWIND_OUTERMOST.
+ */
 static enum unwind_result restore_register(const struct frame_state *frame_state,
                                            Dwarf_Frame *frame, int number, uint64_t *value)
 {
@@ -78,8 +84,9 @@ static enum unwind_result restore_register(const struct frame_state *frame_state
 
     if (dwarf_frame_register(frame, number, ops_buffer, &ops, &count) != 0)
         return UNWIND_FAILED;
+    /* With no operations, libdw sets `ops` for an undefined register, but not an unchanged one. */
     if (!count)
-        return ops ? UNWIND_OUTERMOST : UNWIND_STEPPED; /* undefined, or unchanged */
+        return ops ? UNWIND_OUTERMOST : UNWIND_STEPPED;
     if (!evaluate(frame_state, ops, count, value) || !dereference(frame_state->stack, value))
         return UNWIND_FAILED;
     return UNWIND_STEPPED;
@@ -102,7 +109,10 @@ enum unwind_result unwind_step(Dwarf_CFI *cfi, uint64_t address, const struct st
 
     enum unwind_result result = restore_register(
         &frame_state, frame, dwarf_frame_info(frame, NULL, NULL, NULL), &caller.pc);
-    /* In an epilogue, the saved frame pointer is below the stack pointer, and already restored. */
+    /*
+     * This fails in an epilogue, where the saved frame pointer lies below the stack pointer and so
+     * was not copied. By then the register itself holds the caller's value again.
+     */
     if (restore_register(&frame_state, frame, DWARF_FP, &caller.fp) == UNWIND_FAILED)
         caller.fp = registers->fp;
     caller.pc &= CODE_ADDRESS_MASK;

@@ -52,7 +52,7 @@ size_t count_other_processes(const struct model *model, const struct gpu_health 
 
         vector_for_each (device, &model->gpu.devices.all)
             may_use_this_gpu |= device->properties.uuid == health->first.uuid &&
-                                (process->devices >> device->id % 64 & 1);
+                                ((process->devices >> (device->id % 64)) & 1);
         if (may_use_this_gpu)
             ours++;
     }

@@ -65,6 +65,7 @@ void collective_log_add_kernel(struct collective_log **logs, const struct gpu_op
         if (!channel)
             continue;
         channel->kernels++;
+        /* If the call's sequence number is unknown, number it by the order of the kernels. */
         uint64_t sequence = call->sequence ?: channel->kernels;
 
         if (channel->exchanges.count == MAX_EXCHANGES && channel->sampling_bits < 63)

@@ -331,7 +331,7 @@ static void account_ops(const struct gpu_window *window, struct period period, s
             gpu->kernels += 1 + op->packed_kernels;
             gpu->kernel_ns += length_ns + op->overlap_ns;
             gpu->collective_ns += op->work == WORK_COLLECTIVE ? length_ns : 0;
-            gpu->devices |= UINT64_C(1) << op->device % 64;
+            gpu->devices |= UINT64_C(1) << (op->device % 64);
         }
     }
     gpu->message_wait_ns = message_ns - gpu->messages * quickest_ns;

@@ -387,7 +387,7 @@ bool agent_source_has_agents(const struct agent_source *source)
     return source->agents.count > 0;
 }
 
-void agent_source_checkpoint(struct agent_source *source)
+void agent_source_tick(struct agent_source *source)
 {
     vector_for_each (agent, &source->agents)
         flush_memory(source, *agent, monotonic_ns());

@@ -51,7 +51,7 @@ void agent_source_on_exec(struct agent_source *source, uint32_t pid, uint64_t ti
 bool agent_source_has_agents(const struct agent_source *source);
 
 /* Call every second and at the end. Writes the GPU memory totals and the loss counters. */
-void agent_source_checkpoint(struct agent_source *source);
+void agent_source_tick(struct agent_source *source);
 
 /* Asks every agent to stop, and waits a bounded time for the GPU records that they still hold. */
 void agent_source_finish(struct agent_source *source);

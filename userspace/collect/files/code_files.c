@@ -19,7 +19,8 @@ struct code_handles code_handles_open(int directory_fd, const struct code_locati
     if (directory_fd < 0)
         return handles;
     /*
-     * map_files gives the exact file that is mapped, even if the job's root or links have changed.
+     * map_files gives the exact file that is mapped, even if the job's root directory or links have
+     * changed.
      */
     if (location->end)
         handles.mapping_fd = process_mapping_open_at(directory_fd, location->start, location->end);

@@ -26,7 +26,7 @@
 #define MAX_FOLLOWED_THREADS 256
 /*
  * Python frames can be named only while their process lives, and a new process may be short-lived.
- * So the collector keeps draining often for these times after a loop or a worker starts.
+ * So the collector keeps draining often for this long after a loop or a worker starts.
  */
 #define NEW_LOOP_NS (500 * MILLISECOND)
 #define NEW_WORKER_NS (10 * SECOND)
@@ -181,14 +181,15 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     enum scope scope = settings->scope->kind;
     bool has_step_function = settings->step_function[0];
     bool samples_densely = settings->samples_densely || has_step_function;
+    bool marks_cuda = !scope_has_agents(scope) && source->role != ROLE_MONITOR;
+    bool avoids_debuggers = !scope_can_be_entered(scope);
 
     address_spaces_init(&source->spaces, writer);
     source->spaces.modules.indexes_eagerly = source->level == LEVEL_FULL;
     source->spaces.modules.is_for_monitor = source->role == ROLE_MONITOR;
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces,
                                            settings->ranks, scope, source->role);
-    source->marks = framework_marks_create(!scope_has_agents(scope) && source->role != ROLE_MONITOR,
-                                           !scope_can_be_entered(scope), writer);
+    source->marks = framework_marks_create(marks_cuda, avoids_debuggers, writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Samples are coarser, and a framework's steps are inferred",
          error_remedy(take(source->mappings_error), "see \"stallplane doctor\""));
@@ -271,7 +272,7 @@ struct error *kernel_source_begin(struct kernel_source *source,
     set_up_step_function(source, settings);
     struct error *error = attacher_begin(&source->attacher);
 
-    /* Report the threads at once, because a hung job may be killed before the first checkpoint. */
+    /* Report the threads at once, because a hung job may be killed before the first tick. */
     if (!error && settings->scope->kind != SCOPE_COMMAND)
         report_threads(source, ITERATE_TO_REPORT);
     return error;
@@ -330,6 +331,10 @@ static void handle_space_change(void *context, const struct space_change *change
     if (change->kind == SPACE_MAPPED && source->cuda_users && is_cuda_driver(change->path) &&
         address_space_at(&source->spaces, change->pid, change->time_ns))
         vector_push(&source->cuda_pids, change->pid);
+    /*
+     * Mapping events come from the whole host. If stallplane set up the job's agents, report only
+     * the processes whose mappings are known. Otherwise, report any process that loads the agent.
+     */
     if (change->kind == SPACE_MAPPED && source->on_agent_loaded && is_agent_library(change->path) &&
         (!scope_has_agents(source->scope) ||
          address_space_at(&source->spaces, change->pid, change->time_ns)))
@@ -355,8 +360,8 @@ size_t kernel_source_drain(struct kernel_source *source)
             framework_marks_inspect(source->marks, *pid);
     source->framework_pids.count = 0;
     /*
-     * If the probes no longer trace a process, it has exited, or in a user's recording it may have
-     * become privileged.
+     * For an untrusted client, skip a process that the probes no longer trace, because it may have
+     * become privileged. For any other client, such a process has only exited, and is still added.
      */
     vector_for_each (pid, &source->cuda_pids)
         if (!untrusted_client_uid() || probe_records_has_process(source->records, *pid))
@@ -438,7 +443,7 @@ static void prune(struct kernel_source *source)
     framework_marks_detach_unmapped(source->marks, &source->spaces.modules);
 }
 
-void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct tick_record *tick)
+void kernel_source_tick(struct kernel_source *source, bool is_last, struct tick_record *tick)
 {
     uint64_t began_ns = monotonic_ns(), sums[PROBE_SUMS];
 

@@ -24,9 +24,8 @@ struct kernel_settings {
     struct cuda_users *cuda_users; /* borrowed; may be NULL */
     /* Any of these callbacks may be NULL. */
     void (*on_attach)(void *context, uint32_t pid); /* for a process that was already running */
-    void (*on_agent_loaded)(void *context,
-                            uint32_t pid); /* a traced process has loaded the agent */
-    space_change_sink *on_space_change;    /* in any process, traced or not */
+    void (*on_agent_loaded)(void *context, uint32_t pid); /* possibly in an untraced process */
+    space_change_sink *on_space_change;                   /* in any process, traced or not */
     void *context;
 };
 
@@ -39,7 +38,7 @@ MUST_CHECK struct error *kernel_source_load(enum collector_role role, enum level
                                             struct probes **probes);
 struct rings *kernel_source_rings(const struct kernel_source *source);
 
-/* Starts tracing the scope. Call it once the broker has the probes. */
+/* Starts tracing the scope. Call it after the broker has the probes. */
 MUST_CHECK struct error *kernel_source_begin(struct kernel_source *source,
                                              const struct kernel_settings *settings,
                                              struct capture_writer *writer);
@@ -63,11 +62,11 @@ bool kernel_source_may_idle(const struct kernel_source *source, int wake_fds[KER
 int kernel_source_urgent_fd(const struct kernel_source *source);
 
 /* Call every second and at the end. Reports every thread and loss counter, and fills in `tick`. */
-void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct tick_record *tick);
+void kernel_source_tick(struct kernel_source *source, bool is_last, struct tick_record *tick);
 
 bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid);
 
-/* Lists the live processes if their mappings must be polled, for lack of perf events; else none. */
+/* Without perf events, mappings must be polled. Only in that case, lists the live processes. */
 void kernel_source_list_for_polling(const struct kernel_source *source, struct id_list *pids);
 
 /* See address_spaces_script. */

@@ -82,7 +82,7 @@ void cuda_users_on_agent_status(struct cuda_users *users, uint32_t pid)
         process->has_status = true;
 }
 
-void cuda_users_checkpoint(struct cuda_users *users, bool is_last)
+void cuda_users_tick(struct cuda_users *users, bool is_last)
 {
     uint64_t now_ns = monotonic_ns();
     bool has_reason = users->reason[0];

@@ -33,4 +33,4 @@ void cuda_users_scan_all(struct cuda_users *users, const struct id_list *pids);
 void cuda_users_on_agent_status(struct cuda_users *users, uint32_t pid);
 
 /* Call every second, and at the end, after draining the agents. */
-void cuda_users_checkpoint(struct cuda_users *users, bool is_last);
+void cuda_users_tick(struct cuda_users *users, bool is_last);

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Records each process's rank in a distributed job. A program's environment is read once it has
- * survived until a checkpoint, and when it first shows a sign of training, such as a mark. So a
+ * survived until a tick, and when it first shows a sign of training, such as a mark. So a
  * burst of short-lived processes costs nothing. Wrappers and workers inherit a rank's environment;
- * the analysis tells them apart from the rank itself.
+ * the analysis tells them apart from the rank itself. The collector ticks every second.
  */
 #pragma once
 
@@ -27,7 +27,7 @@ void rank_source_on_training(struct rank_source *source, uint32_t pid);
 void rank_source_follow(struct rank_source *source, uint32_t tid);
 
 /*
- * Call at each checkpoint. A Python process may set its own rank at any time, so its environment is
+ * Call at each tick. A Python process may set its own rank at any time, so its environment is
  * reread at growing intervals.
  */
 void rank_source_update(struct rank_source *source, uint32_t pid, bool is_python);

@@ -96,7 +96,10 @@ static void count_window(struct stall_estimator *estimator, const struct step_wi
             return;
         }
     }
-    /* No profile matches. Every job spends a little time on input, and that is not a stall. */
+    /*
+     * No profile matches. Every job spends a little time on input, so input counts as a stall only
+     * if the window is slow or input is a large share of it.
+     */
     if (window->is_slow || 100 * input_share(window) >= SLOW_PERCENT)
         count_stall(estimator, CATEGORY_INPUT, window->input_ns, uncounted);
     count_stall(estimator, CATEGORY_UNKNOWN, window->extra_work_ns, uncounted);

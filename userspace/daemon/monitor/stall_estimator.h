@@ -3,6 +3,7 @@
  * Attributes a job's lost time to causes, for the metrics. The monitor's marks say how much time is
  * lost, but not why. The causes come from detailed captures, and apply both to the steps that were
  * captured and to other steps with similar times. To "count" lost time is to pass it to the sink.
+ * A "profile" here is a struct stall_profile: some captured steps, and their lost time by cause.
  */
 #pragma once
 
@@ -20,7 +21,8 @@ struct stall_estimator {
     struct stall_profile profiles[STALL_PROFILES]; /* the newest first */
     /* Windows that are not counted yet, since a detailed capture may soon explain them. */
     VECTOR(struct step_window) deferred;
-    struct period counted; /* its lost time is already counted, from a capture or a hang */
+    /* The latest period whose lost time was counted from a detailed capture or as a hang. */
+    struct period counted;
     bool is_hung;
     enum category hang_cause;
 };

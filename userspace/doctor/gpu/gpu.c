@@ -14,8 +14,9 @@
 #include "recording/agent_environment.h"
 
 #define INJECTION_TIMEOUT_NS (10 * SECOND)
-#define WHEEL_DEPTH 4             /* nvidia/PACKAGE/lib/FILE */
-#define FIRST_UNSUFFIXED_WHEEL 13 /* earlier wheels have names like nvidia-cuda-cupti-cu12 */
+#define WHEEL_DEPTH 4 /* nvidia/PACKAGE/lib/FILE */
+/* For earlier CUDA versions, the wheel's name has a suffix, as in nvidia-cuda-cupti-cu12. */
+#define FIRST_CUDA_WITHOUT_SUFFIX 13
 
 struct injection {
     struct collector_request request;
@@ -94,7 +95,7 @@ static void suggest_installing(struct check *check, const struct gpu_setup *setu
                                const char *other_remedy)
 {
     int major = CUDA_MAJOR(setup->driver_version);
-    AUTO_FREE char *package = major < FIRST_UNSUFFIXED_WHEEL
+    AUTO_FREE char *package = major < FIRST_CUDA_WITHOUT_SUFFIX
                                   ? format_string("nvidia-cuda-cupti-cu%d", major)
                                   : format_string("'nvidia-cuda-cupti==%d.%d.*'", major,
                                                   CUDA_MINOR(setup->driver_version));
@@ -159,8 +160,8 @@ static void describe_trial(struct check *check, const struct gpu_setup *setup,
     }
 }
 
-static void try_search(struct check *check, const struct gpu_setup *setup,
-                       const struct cupti_request *request)
+static void find_and_try_cupti(struct check *check, const struct gpu_setup *setup,
+                               const struct cupti_request *request)
 {
     AUTO_FREE struct cupti_trial *trial = allocate(1, sizeof(*trial));
     AUTO_ERROR struct error *error = cupti_trial_run(request, trial);
@@ -197,7 +198,7 @@ static void check_cupti(struct check *check, const struct gpu_setup *setup, uint
         check_set_remedy(check, "update the driver, or install the framework's build for CUDA %d",
                          driver_major);
     } else {
-        try_search(check, setup, &request);
+        find_and_try_cupti(check, setup, &request);
     }
     if (check->status == CHECK_WARNING && !check->impact)
         check_set_impact(check, LOST_GPU);

@@ -60,7 +60,7 @@ static void describe_device(struct plane *plane, const struct gpu_device_record 
 static const struct loop_summary *loop_on_device(const struct summary *summary, uint32_t device)
 {
     vector_for_each (loop, &summary->loops)
-        if (loop->devices & UINT64_C(1) << device % 64)
+        if (loop->devices & (UINT64_C(1) << (device % 64)))
             return loop;
     return NULL;
 }
@@ -78,7 +78,8 @@ void timeline_add_gpu_planes(struct timeline *timeline)
             continue;
         /*
          * If any GPU plane exists, XProf reads steps only from GPU planes. So a device gets a
-         * custom plane if it ran no kernels, or if the host has steps and the device has none.
+         * custom plane if it ran no kernels. If there is a main loop, the device also gets one
+         * unless that loop used a GPU and some loop used this device.
          */
         bool has_steps = main_loop && main_loop->devices && gpu.loop;
 

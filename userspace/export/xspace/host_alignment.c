@@ -41,7 +41,7 @@ static int64_t time_to_first_step_ns(const struct capture_set *set, size_t captu
 void align_hosts(const struct capture_set *set, const bool *should_align,
                  struct xspace_alignment *alignments)
 {
-    /* The capture that runs longest before its job's first step starts at the axis's origin. */
+    /* The axis begins with the capture that has the longest time before its job's first step. */
     const struct set_capture *earliest = NULL;
     int64_t longest_time_ns = 0;
 

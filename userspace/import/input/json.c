@@ -171,7 +171,7 @@ static void read_rest_of_string(struct input_file *input, struct json_text *text
 static inline uint64_t find_byte(uint64_t bytes, char c)
 {
     bytes ^= ONE_IN_EACH_BYTE * (uint8_t)c;
-    return (bytes - ONE_IN_EACH_BYTE) & ~bytes & ONE_IN_EACH_BYTE << 7;
+    return (bytes - ONE_IN_EACH_BYTE) & ~bytes & (ONE_IN_EACH_BYTE << 7);
 }
 
 /*
