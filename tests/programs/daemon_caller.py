@@ -84,7 +84,7 @@ def full_pipe():
 def stall_collector():
     """Disconnects from a collector that is blocked writing its first bytes."""
     assert hold_collector() == "granted"
-    message = struct.pack("5I", 2, 0, 0, 0, HOST).ljust(COLLECTOR_REQUEST_BYTES, b"\0")
+    message = struct.pack("6I", 2, 0, 0, 0, 0, HOST).ljust(COLLECTOR_REQUEST_BYTES, b"\0")
     socket.send_fds(held[-1], [message], [full_pipe(), 0])
     let_go()
 
