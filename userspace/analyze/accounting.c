@@ -94,7 +94,7 @@ struct path_context path_context_of(const struct accounting_data *data, const st
 /* The gap before a step, or the step itself. */
 struct timespan {
     struct period period;
-    struct gpu_phases phases; /* empty with no GPU data */
+    struct gpu_phases phases; /* empty if there is no GPU data */
     size_t first_segment, segment_count;
 };
 
@@ -193,7 +193,7 @@ static void find_segments(const struct accounting_data *data, struct loop_state 
     detail->gap_segments = detail->segments.count;
     find_categories(data, state, &inside, host_segments, &step->gpu, step->categories_ns,
                     &detail->segments);
-    /* A sync debt can carry over into the next step, but no further. */
+    /* A sync debt (see gpu_gaps.h) can carry over into the next step, but no further. */
     sync_debts_forget_before(&state->sync_debts, step->period.start_ns);
 }
 

@@ -10,7 +10,9 @@
 #include "analyze/window/memory_window.h"
 #include "base/hash.h"
 
-/* The probes report every thread each second, so an interval that is this late was lost. */
+/*
+ * The probes report every thread each second, so an interval still missing after this long is lost.
+ */
 #define INTERVAL_TIMEOUT_NS (3 * SECOND)
 /* How long the probes may take to report all threads. */
 #define REPORT_ALL_THREADS_NS (100 * MILLISECOND)
@@ -23,7 +25,7 @@ struct track {
     size_t key; /* the thread's index */
     const struct thread *thread;
     struct thread_marks marks;
-    void **finders;                        /* by index in step_sources */
+    void **finders;                        /* one finder for each entry of step_sources */
     const struct loop_state *last_loop;    /* the most trusted loop that has had a step, or NULL */
     const struct loop_state *last_tf_loop; /* the tf.data training loop with the latest step */
     bool has_marked_steps;
@@ -38,7 +40,7 @@ struct process {
     struct gpu_window gpu;
     struct host_activity activity;
     bool has_marked_steps;
-    uint64_t needs_from_ns;    /* the earliest of its tracks' */
+    uint64_t needs_from_ns;    /* the earliest needs_from_ns among the process's tracks */
     uint64_t last_boundary_ns; /* the latest known start or end of a step in this process */
     UT_hash_handle hh;
 };
@@ -54,7 +56,7 @@ struct analysis {
     struct run_profile profile;
     struct system_view system;
     struct collective_log *collectives;
-    bool has_marked_steps; /* anywhere in the recording */
+    bool has_marked_steps; /* some thread in the recording has had marked steps */
     struct step_detail detail;
     uint64_t dropped_segments;
     uint64_t accounted_ns; /* when account_for_complete_steps last ran */
@@ -148,8 +150,8 @@ static void add_loop_sample(struct analysis *analysis, const struct thread *thre
     if (thread->has_exited || (!sample.stack && thread->tid != thread->pid))
         return;
     /*
-     * A thread that has marked steps is never treated as a helper: it may go on to run an unmarked
-     * loop.
+     * A thread that has marked steps is never treated as a helper, whose samples inference ignores:
+     * the thread may go on to run an unmarked loop.
      */
     sample.is_of_helper = is_in_marked_job(analysis, thread) && !(track && track->has_marked_steps);
     for (size_t i = 0; i < step_source_count; i++) {
@@ -397,7 +399,7 @@ const struct system_view *analysis_system(const struct analysis *analysis)
                                                                           : NULL;
 }
 
-/* Whether all the records about a step have arrived, or have timed out. */
+/* Whether all the records about a step have arrived, or the wait for them has timed out. */
 static bool is_step_complete(const struct analysis *analysis, const struct loop *loop,
                              struct period step)
 {
@@ -461,7 +463,10 @@ static bool skip_if_thinned(const struct thinned *thinned, struct loop_state *st
     return true;
 }
 
-/* Increases the step's number by the count of earlier steps that thinning reduced to times. */
+/*
+ * Thinning keeps only the times of some steps, so the finders miss them. Increases this step's
+ * number by the count of those that came before it.
+ */
 static void renumber_past_thinned_steps(const struct thinned *thinned,
                                         const struct loop_state *state, struct found_step *found)
 {
@@ -584,9 +589,10 @@ static uint64_t walkable_until_ns(const struct analysis *analysis, const struct 
     uint64_t until_ns =
         min_u64(sub_sat(now_ns, INTERVAL_TIMEOUT_NS), track->thread->known_until_ns);
     const struct past_interval *last = past->intervals.count ? vector_last(&past->intervals) : NULL;
-    bool is_wait_open = last && last->state == STATE_BLOCKED && last->woken_by == WOKEN_UNSEEN;
+    bool is_still_waiting = last && last->state == STATE_BLOCKED && last->woken_by == WOKEN_UNSEEN;
 
-    if (is_wait_open && last->kind <= WAIT_SEMAPHORE && track->last_loop)
+    /* Only the kinds up to WAIT_SEMAPHORE are followed to their wakers. */
+    if (is_still_waiting && last->kind <= WAIT_SEMAPHORE && track->last_loop)
         until_ns = min_u64(until_ns, last->period.start_ns);
     for (size_t i = 0; i < step_source_count; i++)
         if (step_sources[i]->open_fetch_ns)

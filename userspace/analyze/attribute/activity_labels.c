@@ -8,7 +8,7 @@ struct labelling {
     const struct activity_context *context;
     struct activity_state *state;
     struct step_writes writes;
-    uint64_t start_ns;  /* of the first segment */
+    uint64_t start_ns;  /* the start of the first segment */
     uint64_t forked_ns; /* when the last new worker was forked; 0 if there is none */
     bool has_model_in_gap;
 
@@ -147,7 +147,7 @@ static enum activity guess_activity(struct labelling *labelling, struct segment 
     }
     if (segment->is_writing_output)
         return ACTIVITY_LOGGING;
-    /* A program that the loop starts afresh in each step, such as nvidia-smi. */
+    /* The thread is in a program that the loop starts afresh in each step, such as nvidia-smi. */
     if (segment->thread && segment->thread->leader->has_execed &&
         segment->thread->leader->born_ns > labelling->start_ns &&
         segment->thread->pid != labelling->context->thread->pid)
@@ -165,7 +165,10 @@ static enum activity find_activity(struct labelling *labelling, struct segment *
 
     if (is_in_evaluation_loop(labelling, segment) || from_frames == ACTIVITY_EVALUATION)
         return ACTIVITY_EVALUATION;
-    /* Compiling and importing make much garbage, so collections during them count as their cost. */
+    /*
+     * Compiling and importing make much garbage, so a collection during either counts as compiling
+     * or importing.
+     */
     if (segment->is_collecting)
         return from_frames == ACTIVITY_COMPILE || from_frames == ACTIVITY_IMPORT ? from_frames
                                                                                  : ACTIVITY_GC;
@@ -179,7 +182,10 @@ static enum activity find_activity(struct labelling *labelling, struct segment *
             return from_frames;
         return kind_of_input(labelling, segment);
     }
-    /* Debugging, logging, compiling and the later activities override writes and marks. */
+    /*
+     * Debugging, logging, compiling and the activities listed after them in the enum override
+     * writes and marks.
+     */
     if (from_frames > ACTIVITY_COMMUNICATION)
         return from_frames;
     enum activity write_kind = write_activity(&labelling->writes, segment);
@@ -192,7 +198,10 @@ static enum activity find_activity(struct labelling *labelling, struct segment *
         segment->is_input = true;
         return kind_of_input(labelling, segment);
     }
-    /* A wait for an environment in another process counts as input, like a wait for a loader. */
+    /*
+     * A segment that is already input stays input, whatever its frames: a wait for a
+     * reinforcement-learning environment in another process is like a wait for a loader.
+     */
     if (from_frames && from_frames != ACTIVITY_HANDOFF && !segment->is_input)
         return from_frames;
     return guess_activity(labelling, segment);

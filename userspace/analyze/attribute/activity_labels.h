@@ -8,7 +8,8 @@
 struct activity_state {
     const struct stack *anchor; /* see fetch_evidence_for; may be NULL */
     bool has_trained;           /* if false, evaluation is the main work, not lost time */
-    bool trains_between_steps;  /* its marks cover only part of each real step */
+    /* A backward pass ran in a gap, so the marks cover only part of each real step. */
+    bool trains_between_steps;
     uint64_t workers_started;
     struct write_patterns writes;
 };

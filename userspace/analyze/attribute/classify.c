@@ -166,7 +166,7 @@ static struct segment classify_running(const struct path_position *position)
     } else if (pool) {
         attribute_spinning(position, pool, &segment);
     } else if (!segment.is_input && stack_has_activity(sample->native, ACTIVITY_COMMUNICATION)) {
-        segment.state = PATH_COLLECTIVE; /* MPI spins while it waits */
+        segment.state = PATH_COLLECTIVE; /* MPI spins while it waits for other ranks */
     } else if (stack_activity(sample->python) == ACTIVITY_HANDOFF) {
         /* A hand-off's files and sockets only pass shared memory, so they are not I/O. */
         return segment;
@@ -242,7 +242,10 @@ static const struct past_interval *last_retry(const struct path_position *positi
             running_ns += period_length(next->period);
         if (next->state != STATE_BLOCKED || (next->kind == WAIT_GIL && first->kind != WAIT_GIL))
             continue;
-        /* Another thread's waits that end after the step thread's wait did are not retries. */
+        /*
+         * On a thread other than the step thread, a wait is not a retry if it ends after the step
+         * thread's wait.
+         */
         if (running_ns > BRIEF_NS ||
             (!is_on_step_thread(position) && next->period.end_ns > position->wait_end_ns) ||
             wait_reason_of(position->past, next)->syscall !=
@@ -275,8 +278,8 @@ static const struct past_interval *last_gil_handover(const struct thread_past *p
 }
 
 /*
- * Finds the thread that held the GIL in the middle of the wait. The thread that finally released it
- * may have had it for only a moment, so earlier handovers are followed backwards.
+ * Finds the thread that held the GIL in the middle of the wait. The thread that finally released
+ * the GIL may have had it for only a moment, so earlier handovers are followed backwards.
  */
 static const struct thread *gil_holder(const struct path_position *position)
 {
@@ -429,8 +432,8 @@ static const struct thread *classify_wait(const struct path_position *position,
         return NULL;
     case WAIT_MEMORY:
         /*
-         * A framework's compute threads contend for their own address space's lock. That counts as
-         * compute.
+         * A framework's compute threads contend with each other for the lock on their address
+         * space. That wait counts as compute.
          */
         segment->is_running =
             !position->is_input && is_framework_thread(position->thread, position->context->thread,
@@ -486,8 +489,8 @@ static bool is_unnamed_gloo_thread(const struct path_position *position)
 
 /*
  * Whether a host thread is blocked in an exchange between ranks. NCCL waits on the GPU, so this
- * does not cover it. `sample` may be NULL. Unless `is_own_sample` is set, the sample comes from a
- * similar wait.
+ * function does not detect NCCL's waits. `sample` may be NULL. Unless `is_own_sample` is set, the
+ * sample comes from a similar wait.
  */
 static bool is_collective_wait(const struct path_position *position,
                                const struct stack_sample *sample, bool is_own_sample)

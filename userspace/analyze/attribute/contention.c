@@ -44,7 +44,7 @@ static bool works_for_loader(const struct path_context *context, const struct th
             thread_descends_from(thread, context->thread->pid))
             return true;
         if (thread->leader->creator && thread->leader->creator->index >= thread->index)
-            break; /* reused ids or a forged capture could make a cycle */
+            break; /* reused ids or a forged capture could make the creators form a loop */
     }
     return false;
 }
@@ -89,7 +89,10 @@ static bool attribute_to_other_process(const struct path_position *position,
     const char *pool =
         pool_spun_by(position->context->window, reason->other, segment->period.end_ns);
 
-    /* Do not blame the training process's pool: it spins only because the loader is in its way. */
+    /*
+     * Blame a spinning pool unless it is the training process's, which spins only because the
+     * loader has taken its CPUs.
+     */
     if (pool && reason->other->pid != position->context->thread->pid)
         attribute_to_competitor(reason, pool, segment);
     else if (!position->is_input && works_for_loader(position->context, reason->other))
@@ -164,7 +167,9 @@ static bool attribute_to_crowded_pool(const struct path_position *position, cons
 
     vector_for_each (member, &process->pool)
         add_delays(thread_past_of(window, *member), nearby, &delay);
-    /* If CPUs were free, the thread only waited for a busier pool thread, which is compute. */
+    /*
+     * If CPUs were free, the thread only waited for a busier pool thread. That counts as compute.
+     */
     if (delay.total_ns < period_length(nearby) / MINOR_DIVISOR)
         return false;
     const struct wait_reason *foreign = delay.reasons[true], *own = delay.reasons[false];

@@ -68,7 +68,8 @@ static bool reads_a_stream(const struct thread_window *window, const struct thre
     uint64_t requests = 0;
 
     /*
-     * Python's ssl module sends requests with write. A helper program's writes only pass data on.
+     * Writes count as requests only in Python, whose ssl module sends with write(). A helper
+     * program's writes only pass data on.
      */
     vector_for_each (call, &thread->syscalls)
         if (is_listed(" connect sendto sendmsg ", call->name) ||
@@ -98,7 +99,7 @@ static bool can_hop(const struct walk *walk, const struct thread *thread)
 
 /*
  * Makes one move backwards: adds a segment, or hops to the awaited thread. Returns false if the
- * path is lost or leads back to the step thread, with the unexplained time in `lost`.
+ * path is lost or leads back to the step thread, and then sets `lost` to the unexplained period.
  */
 static bool walk_back(struct walk *walk, struct period *lost)
 {
@@ -349,7 +350,7 @@ static bool are_similar(const struct segment *a, const struct segment *b)
 }
 
 /*
- * A slice is a short run of segments whose order does not matter. Merges `added` into a similar
+ * A slice is a short series of segments whose order does not matter. Merges `added` into a similar
  * segment of the last slice, which starts at index `slice`, and shifts the later segments. Appends
  * `added` if there is no similar segment.
  */

@@ -14,8 +14,8 @@ void follow_critical_path(const struct path_context *context, struct period peri
 
 /*
  * Extends the walked path to `until_ns`, so that the other threads' past can be forgotten. Similar
- * segments within each short slice of time are merged. If the path ends before `from_ns`, it is
- * discarded and restarts there.
+ * segments within each short slice of time are merged. If the walked path ends before `from_ns`, it
+ * is discarded, and the walk restarts at `from_ns`.
  */
 void walked_path_extend(struct walked_path *walked, const struct path_context *context,
                         uint64_t from_ns, uint64_t until_ns);

@@ -3,7 +3,10 @@
 #include "analyze/attribute/gpu_gaps.h"
 
 #define MAX_SYNC_DEBTS 65536
-/* A shorter gap between queued kernels is the normal cost of starting one or changing streams. */
+/*
+ * A gap between queued kernels that is shorter than this is the normal cost of starting a kernel or
+ * changing streams.
+ */
 #define QUEUE_STALL_NS (100 * MICROSECOND)
 
 /* The labels for GPU idle time during a call that blocks the host, and after that call. */
@@ -113,8 +116,9 @@ static bool is_in_similar_call(const struct labelling *labelling, const struct g
 }
 
 /*
- * Finds a CUDA call's Python stack. A call that slept has a syscall's stack, and one that spun has
- * CPU samples. A short call often has neither, so a nearby call of the same name is used.
+ * Finds a CUDA call's Python stack. If the call was recorded without one, it may have a syscall's
+ * stack (if it slept) or CPU samples (if it spun). A short call often has neither, so a nearby call
+ * of the same name is used.
  */
 static const struct stack *stack_of_call(const struct labelling *labelling,
                                          const struct gpu_call *call)
@@ -258,7 +262,9 @@ static void label_idle(struct labelling *labelling, const struct gpu_phase *phas
     add_piece(labelling, host, period);
 }
 
-/* A small download, such as .item() makes, counts as a synchronisation and not as a copy. */
+/*
+ * A small copy to the host, such as .item() makes, counts as a synchronisation and not as a copy.
+ */
 static enum gpu_label copy_label(const struct gpu_phase *phase)
 {
     if (phase->state == PHASE_TRANSFERRING)

@@ -15,12 +15,12 @@
  * call.
  */
 struct sync_debt {
-    struct segment segment; /* its period is the call's */
-    uint64_t left_ns;       /* not yet attributed to idle time */
+    struct segment segment; /* the blocking call; its period is the call's duration */
+    uint64_t left_ns;       /* the part of the debt that no idle time has used up yet */
 };
 
 struct sync_debts {
-    VECTOR(struct sync_debt) all; /* the latest last */
+    VECTOR(struct sync_debt) all; /* oldest first */
 };
 
 /*

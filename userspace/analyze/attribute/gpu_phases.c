@@ -117,7 +117,10 @@ static void add_holds(struct sweep *sweep, const struct gpu_phases *phases,
          i++) {
         const struct past_hold *hold = &window->holds.items[i];
 
-        /* Imported profiles, and CUPTI before 12.4, do not say which thread loaded a kernel. */
+        /*
+         * Accept a kernel load from any thread: imported profiles, and CUPTI before 12.4, do not
+         * say which thread loaded it.
+         */
         if (hold->reason == HOLD_LOADING || is_launcher(phases, hold->call.thread))
             add_edges(sweep, hold->call.period, WAITING + hold->reason, NULL, &hold->call);
     }
@@ -135,19 +138,19 @@ static int compare_edges(const void *left, const void *right)
     return COMPARE((uintptr_t)a->call, (uintptr_t)b->call);
 }
 
-static void add_phase(struct gpu_phases *phases, struct period period, const int *open_counts,
+static void add_phase(struct gpu_phases *phases, struct period period, const int *active_counts,
                       const struct edge *const *latest)
 {
     struct gpu_phase phase = {.period = period, .state = PHASE_WORKING};
     struct gpu_phase *last = phases->all.count ? vector_last(&phases->all) : NULL;
 
-    while (phase.state < PHASE_EMPTY && !open_counts[phase.state])
+    while (phase.state < PHASE_EMPTY && !active_counts[phase.state])
         phase.state++;
     if (phase.state == PHASE_COPYING || phase.state == PHASE_TRANSFERRING ||
         phase.state == PHASE_STAGING)
         phase.op = latest[phase.state]->op;
     for (enum hold_reason reason = 0; reason < HOLD_REASONS; reason++) {
-        if (open_counts[WAITING + reason]) {
+        if (active_counts[WAITING + reason]) {
             phase.wait = latest[WAITING + reason]->call;
             phase.wait_reason = reason;
         }
@@ -179,7 +182,7 @@ void gpu_phases_find(const struct gpu_window *window, const struct thread *step_
     struct gpu_op_range ops = gpu_window_ops_around(window, step);
     struct sweep sweep = {.step = step};
     const struct edge *latest[CONDITIONS] = {0};
-    int open_counts[CONDITIONS] = {0};
+    int active_counts[CONDITIONS] = {0};
     uint64_t reached_ns = step.start_ns;
 
     find_launchers(ops, step_thread, step, phases);
@@ -189,9 +192,9 @@ void gpu_phases_find(const struct gpu_window *window, const struct thread *step_
     vector_sort(&sweep.edges, compare_edges);
     vector_for_each (edge, &sweep.edges) {
         if (edge->time_ns > reached_ns)
-            add_phase(phases, (struct period){reached_ns, edge->time_ns}, open_counts, latest);
+            add_phase(phases, (struct period){reached_ns, edge->time_ns}, active_counts, latest);
         reached_ns = edge->time_ns;
-        open_counts[edge->condition] += edge->change;
+        active_counts[edge->condition] += edge->change;
         if (edge->change < 0)
             continue;
         latest[edge->condition] = edge;
@@ -201,7 +204,7 @@ void gpu_phases_find(const struct gpu_window *window, const struct thread *step_
             close_gap(phases, PHASE_QUEUED, edge->op);
     }
     if (step.end_ns > reached_ns)
-        add_phase(phases, (struct period){reached_ns, step.end_ns}, open_counts, latest);
+        add_phase(phases, (struct period){reached_ns, step.end_ns}, active_counts, latest);
     close_gap(phases, PHASE_EMPTY, NULL);
     close_gap(phases, PHASE_QUEUED, NULL);
     vector_deinit(&sweep.edges);

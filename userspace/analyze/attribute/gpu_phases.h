@@ -13,7 +13,7 @@ enum phase_state {
     PHASE_COPYING,      /* copying pageable memory */
     PHASE_COLLECTIVE,   /* only collectives run */
     PHASE_TRANSFERRING, /* copying pinned memory */
-    PHASE_QUEUED,       /* nothing runs, though a launch has returned */
+    PHASE_QUEUED,       /* nothing runs, though a launch call has returned */
     PHASE_STAGING,      /* nothing runs, and a thread is in the call of a pageable copy */
     PHASE_EMPTY,        /* a gap: the GPU waits for the host */
 };
@@ -22,10 +22,12 @@ enum phase_state {
 struct gpu_phase {
     struct period period;
     enum phase_state state;
-    const struct past_op *op;    /* the copy; if empty or queued, the next op to run */
+    /* The copy in progress; in PHASE_EMPTY or PHASE_QUEUED, the next op to run. */
+    const struct past_op *op;
     const struct gpu_call *wait; /* the call that blocks a launcher thread */
     enum hold_reason wait_reason;
-    struct period gap; /* if empty or queued, the extent of all adjacent phases in that state */
+    /* In PHASE_EMPTY or PHASE_QUEUED, the extent of all adjacent phases in that state. */
+    struct period gap;
 };
 
 struct gpu_phases {

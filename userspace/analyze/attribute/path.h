@@ -5,9 +5,9 @@
 #include "analyze/core/step.h"
 #include "analyze/window/thread_window.h"
 
-/* The periods in which marks put a thread in each activity. Either may be NULL. */
+/* When a thread was in each activity, according to marks. Either pointer may be NULL. */
 struct marked_time {
-    const struct period_set *input; /* NULL if no marks say when it waits for input */
+    const struct period_set *input; /* NULL if no marks say when the thread waits for input */
     const struct period_set *optimizer;
 };
 
@@ -21,7 +21,7 @@ struct path_context {
     const struct thread *thread; /* the step thread */
     struct marked_time marks;
     const struct walked_path *walked; /* may be NULL */
-    uint64_t look_back_ns;            /* the longest that making one batch may take */
+    uint64_t look_back_ns;            /* the longest time that making one batch may take */
     uint64_t new_workers_from_ns;     /* a process born before this is no longer starting up */
 };
 

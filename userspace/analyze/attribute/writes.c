@@ -4,8 +4,8 @@
 
 #define LARGE_WRITE_BYTES (256 << 10)
 /*
- * If the write is more frames deep than this below the user's line, that line starts a library's
- * whole loop, not a save.
+ * If more frames than this separate the user's line from the write, that line is taken to run a
+ * library's whole training loop, not a save.
  */
 #define MAX_FRAMES_TO_WRITE 4
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Decides what a loop's file writes are for, when no library frame shows it. A small write to the
- * same file in every step is logging. Any other write is a checkpoint, and so is the serialising
- * before it.
+ * same file in every step is logging. Any other write counts as saving a model checkpoint, and so
+ * does the serialising before it.
  */
 #pragma once
 
@@ -22,9 +22,9 @@ void write_patterns_deinit(struct write_patterns *patterns);
 /* The writes of one step. */
 struct step_writes {
     enum activity activity;    /* logging or checkpoint */
-    uint32_t pid;              /* of the step thread */
+    uint32_t pid;              /* the step thread's process */
     uint64_t saving_line;      /* as in struct write_patterns */
-    const struct frame *saver; /* a function that runs only to save; may be NULL */
+    const struct frame *saver; /* a function that runs only in steps that save; may be NULL */
 };
 
 /* Classifies a step's writes and updates `patterns`. The segments need only their states set. */

@@ -373,7 +373,7 @@ const struct category_info category_info[CATEGORY_COUNT] = {
 
 /* The rest of this file maps a segment's labels to its category. See docs/reference/causes.md. */
 
-/* In gpu_labels: the host's cause stays as it is. */
+/* A value for `cause` in gpu_labels: the segment keeps the host's category. */
 #define KEEP_HOST_CAUSE CATEGORY_COUNT
 
 /*
@@ -424,8 +424,8 @@ static const struct {
 };
 
 /*
- * For each GPU label, the final category when the host's own category is compute, unknown, or any
- * other (`cause`).
+ * A segment's final category, by GPU label. The host's own category selects the field: `compute`,
+ * `unknown`, or `cause` for any other.
  */
 static const struct {
     enum category compute, unknown, cause;
@@ -471,7 +471,9 @@ enum category category_of(enum path_state state, enum activity activity, enum gp
         return gpu_labels[gpu].compute;
     if (host == CATEGORY_UNKNOWN)
         return gpu_labels[gpu].unknown;
-    /* GPU work during evaluation belongs to evaluation, so it does not hide that cost. */
+    /*
+     * GPU work during evaluation belongs to evaluation, so a busy GPU does not change the category.
+     */
     if (host == CATEGORY_EVALUATION || gpu_labels[gpu].cause == KEEP_HOST_CAUSE)
         return host;
     return gpu_labels[gpu].cause;

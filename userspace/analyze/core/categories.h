@@ -38,7 +38,7 @@ enum category {
     CATEGORY_GPU_COPY,
     CATEGORY_GPU_ALLOCATOR,
     CATEGORY_GPU_QUEUED,
-    CATEGORY_COLLECTIVE, /* in an exchange between ranks that no compute overlapped */
+    CATEGORY_COLLECTIVE, /* an exchange between ranks, with no compute overlapping it */
     /*
      * No segment has the categories below. They are split off the totals of compute, gpu_busy or
      * collective afterwards.
@@ -64,26 +64,27 @@ enum data_source {
 };
 
 struct category_info {
-    const char *key; /* in JSON and in metrics */
+    const char *key; /* the category's name in JSON and in metrics */
     const char *label;
 
     /*
-     * Only causes have these four. `evidence` is NULL if separate code writes the cause's evidence.
+     * Only causes have the next four fields. `evidence` is NULL if separate code writes the cause's
+     * evidence.
      */
-    const char *phrase;      /* follows "73% of step time" */
-    const char *evidence;    /* follows "the training thread: " */
+    const char *phrase;      /* completes the sentence "73% of step time ..." */
+    const char *evidence;    /* completes "the training thread: ..." */
     const char *evidence_on; /* replaces `evidence` before the name of a resource; may be NULL */
     const char *remedy;      /* used unless the evidence suggests a more specific one */
 
     struct {
-        const char *colour;  /* light enough to carry dark text */
+        const char *colour;  /* light enough for dark text to be read on it */
         const char *pattern; /* a name in the page's paints.js, or an SVG path in an 8 by 8 tile */
     } paint;
     unsigned data_sources; /* data_source bits; at least one is needed to detect the category */
 
     bool is_deliberate;     /* the job chose to spend this time, so it is never a stall */
     bool is_on_gpu;         /* only a GPU timeline can show it */
-    bool is_in_collective;  /* a part of the time in collectives that no compute overlapped */
+    bool is_in_collective;  /* it is part of the time in collectives that compute did not overlap */
     bool could_use_workers; /* if this delays input, the remedy also advises using loader workers */
 };
 extern const struct category_info category_info[CATEGORY_COUNT];
@@ -99,7 +100,7 @@ static inline bool is_cause(enum category category)
  */
 enum path_state {
     PATH_UNSEEN,  /* nothing was recorded */
-    PATH_WAITING, /* for something that could not be followed */
+    PATH_WAITING, /* the thread waited, and the path could not follow the wait */
     PATH_RUNNING,
     PATH_FILE_READ,
     PATH_FILE_WRITE,
@@ -108,7 +109,7 @@ enum path_state {
     PATH_GIL,
     PATH_SLEEP,
     PATH_PAGE_FAULTS,
-    PATH_THROTTLED, /* by a CPU quota */
+    PATH_THROTTLED, /* a CPU quota kept the thread from running */
     PATH_PREEMPTED,
     PATH_COLLECTIVE,
     PATH_STATES,

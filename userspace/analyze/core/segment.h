@@ -13,8 +13,8 @@
 #include "model/threads.h"
 
 /*
- * Any pointer may be NULL, and all last as long as the analysis. If the step thread waited for
- * another thread, `period` is this segment's share of that wait.
+ * Any pointer may be NULL, and all last as long as the analysis. The step thread is the thread that
+ * runs the loop. If it waited for another thread, `period` is this segment's share of that wait.
  */
 struct segment {
     struct period period;
@@ -28,7 +28,7 @@ struct segment {
     bool is_input;          /* the step thread was getting a batch */
     bool is_guess;          /* the activity was guessed from a function's name */
     bool is_running;        /* `thread` ran, or shared a CPU with threads on the same task */
-    bool is_collecting;     /* in Python's garbage collector */
+    bool is_collecting;     /* `thread` was in Python's garbage collector */
     bool is_displacing;     /* `thread` is a loader that took a CPU from the model */
     bool is_in_first_batch; /* a new worker was making its first batch */
     bool is_from_stream;    /* the wait was for a peer that streams without requests */
@@ -40,11 +40,13 @@ struct segment {
     const struct stack *step_python; /* where the step thread was meanwhile */
     uint64_t seen_ns;                /* when the stacks were taken, perhaps outside the period */
     const char *resource; /* a file, a peer, a lock, a cgroup, a preemptor's name or a CUDA call */
-    uint32_t number;  /* a quota in thousandths of a CPU, a preemptor's pid, or gc's generations */
-    const char *pool; /* the environment variable that limits a spinning thread pool */
+    /* A quota in thousandths of a CPU, a preemptor's pid, or the generations that gc collected. */
+    uint32_t number;
+    const char *pool;            /* the environment variable that limits a spinning thread pool */
     const struct thread *holder; /* the thread that held the lock or the CPU */
     const struct stack *holder_python;
-    const struct stack *awaited_in; /* if `python` is NULL, the stack of its nearest waiter */
+    /* If `python` is NULL, the Python stack of the nearest thread that waited for `thread`. */
+    const struct stack *awaited_in;
 };
 
 typedef VECTOR(struct segment) segment_list;

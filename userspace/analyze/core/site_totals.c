@@ -61,7 +61,10 @@ site_list find_sites(const struct time_totals *stacks, frame_chooser *choose,
         line->line_ns = line->time_ns;
     if (grouping == BY_LINE)
         return lines;
-    /* The lines of a script's top level are unrelated, so they are not grouped as a function. */
+    /*
+     * The lines at a script's top level are unrelated to each other, so they are not grouped as a
+     * function.
+     */
     vector_for_each (line, &lines) {
         bool is_top_level = strcmp(line->frame->function, "<module>") == 0;
 

@@ -8,7 +8,7 @@
 /* A line or function, and the time that stacks spent there. */
 struct site {
     const struct stack *stack; /* the stack with the most time at `frame`'s line */
-    const struct frame *frame; /* in that stack */
+    const struct frame *frame; /* points into `stack` */
     uint64_t time_ns;          /* the total of all the site's stacks */
     uint64_t line_ns;          /* the part of time_ns that was at `frame`'s line */
 };
@@ -24,8 +24,8 @@ enum site_grouping {
 };
 
 /*
- * Groups `stacks` into sites. `stacks` must be finished, and its subjects must be stacks. The site
- * with the most time is first.
+ * Groups `stacks` into sites. Call time_totals_finish on `stacks` first. Each item's subject must
+ * be a struct stack. The site with the most time is first.
  */
 site_list find_sites(const struct time_totals *stacks, frame_chooser *choose,
                      enum site_grouping grouping);

@@ -49,12 +49,13 @@ static inline bool is_tf_data_method(enum step_method method)
 struct loop {
     size_t index; /* in order of appearance */
     const struct thread *thread;
-    enum step_method method; /* may improve as the loop goes on */
+    enum step_method method; /* may change to a more trusted method as the loop goes on */
     bool is_evaluation;
     bool may_be_unrelated_calls; /* its marks may be unrelated calls, not steps of one loop */
-    bool runs_model;             /* seen in a forward or backward pass, or in compiled code */
-    bool is_of_step_function;    /* inferred from jumps back inside the --step-function */
-    bool is_undersampled;        /* too few stacks were taken to be sure of every step */
+    bool runs_model; /* it was seen in a forward or backward pass, or in compiled code */
+    /* Its steps were inferred from backward jumps inside the --step-function. */
+    bool is_of_step_function;
+    bool is_undersampled; /* too few stacks were taken to be sure of every step */
 };
 
 /* The work that a step launched, and what its process's GPUs did meanwhile. */
@@ -62,23 +63,25 @@ struct step_gpu {
     uint64_t kernels;
     uint64_t kernel_ns;
     uint64_t collective_ns;  /* the part of kernel_ns in collectives, overlapped or not */
-    uint64_t pageable_bytes; /* copied to or from pageable host memory */
+    uint64_t pageable_bytes; /* the bytes copied to or from pageable host memory */
     uint64_t pinned_bytes;
     uint64_t pinned_ns;       /* the duration of the pinned copies */
     uint64_t messages;        /* kernels that send or receive */
     uint64_t named_messages;  /* messages that NCCL identified as sends or receives */
-    uint64_t message_wait_ns; /* sum of how much longer each took than the quickest */
+    uint64_t message_wait_ns; /* the sum of how much longer each message took than the quickest */
     uint64_t allocations;     /* calls that allocate or free memory */
     uint64_t failed_allocations;
-    uint64_t imbalance_ns;        /* the mean time that each GPU was idle while another worked */
-    uint64_t queued_in_graphs_ns; /* the part of queued_ns before work in a CUDA graph */
-    uint64_t last_end_ns;         /* when its work ended, perhaps after the step; 0 if none */
-    uint64_t devices;             /* a bit (id modulo 64) for each GPU that ran its kernels */
+    uint64_t imbalance_ns; /* the mean time that each GPU was idle while another worked */
+    /* The part of queued_ns in which the next work to run was in a CUDA graph. */
+    uint64_t queued_in_graphs_ns;
+    uint64_t last_end_ns; /* when the step's work ended, perhaps after the step; 0 if none */
+    uint64_t devices;     /* a bit (id modulo 64) for each GPU that ran its kernels */
     uint64_t busy_ns;
-    uint64_t starved_ns;   /* GPU idle time while the host waited for input */
-    uint64_t queued_ns;    /* GPU idle time while work had been launched */
-    uint64_t syncs;        /* calls that waited for work */
-    uint64_t long_gaps_ns; /* the part of launch_bound in GPU idle periods of BRIEF_NS or more */
+    uint64_t starved_ns; /* GPU idle time while the host waited for input */
+    uint64_t queued_ns;  /* GPU idle time while work had been launched */
+    uint64_t syncs;      /* calls that waited for the GPU to finish work */
+    /* The part of CATEGORY_LAUNCH_BOUND that is in GPU idle periods of BRIEF_NS or more. */
+    uint64_t long_gaps_ns;
     bool has_lost_records; /* the GPU may seem idle only because many records were lost */
     bool has_memory;
     struct gpu_memory_use memory; /* the highest of each figure */
@@ -86,7 +89,7 @@ struct step_gpu {
 
 /* Resident memory. A field is 0 if it was not measured. */
 struct step_memory {
-    uint64_t resident_bytes; /* of the step thread's process, at its last reading in the step */
+    uint64_t resident_bytes; /* the last reading of the step thread's process during the step */
     uint64_t peak_bytes;
     uint64_t workers;       /* the number of that process's descendants */
     uint64_t workers_bytes; /* the descendants' memory; a shared page counts once per process */
@@ -94,7 +97,7 @@ struct step_memory {
 
 /* The time from the end of the loop's previous step to the start of this one. */
 struct step_gap {
-    uint64_t length_ns; /* excluding time in another loop's steps */
+    uint64_t length_ns; /* with tf.data, counted from the latest step of any training loop */
     uint64_t input_ns;
     uint64_t categories_ns[CATEGORY_COUNT];
 };
@@ -107,7 +110,7 @@ struct step {
     bool has_states;
     bool has_gpu;
     bool has_gpu_waits;
-    bool ends_with_gpu_wait; /* if so, the next step begins with nothing queued */
+    bool ends_with_gpu_wait; /* if so, the next step begins with no GPU work queued */
     bool has_optimizer_step; /* an optimiser ran during the step */
     uint64_t input_ns;
     /* The step thread's time by state, during input and outside it. Any remainder was not seen. */
@@ -173,7 +176,7 @@ struct step_detail {
     VECTOR(struct step_wait) waits;
     segment_list segments; /* in order */
     size_t gap_segments;   /* the number of leading segments that are in the gap */
-    size_t jitted_calls;   /* calls of JAX's compiled functions */
+    size_t jitted_calls;   /* the number of calls of JAX's compiled functions */
     device_time_list device_times;
     segment_list scratch; /* working space for the accounting */
 };

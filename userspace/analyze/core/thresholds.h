@@ -7,11 +7,11 @@
 #include "base/clock.h"
 
 /*
- * A loop is slow if its causes together take this share of its time. Removing them would gain
- * 1.25x.
+ * A loop is slow if its causes together take this share of its time. Removing them would make it
+ * 1.25 times as fast.
  */
 #define SLOW_PERCENT 20
-/* A cause is listed if it takes at least this share. */
+/* Reports list a cause if it takes at least this share of a loop's time. */
 #define LISTED_PERCENT 2
 /* A share under 1 / MINOR_DIVISOR is too small to report, or to make a verdict unsure. */
 #define MINOR_DIVISOR 10

@@ -23,13 +23,13 @@ struct time_totals {
 void time_totals_add(struct time_totals *totals, const void *subject, uint32_t number,
                      uint64_t time_ns);
 /*
- * Call this before time_totals_finish. Applies to the subject's item with number 0. An item's time
- * never goes below 0.
+ * Subtracts from the item that has this subject and the number 0, stopping at a time of 0. Call
+ * this before time_totals_finish.
  */
 void time_totals_subtract(struct time_totals *totals, const void *subject, uint64_t time_ns);
-/* `from` may be finished or not. */
+/* Adds the items of `from`, whether or not time_totals_finish has been called on it. */
 void time_totals_merge(struct time_totals *totals, const struct time_totals *from);
-/* Moves the totals into `items`. */
+/* Moves the totals into `items`. The table is then called finished. */
 void time_totals_finish(struct time_totals *totals);
 void time_totals_deinit(struct time_totals *totals);
 

@@ -219,7 +219,7 @@ const char *activity_rules_find_package(const struct activity_rules *rules, cons
     const char *found = NULL, *package = NULL;
 
     /*
-     * Use the last match, because a checkout often has its package's name:
+     * Use the last match, because a checkout's directory is often named after its package, as in
      * transformers/src/transformers.
      */
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {

@@ -21,7 +21,7 @@ enum activity {
     ACTIVITY_DEBUG,
     ACTIVITY_LOGGING,
     ACTIVITY_COMPILE,
-    ACTIVITY_CALL_OVERHEAD, /* set-up that is repeated in each step */
+    ACTIVITY_CALL_OVERHEAD, /* set-up work that is repeated in each step */
     ACTIVITY_EVALUATION,
     ACTIVITY_CHECKPOINT,
     /* The activities below are never set by a rule. */
@@ -46,15 +46,15 @@ static inline enum activity main_activity(unsigned activities)
 /* A rule can give a frame a role instead of an activity. */
 enum frame_role {
     FRAME_UNMATCHED,
-    FRAME_PLAIN,    /* matched a rule that gives an activity */
+    FRAME_PLAIN,    /* the frame matched a rule that gives an activity */
     FRAME_WAIT,     /* waits for other threads, or hands work to them */
     FRAME_GPU_WAIT, /* waits for a GPU result without a CUDA call */
     FRAME_LOADER_WORKER,
-    FRAME_PACKAGE,    /* the rule names a package that is library code wherever it is */
+    FRAME_PACKAGE, /* the rule names a package that counts as a library wherever it is installed */
     FRAME_FRAMEWORK,  /* in a native library that does the model's arithmetic */
     FRAME_LAUNCHER,   /* only parses a command line and calls the program */
     FRAME_PREDICTION, /* runs the model on data that is not training data */
-    /* Guessed from the function's name. */
+    /* The roles below are guessed from the function's name. */
     FRAME_GUESSED_INPUT,
     FRAME_GUESSED_STEP,
     FRAME_GUESSED_EPOCH,
@@ -92,9 +92,9 @@ const struct activity_rule *activity_rules_match(const struct activity_rules *ru
                                                  const char *function);
 
 /*
- * The user's rules name real files, but --redact replaces paths. `lookup` returns the real path as
- * a new string, and the rules are matched against that. The setting applies to the whole process.
- * Pass NULL to remove it.
+ * The user's rules name real files, but --redact replaces the paths in stacks. `lookup` returns the
+ * real path as a new string, and the rules are matched against that path. The setting applies to
+ * the whole process. Pass NULL to remove the lookup.
  */
 typedef char *real_path_lookup(void *context, const char *path);
 void activity_rules_set_lookup(real_path_lookup *lookup, void *context);

@@ -23,7 +23,7 @@ struct function_key {
 
 struct known_function {
     struct function_key key;
-    struct frame frame; /* with no line */
+    struct frame frame; /* its `line` is not set */
     UT_hash_handle hh;
 };
 
@@ -159,7 +159,9 @@ static void find_activities(struct stack *stack)
          */
         if (frame->is_user_defined)
             stack->activities &= ~ACTIVITY_BIT(ACTIVITY_HANDOFF);
-        /* Importing the compiler is not compiling. */
+        /*
+         * Inside an import, only model activities count: importing the compiler is not compiling.
+         */
         if (stack_has_activity(stack, ACTIVITY_IMPORT))
             named &= MODEL_ACTIVITIES;
         /*
@@ -197,8 +199,8 @@ static bool is_in_same_package(const struct frame *a, const struct frame *b)
 }
 
 /*
- * Finds the first package, other than its own, that `entry` calls, usually a dataset's, and returns
- * that package's innermost frame. May return NULL.
+ * Finds the first package that `entry` calls, apart from the package that `entry` is in. That is
+ * usually a dataset's package. Returns its innermost frame, or NULL.
  */
 static const struct frame *called_package_site(const struct stack *stack, const struct frame *entry)
 {
@@ -408,7 +410,7 @@ enum fetch_evidence fetch_evidence_at(const struct stack *stack, size_t index)
 
         return gets_item || callee->is_generator ? FETCHING : NOT_FETCHING;
     }
-    /* A generator that matches a rule, such as model.parameters(), is not the input. */
+    /* A generator that matches a rule, such as model.parameters(), does not produce batches. */
     if (callee->role == FRAME_PLAIN)
         return NOT_FETCHING;
     if (callee->is_generator || strcmp(frame_method(callee), "__next__") == 0)

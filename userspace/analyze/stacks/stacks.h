@@ -14,7 +14,7 @@ struct frame {
     uint32_t line;    /* 0 in native code */
     bool is_generator;
     bool is_user_defined; /* the user's own code: it has a file, outside any library */
-    bool is_in_package;   /* in a package that the activity rules list */
+    bool is_in_package;   /* the file is in a package that the activity rules list */
     uint8_t activity;     /* enum activity */
     uint8_t role;         /* enum frame_role */
     uint64_t id;          /* a hash of the function and the file, the same in any capture */
@@ -25,7 +25,7 @@ struct stack {
     bool is_cut;         /* its outermost frames are missing */
     bool is_partial;     /* frames are missing, outermost or in the middle */
     bool awaits;         /* its innermost frame waits on a queue, a future, a thread or a pipe */
-    bool is_in_worker;   /* in a DataLoader worker */
+    bool is_in_worker;   /* the stack was taken in a DataLoader worker */
     unsigned activities; /* an ACTIVITY_BIT for each activity among its frames */
     unsigned roles;      /* a bit for each enum frame_role among its frames */
     uint16_t site;       /* the index of the frame that is most useful to show */
@@ -65,7 +65,7 @@ static inline const struct frame *stack_caller(const struct stack *stack)
     return &stack->frames[stack->caller];
 }
 
-/* These three accept a NULL stack. */
+/* The next three functions accept a NULL stack. */
 static inline bool stack_has_activity(const struct stack *stack, enum activity activity)
 {
     return stack && (stack->activities & ACTIVITY_BIT(activity));
@@ -113,7 +113,7 @@ enum fetch_evidence {
     FETCHING,         /* from an iterator, a generator or a queue */
 };
 
-/* Whether the call that the frame at `index` is making gets the next batch. */
+/* Whether the call that the frame at `index` is making is a fetch of the next batch. */
 enum fetch_evidence fetch_evidence_at(const struct stack *stack, size_t index);
 
 /*

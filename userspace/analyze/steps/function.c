@@ -21,7 +21,7 @@ struct function_steps {
     uint64_t caller_line;    /* the frame_line_id of the latest call site */
     uint64_t seen_ns;        /* the end of the previous sample */
     uint64_t last_inside_ns; /* when the thread was last seen in the function */
-    size_t samples;          /* the number since the first call */
+    size_t samples;          /* the number of samples since the first call */
 };
 
 static void function_steps_init(void *self, const struct finder_context *context)

@@ -10,7 +10,10 @@
 #include "base/hash.h"
 #include "base/stats.h"
 
-/* Without other evidence, a loop with fewer iterations could be over epochs, or part of set-up. */
+/*
+ * Without other evidence, a loop with fewer iterations than this could be an epoch loop, or part of
+ * set-up.
+ */
 #define MANY_ITERATIONS 20
 #define MAX_CANDIDATES 64
 
@@ -33,9 +36,9 @@ struct candidate {
     size_t excluded_samples;
     const struct stack *fetch;         /* the latest stack that was fetching */
     const struct stack *step_in_fetch; /* the latest fetch that called a likely step function */
-    bool calls_epoch;                  /* the frame calls a function with a name like an epoch's */
-    uint64_t early_jumps_end_ns;       /* the time of the last of the loop's first few jumps */
-    uint32_t lowest_line; /* the lowest line that fetched, or was seen after those jumps */
+    bool calls_epoch; /* the frame calls a function whose name suggests that it runs an epoch */
+    uint64_t early_jumps_end_ns; /* the time of the last of the loop's first few jumps */
+    uint32_t lowest_line;        /* the lowest line that fetched, or was seen after those jumps */
     size_t iterations;
     uint64_t covered_ns; /* the total length of the iterations */
     UT_hash_handle hh;
@@ -47,7 +50,10 @@ static void candidate_destroy(struct candidate *candidate)
     free(candidate);
 }
 
-/* Identifies a frame by its function and call site, as a deep stack lacks its outer frames. */
+/*
+ * Identifies a frame by its function and call site, not by its depth, because a deep stack lacks
+ * its outer frames.
+ */
 static uint64_t key_of_frame(const struct stack *stack, size_t index)
 {
     return hash_mix(stack->frames[index].id, index ? frame_line_id(&stack->frames[index - 1]) : 0);
@@ -137,7 +143,10 @@ static bool may_hold_steps(const struct stack *stack, size_t index)
     for (size_t i = 0; i <= index; i++) {
         enum activity activity = stack->frames[i].activity;
 
-        /* Outer hand-off frames are allowed: multiprocessing and pools start a process in them. */
+        /*
+         * Outer hand-off frames are allowed, because they are at the base of a process that
+         * multiprocessing or a pool started.
+         */
         if (activity && activity != ACTIVITY_EVALUATION && activity != ACTIVITY_HANDOFF)
             return false;
     }
@@ -191,8 +200,8 @@ static void choose_lines(struct candidate *candidate)
     for (size_t i = 0; i < count; i++) {
         highest_line = (uint32_t)max_u64(highest_line, jumps[i].from_line);
         /*
-         * Extend the group while later jumps overlap its lines. A few jumps are not a separate
-         * loop, only the edge of this one.
+         * Extend the group while later jumps overlap its lines. A group of only a few jumps is not
+         * a separate loop, so it joins its neighbour.
          */
         if (i + 1 < count && (highest_line >= lowest_from[i + 1] ||
                               i + 1 - first < MIN_ITERATIONS || count - i <= MIN_ITERATIONS))

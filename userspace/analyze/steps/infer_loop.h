@@ -40,8 +40,8 @@ struct inferred_loop {
      */
     uint32_t work_line;
     const struct stack *anchor; /* a stack from the body of the loop; may be NULL */
-    uint64_t shortest_ns;       /* a new iteration that begins sooner than this is ignored */
-    bool works_in_iterator;     /* the loop only drives a generator, which does each step's work */
+    uint64_t shortest_ns; /* a backward jump does not end an iteration that is shorter than this */
+    bool works_in_iterator; /* the loop only drives a generator, which does each step's work */
 };
 
 /* Chooses the loop whose iterations are steps. Returns false if no loop is convincing. */

@@ -46,7 +46,10 @@ struct found_step {
     bool may_have_input; /* false if the finder cannot see this step's fetch */
     /* `number` equals the step's position in the loop. The job's own numbering may differ. */
     bool is_numbered_by_position;
-    /* When another loop's last step ended, or 0. The gap before this step excludes earlier time. */
+    /*
+     * When another loop's last step ended, or 0. The gap before this step starts no earlier than
+     * that.
+     */
     uint64_t earliest_gap_start_ns;
 };
 
@@ -65,7 +68,7 @@ struct loop_state {
     /* Filled in as the steps are accounted for. */
     struct period last_step;
     int64_t skipped_steps; /* steps that the capture has no detail for */
-    struct recent lengths; /* of the steps, with their gaps, in nanoseconds */
+    struct recent lengths; /* the recent steps' lengths with their gaps, in nanoseconds */
     struct activity_state activities;
     struct sync_debts sync_debts; /* blocking GPU calls that may explain later GPU idle time */
 };
@@ -92,13 +95,16 @@ static inline int64_t loop_next_number(const struct loop_state *state)
 }
 
 /*
- * Estimates the end of a loop's final step, which would otherwise extend to the process's exit. The
- * step ends as long after its last mark as recent steps did, but no later than `latest_ns`.
+ * Estimates the end of a loop's final step, which would otherwise extend to the process's exit.
+ * Returns `last_mark_ns` plus the median of `tails_ns`, but no later than `latest_ns`.
  */
 uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns,
                           uint64_t latest_ns);
 
-/* How long before a wait for a batch the work on that batch may have begun. `state` may be NULL. */
+/*
+ * How much earlier than a wait for a batch the work on that batch may have begun. `state` may be
+ * NULL.
+ */
 uint64_t loop_look_back_ns(const struct loop_state *state);
 
 /* The start of the first step that has not been accounted for, or NEVER. */

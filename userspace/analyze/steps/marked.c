@@ -14,8 +14,8 @@
 
 struct marked_loop {
     struct loop_state *state;
-    int64_t number;       /* of the open step */
-    uint64_t span_serial; /* of the NVTX range that opened the step */
+    int64_t number;       /* the number of the step in progress */
+    uint64_t span_serial; /* identifies the NVTX range that began the step */
 };
 
 struct marked_steps {
@@ -68,9 +68,10 @@ static void open_step(struct marked_steps *finder, struct marked_loop *marked,
 }
 
 /*
- * Records the open input wait up to `time_ns`, so that a step that ends during it gets its share.
+ * Records the input wait in progress up to `time_ns`, so that a step that ends during the wait gets
+ * its share.
  */
-static void flush_open_input(struct marked_steps *finder, uint64_t time_ns)
+static void record_input_so_far(struct marked_steps *finder, uint64_t time_ns)
 {
     if (finder->is_in_input)
         period_set_add(finder->inputs,
@@ -91,7 +92,7 @@ static void marked_steps_mark(void *self, const struct record *record)
         marked = &finder->function;
         method = METHOD_NATIVE_FUNCTION;
     }
-    flush_open_input(finder, record->time_ns);
+    record_input_so_far(finder, record->time_ns);
     switch (record->mark.kind) {
     case MARK_STEP_BEGIN:
         open_step(finder, marked, method, record->time_ns);
@@ -134,7 +135,8 @@ static struct numbered_name split_number(const char *name)
 }
 
 /*
- * Whether the two names are equal, ignoring case and trailing numbers. `split` is that of `name`.
+ * Whether the two names are equal, ignoring case and trailing numbers. `split` is
+ * split_number(name).
  */
 static bool has_stem(const char *name, struct numbered_name split, const char *wanted)
 {
@@ -176,7 +178,7 @@ static void marked_steps_span_end(void *self, const struct span *span)
     struct marked_steps *finder = self;
     struct marked_loop *nvtx = &finder->nvtx;
 
-    flush_open_input(finder, span->period.end_ns);
+    record_input_so_far(finder, span->period.end_ns);
     if (is_dataloader_fetch(span->name) && !span->is_cut)
         period_set_add(finder->inputs, span->period);
     if (span->serial != nvtx->span_serial)
@@ -196,7 +198,7 @@ static void close_last_step(struct marked_steps *finder, struct marked_loop *mar
     uint64_t end_ns =
         max_u64(loop_typical_end(state, state->open_ns, latest_ns), finder->input_start_ns);
 
-    flush_open_input(finder, end_ns);
+    record_input_so_far(finder, end_ns);
     close_step(finder, marked, end_ns);
 }
 

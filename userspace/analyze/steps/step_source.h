@@ -53,7 +53,10 @@ struct step_source {
     /* Tells the finder that marks define the job's steps up to `until_ns`, which may be NEVER. */
     void (*marked_until)(void *self, uint64_t until_ns);
 
-    /* Called after the last event. Unless the thread has ended, its open step is unfinished. */
+    /*
+     * Called after the last event. If `has_ended` is false, the thread is still running, so its
+     * step in progress is incomplete.
+     */
     void (*finish)(void *self, bool has_ended, uint64_t latest_ns);
 
     /*

@@ -9,21 +9,21 @@
 #include "base/hash.h"
 
 /*
- * A dataset's step ends once the main thread has fetched this many times from other datasets. Fewer
- * such fetches count as the step's own input, as with zipped datasets.
+ * A dataset's step ends once the main thread has fetched this many times from other datasets. Until
+ * then, such fetches count as the step's own input, as with zipped datasets.
  */
 #define OTHER_DATASET_FETCH_LIMIT 3
 
 struct tf_dataset {
-    uint64_t key; /* its address */
+    uint64_t key; /* the dataset's address */
     struct loop_state *state;
     struct period_set inputs;
-    bool is_active;         /* listed in the finder's `active` */
-    uint64_t start_ns;      /* of the open step; NEVER if there is none */
-    uint64_t ready_ns;      /* when the open step got its batch; 0 until then */
+    bool is_active;         /* it is listed in the finder's `active` */
+    uint64_t start_ns;      /* when the step in progress began; NEVER if there is none */
+    uint64_t ready_ns;      /* when that step got its batch; 0 until then */
     uint64_t iterator_ns;   /* when an iterator with no fetch yet was created; or NEVER */
     int64_t iterators;      /* how many the main thread has created */
-    unsigned other_fetches; /* from other datasets, during the open step */
+    unsigned other_fetches; /* the number of fetches from other datasets during the step */
     uint64_t first_other_fetch_ns;
     UT_hash_handle hh;
 };
@@ -36,7 +36,7 @@ struct tf_iterator {
 
 struct tf_fetch {
     uint32_t key;   /* tid */
-    unsigned depth; /* a generator may fetch from another dataset, on the same thread */
+    unsigned depth; /* the number of nested fetches; a generator may fetch from another dataset */
     uint64_t iterator;
     struct tf_dataset *dataset;
     uint64_t start_ns;
@@ -50,7 +50,7 @@ struct tf_steps {
     struct tf_iterator *iterators;
     struct tf_dataset *datasets;
     struct tf_fetch *fetches;           /* by thread */
-    VECTOR(struct tf_dataset *) active; /* the datasets with a step that is open or about to open */
+    VECTOR(struct tf_dataset *) active; /* the datasets whose step has begun or is about to */
 };
 
 static void tf_steps_init(void *self, const struct finder_context *context)
@@ -107,7 +107,7 @@ static void close_step(struct tf_steps *finder, struct tf_dataset *dataset, uint
 
         loop_add_step(finder->loops, state, step, dataset->ready_ns);
     }
-    /* An iterator for every step suggests separate calls, such as predict() on each row. */
+    /* A new iterator for every step suggests separate calls, such as predict() on each row. */
     state->loop.may_be_unrelated_calls = state->steps_found <= dataset->iterators;
     dataset->ready_ns = 0;
     dataset->other_fetches = 0;
@@ -116,7 +116,7 @@ static void close_step(struct tf_steps *finder, struct tf_dataset *dataset, uint
 
 /*
  * Starts a step at a request for the next batch. If the previous fetch reached the end of the
- * dataset, the step is already open and keeps its start.
+ * dataset, the step has already begun and keeps its start.
  */
 static void request_batch(struct tf_steps *finder, struct tf_dataset *dataset, uint64_t time_ns)
 {

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Finds one thread's PyTorch steps. A run is a series of DataLoader fetches with no backward pass
- * between them. A step begins at the first training fetch of a run that a backward pass follows.
- * Counting fetches or optimiser steps instead would go wrong with gradient accumulation, zipped
- * loaders, GANs and the fetch that ends an epoch. docs/reference/steps.md has the other rules.
+ * Finds one thread's PyTorch steps. A fetch run is a series of DataLoader fetches with no backward
+ * pass between them. If a backward pass follows the fetch run, a step begins at the run's first
+ * training fetch. Counting fetches or optimiser steps instead would go wrong with gradient
+ * accumulation, zipped loaders, GANs and the fetch that ends an epoch. docs/reference/steps.md has
+ * the other rules.
  */
 #include "analyze/steps/step_source.h"
 #include "analyze/steps/torch_fetches.h"
@@ -26,11 +27,11 @@ struct torch_steps {
     struct loop_state *evaluation; /* NULL until the first evaluation step */
 
     uint64_t new_iterator_ns;  /* when an iterator with no fetch yet was created; or NEVER */
-    uint64_t fetch_serial;     /* the span of the outermost open fetch, or 0 */
-    uint64_t optimizer_serial; /* the span of the outermost open optimiser step, or 0 */
+    uint64_t fetch_serial;     /* the span serial of the outermost fetch in progress, or 0 */
+    uint64_t optimizer_serial; /* likewise for optimiser steps */
     struct fetch_run run;
 
-    /* The open step. */
+    /* The step in progress. */
     uint64_t start_ns; /* NEVER if there is none */
     bool has_fetch;
     uint64_t last_backward_ns; /* 0 until the step has had a backward pass */
@@ -39,7 +40,7 @@ struct torch_steps {
     VECTOR(uint64_t) backwards_ns;
     bool is_fetchless;              /* steps are being split at optimiser steps */
     int64_t primary_optimizer;      /* if optimisers take turns, the one whose steps are counted */
-    unsigned other_optimizer_steps; /* since primary_optimizer last stepped */
+    unsigned other_optimizer_steps; /* other optimisers' steps since primary_optimizer's last */
     bool has_trained;               /* the thread has stored gradients, or stepped an optimiser */
     /* Events that may yet count as a backward pass. Each is 0 if none is pending. */
     uint64_t pending_gradient_ns; /* a pass that only returned gradients */
@@ -74,8 +75,8 @@ static uint64_t run_start_ns(const struct torch_steps *finder)
 }
 
 /*
- * Creates the loop if necessary, and sets the start of its open step so that the analysis keeps
- * that step's records. Call this after every change to the finder.
+ * Creates the loop if necessary, and sets the start of its step in progress so that the analysis
+ * keeps that step's records. Call this after every change to the finder.
  */
 static void update_loop_state(struct torch_steps *finder)
 {
@@ -122,7 +123,7 @@ static void cut_at_optimizer_steps(struct torch_steps *finder)
     finder->is_fetchless = true;
 }
 
-/* Each step runs from one backward pass to the next, so the last step stays open. */
+/* Each step runs from one backward pass to the next, so the last step stays in progress. */
 static void cut_at_backwards(struct torch_steps *finder)
 {
     for (size_t i = 1; i < finder->backwards_ns.count; i++) {
@@ -155,8 +156,9 @@ static void add_evaluation_step(struct torch_steps *finder, const struct fetch *
 }
 
 /*
- * Records the run's evaluation periods, and adds a step for each evaluation batch. Without Python
- * frames no steps are added, because a batch looks the same as the fetch that raises StopIteration.
+ * Records the fetch run's evaluation periods, and adds a step for each evaluation batch. Without
+ * Python frames no steps are added, because a batch looks the same as the fetch that raises
+ * StopIteration.
  */
 static void add_evaluation_steps(struct torch_steps *finder, uint64_t latest_ns)
 {
@@ -179,7 +181,10 @@ static void add_evaluation_steps(struct torch_steps *finder, uint64_t latest_ns)
     }
 }
 
-/* `backward_ns` is NEVER if the run is ended because it grew too long without a backward pass. */
+/*
+ * `backward_ns` is NEVER if the fetch run is ended because it grew too long without a backward
+ * pass.
+ */
 static void end_fetch_run(struct torch_steps *finder, uint64_t backward_ns, uint64_t now_ns)
 {
     struct fetch_run *run = &finder->run;
@@ -249,8 +254,8 @@ static void add_backward(struct torch_steps *finder, uint64_t time_ns)
         open_step(finder, time_ns, false);
     finder->last_backward_ns = time_ns;
     /*
-     * A new iterator is detected by the random seed that it draws. No fetch followed, so any such
-     * draw was for something else.
+     * A new iterator is detected by the random seed that it draws. No fetch came before this
+     * backward pass, so any pending draw was for something else.
      */
     finder->new_iterator_ns = NEVER;
     vector_push(&finder->backwards_ns, time_ns);
@@ -279,7 +284,8 @@ static void begin_training(struct torch_steps *finder)
 
 /*
  * Some models, such as force fields, compute gradients during evaluation too. So once training has
- * begun, a pass that only returns gradients counts only if an optimiser step follows.
+ * begun, a pass that only returns gradients counts as a backward pass only if an optimiser step
+ * follows.
  */
 static void handle_backward_mark(struct torch_steps *finder, uint64_t time_ns,
                                  bool only_returns_gradients)
@@ -366,7 +372,7 @@ static void end_optimizer_step(struct torch_steps *finder, int64_t optimizer, ui
     if (finder->backwards_ns.count && (!is_secondary_optimizer(finder, optimizer) ||
                                        (finder->has_fetch && !finder->optimizer_ends_ns.count)))
         vector_push(&finder->optimizer_ends_ns, time_ns);
-    else if (finder->optimizer_ends_ns.count) /* a second optimiser, in the same step */
+    else if (finder->optimizer_ends_ns.count) /* a second optimiser ran in the same step */
         *vector_last(&finder->optimizer_ends_ns) = time_ns;
     finder->backwards_ns.count = 0;
     if (finder->optimizer_ends_ns.count >= (finder->is_fetchless ? 1 : FETCHLESS_OPTIMIZER_STEPS))

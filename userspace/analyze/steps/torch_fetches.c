@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Splits a run of fetches into groups, one for each iterator, and classifies each group. */
+/* Splits a fetch run into groups, one for each iterator, and classifies each group. */
 #include "analyze/steps/torch_fetches.h"
 
 #include "base/text.h"
@@ -8,7 +8,7 @@
  * An evaluation batch is assumed to be at most this many times faster than a training forward pass.
  */
 #define MAX_EVALUATION_SPEEDUP 20
-#define BETWEEN_ZIPPED_FETCHES_NS (200 * MICROSECOND) /* a shorter pause never counts as work */
+#define BETWEEN_ZIPPED_FETCHES_NS (200 * MICROSECOND) /* a pause shorter than this is not work */
 
 /* Consecutive fetches from one iterator. */
 struct group {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A run is the DataLoader fetches between two backward passes. This classifies each of them as
- * training or evaluation.
+ * A fetch run is the series of DataLoader fetches between two backward passes. This file classifies
+ * each fetch as training or evaluation.
  */
 #pragma once
 
@@ -11,7 +11,7 @@ struct fetch {
     struct period period;  /* an iterator's first fetch starts when the iterator is created */
     int64_t iterator;      /* the iterator's address; 0 without Python frames */
     bool has_new_iterator; /* this is its iterator's first fetch */
-    bool has_raised;       /* an exception, usually StopIteration */
+    bool has_raised;       /* it raised an exception, usually StopIteration */
     bool is_evaluation;
 };
 

@@ -38,7 +38,7 @@ void collective_log_add_call(struct collective_log **logs, const struct collecti
 
 /*
  * The sequence number is hashed. Otherwise, if a step made 2^n calls, the sample would always hold
- * the same call of each step.
+ * the call at the same position in each step.
  */
 static bool is_sampled(const struct channel *channel, uint64_t sequence)
 {

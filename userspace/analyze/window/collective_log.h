@@ -13,7 +13,7 @@
 struct exchange {
     uint64_t sequence;
     uint64_t bytes;
-    uint64_t duration_ns; /* of its kernel, including the wait for the other ranks */
+    uint64_t duration_ns; /* how long its kernel ran, including the wait for the other ranks */
     uint64_t launch_ns;
 };
 

@@ -2,7 +2,7 @@
 /* Stores a process's recent GPU ops, blocking calls and memory use, and sums them for a step. */
 #include "analyze/window/gpu_window.h"
 
-#define MAX_ITEMS (1 << 20) /* of each kind */
+#define MAX_ITEMS (1 << 20) /* the limit for each of `ops`, `holds` and `memory` */
 #define CUDA_OUT_OF_MEMORY 2
 
 #define MIN_OPS_TO_PACK (1 << 16)
@@ -90,8 +90,8 @@ static bool is_blocking_copy(const struct gpu_op *op)
 }
 
 /*
- * NCCL uses its SendRecv kernel for an all-to-all too. Only NCCL's payloads tell that from a
- * message.
+ * NCCL uses its SendRecv kernel for an all-to-all too. Only NCCL's payloads distinguish an
+ * all-to-all from a message.
  */
 static bool is_message(const struct gpu_op *op)
 {
@@ -148,7 +148,7 @@ void gpu_window_add(struct gpu_window *window, const struct gpu_op *op)
     if (op->record->kind == GPU_COPY_TO_DEVICE)
         detect_blocking_upload(window, &op->launch);
     make_room(window, &window->ops, period.end_ns);
-    /* Ops arrive in order of their ends, except those that the model moved to their launch time. */
+    /* Ops arrive in order of their ends, except those that model/ moved to their launch time. */
     size_t index = window->ops.count;
 
     if (index && vector_last(&window->ops)->period.end_ns > past.period.end_ns)
@@ -173,7 +173,8 @@ static bool is_plain_kernel(const struct past_op *op, struct period launched)
 
 /*
  * Merges `op` into `packed` if it fits. `end_ns` is when the last kernel in `packed` really ended.
- * Packing moves the gaps to after the op, so its period ends earlier.
+ * Packing moves the gaps between the kernels to after `packed`, so its period may end before
+ * `end_ns`.
  */
 static bool try_to_pack(struct past_op *packed, uint64_t end_ns, const struct past_op *op)
 {
@@ -351,8 +352,8 @@ static void account_allocations(const struct gpu_window *window, struct period p
 }
 
 /*
- * Finds each GPU's busy time, and the imbalance. A GPU with very little work, such as a stray
- * tensor, is left out of the imbalance because the job does not mean to use it.
+ * Finds each GPU's busy time, and the imbalance. A GPU with very little work, such as one that only
+ * holds a stray tensor, is left out of the imbalance because the job does not mean to use it.
  */
 static void account_devices(const struct gpu_window *window, struct period period,
                             struct step_gpu *gpu, device_time_list *times)

@@ -20,14 +20,14 @@
 struct past_op {
     struct period period;
     struct gpu_call launch;
-    uint64_t host_bytes;     /* copied to or from the host */
+    uint64_t host_bytes;     /* the bytes copied to or from the host */
     uint32_t packed_kernels; /* the number of other kernels packed into this one */
     uint32_t overlap_ns;     /* how much the packed kernels' total time exceeds `period` */
     uint8_t device;
     uint8_t kind; /* enum gpu_op_kind */
     uint8_t work; /* enum gpu_work */
     bool is_pageable;
-    bool blocks_host;      /* a copy whose call waits for the work ahead of it */
+    bool blocks_host;      /* it is a copy whose call waits for the GPU work ahead of it */
     bool is_message;       /* a send or a receive between two ranks */
     bool has_nccl_payload; /* an NCCL payload identifies the collective */
     bool is_in_graph;
@@ -45,7 +45,7 @@ enum hold_reason {
 struct past_hold {
     struct gpu_call call;
     uint8_t reason;  /* enum hold_reason */
-    bool has_failed; /* it ran out of memory */
+    bool has_failed; /* the call failed because the GPU was out of memory */
 };
 
 struct device_window {
@@ -75,9 +75,9 @@ void gpu_window_add_memory(struct gpu_window *window, const struct gpu_memory_us
 void gpu_window_forget_before(struct gpu_window *window, uint64_t time_ns);
 
 /*
- * Saves memory in a long step with many kernels. Merges each run of consecutive kernels into one
- * op, and the short gaps between them into one gap. Totals stay exact. No step may begin or end
- * inside `launched`.
+ * Saves memory in a long step with many kernels. Merges each series of consecutive kernels launched
+ * in the period `launched` into one op, and the short gaps between them into one gap. Totals stay
+ * exact. No step may begin or end inside that period.
  */
 void gpu_window_pack(struct gpu_window *window, struct period launched);
 void gpu_window_deinit(struct gpu_window *window);

@@ -22,7 +22,10 @@ static void add_capped(struct period_set *set, struct period period)
 void host_activity_add_call(struct host_activity *activity, struct period call)
 {
     struct period_set *set = &activity->computing;
-    /* Count a brief gap between two operators as computing, because the interpreter runs there. */
+    /*
+     * Count a brief gap between two operators or calls as computing, because the interpreter runs
+     * there.
+     */
     size_t nearby = period_set_seek(set, sub_sat(call.start_ns, BRIEF_NS));
 
     if (nearby < set->periods.count)

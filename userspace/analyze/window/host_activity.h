@@ -17,7 +17,7 @@ struct thread_frames {
 struct host_activity {
     VECTOR(struct thread_frames) frames;
     struct period_set computing;
-    struct period_set exchanging; /* in gloo's collectives */
+    struct period_set exchanging; /* when the process was in gloo's collectives */
 };
 
 void host_activity_add_call(struct host_activity *activity, struct period call);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Each packed interval is a series of varints: a tag, its length, the gap since the previous
- * interval if there is one, and its reason if it has one.
+ * Each packed interval is a series of varints: a tag, the interval's length, any gap since the
+ * previous interval, and the interval's reason if it has one.
  */
 #include "analyze/window/intervals.h"
 

@@ -26,7 +26,7 @@ struct past_interval {
     uint8_t woken_by; /* enum woken_by, if blocked */
     bool is_throttled : 1;
     bool has_reason : 1;
-    uint32_t reason; /* numbers a struct wait_reason of the thread; use wait_reason_of */
+    uint32_t reason; /* the number of one of the thread's struct wait_reasons; use wait_reason_of */
 };
 
 typedef VECTOR(struct past_interval) interval_list;

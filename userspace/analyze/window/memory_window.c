@@ -28,7 +28,7 @@ void memory_window_add(struct memory_window *window, const struct memory_process
     struct memory_past *past = hash_ensure(window->pasts, process->index);
 
     past->process = process;
-    /* A first reading: drop any from before a restart. */
+    /* This is the process's first reading, so drop any readings from before a restart. */
     if (reading->time_ns == process->period.start_ns)
         past->readings.count = 0;
     vector_push(&past->readings, *reading);

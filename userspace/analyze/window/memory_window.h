@@ -6,7 +6,7 @@
 #include "model/host_memory.h"
 
 struct memory_window {
-    struct memory_past *pasts; /* one for each process that an open step may overlap */
+    struct memory_past *pasts; /* one for each process that a step not yet accounted for may need */
 };
 
 void memory_window_deinit(struct memory_window *window);

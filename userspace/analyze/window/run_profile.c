@@ -51,8 +51,8 @@ static struct thread_profile *ensure_thread_profile(struct run_profile *profile,
 }
 
 /*
- * Merges pairs of entries, keeping the stack of the longer one. The first quarter is left alone,
- * because it covers start-up.
+ * Merges pairs of entries, keeping the stack of the longer entry in each pair. The first quarter is
+ * left alone, because it covers start-up.
  */
 static void merge_entry_pairs(struct run_profile *profile, struct thread_profile *timeline)
 {
@@ -85,7 +85,9 @@ static void add_entry(struct run_profile *profile, struct thread_profile *timeli
     }
     vector_push(&timeline->entries, entry);
     profile->entries++;
-    /* Once the whole profile is full, each thread may keep only a few entries. */
+    /*
+     * Once all the timelines together exceed MAX_ENTRIES, each thread may keep only a few entries.
+     */
     size_t max_entries = profile->entries > MAX_ENTRIES ? SAMPLES_SEARCHED : MAX_THREAD_ENTRIES;
 
     if (timeline->entries.count >= max_entries)

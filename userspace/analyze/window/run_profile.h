@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Each thread's stacks over the whole recording, which explain the time outside steps. The profile
- * is much coarser than the window, and loses resolution as it fills.
+ * A run profile is a timeline of each thread's stacks over the whole recording. It explains the
+ * time outside steps. It is much coarser than the window, and loses resolution as it fills.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 
 struct run_profile {
     VECTOR(struct thread_profile *) by_index;
-    size_t entries;          /* the total over all threads */
+    size_t entries;          /* the number of timeline entries, over all threads */
     struct time_totals busy; /* CPU time by Python stack, or by native stack if there is none */
 };
 
@@ -21,7 +21,7 @@ void run_profile_add_sample(struct run_profile *profile, const struct thread *th
 void run_profile_add_interval(struct run_profile *profile, const struct thread *thread,
                               const struct interval *interval);
 
-/* Finishes `busy`. Add nothing after it. */
+/* Calls time_totals_finish on `busy`. Add no samples or intervals afterwards. */
 void run_profile_finish(struct run_profile *profile);
 
 /* Adds the thread's wall time in the period to `stacks`, keyed by stack. */

@@ -6,6 +6,7 @@
 
 #define SLOW_CALL_NS (100 * MICROSECOND) /* shorter calls are only sometimes recorded */
 #define MAX_SLOW_WORK 65536              /* entries in each table */
+/* How many of a thread's latest intervals are checked for idling or delay during one syscall. */
 #define CALL_INTERVALS_SEARCHED 4
 
 static void process_destroy(struct process_use *process)

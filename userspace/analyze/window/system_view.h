@@ -21,8 +21,9 @@ struct process_use {
     const struct thread *leader;
     struct usage usage;
     size_t threads;
-    struct time_totals preemptors; /* by name and pid; recorded only for long delays */
-    struct time_totals quotas;     /* throttled time, by cgroup and quota in millicpus */
+    /* Delay by the preemptor's name and pid; only long delays count. */
+    struct time_totals preemptors;
+    struct time_totals quotas; /* throttled time, by cgroup and quota in millicpus */
     UT_hash_handle hh;
 };
 
@@ -36,7 +37,7 @@ struct cgroup_use {
 /* Totals for one program's slow calls of one syscall, or for all processes' waits on one file. */
 struct slow_work {
     struct slow_work_key {
-        const char *name;    /* of the syscall or the file */
+        const char *name;    /* the syscall's name or the file's */
         const char *program; /* NULL for a file */
     } key;
     const struct thread *leader; /* the main thread of the process with the longest call */
@@ -44,7 +45,10 @@ struct slow_work {
     uint64_t count;
     uint64_t total_ns;
     uint64_t longest_ns;
-    /* The longest call's resource, or for a file its syscall; may be NULL. */
+    /*
+     * For a syscall, the longest call's resource. For a file, the longest wait's syscall. May be
+     * NULL.
+     */
     const char *longest_on;
     UT_hash_handle hh;
 };

@@ -141,30 +141,31 @@ void progress_add_stack(struct progress_table *table, struct thread_window *wind
                         const struct stack_sample *sample)
 {
     const struct stack_record *stack = &record->stack;
-    bool is_open = stack->trigger == TRIGGER_ASLEEP;
+    bool is_still_waiting = stack->trigger == TRIGGER_ASLEEP;
 
     if (stack->trigger == TRIGGER_CPU)
         add_sample(&ensure_progress(table, thread)->spin, sample);
-    if (!is_open && (stack->trigger != TRIGGER_SYSCALL || stack->duration_ns < BRIEF_NS / 2))
+    if (!is_still_waiting &&
+        (stack->trigger != TRIGGER_SYSCALL || stack->duration_ns < BRIEF_NS / 2))
         return;
     struct thread_progress *progress = ensure_progress(table, thread);
     struct long_wait wait = {
         .seen_ns = record->time_ns,
         .waited_ns = stack->duration_ns,
-        .end_ns = is_open ? UINT64_MAX : record->time_ns,
+        .end_ns = is_still_waiting ? UINT64_MAX : record->time_ns,
         .kind = wait_kind_of(stack->syscall, stack->resource, stack->flags & STACK_ON_STREAM,
                              stack->flags & STACK_IOWAIT),
         .flags = stack->flags,
         .syscall = sample->syscall,
         .resource = sample->resource,
-        .kernel = is_open ? thread_window_intern(window, stack->kernel) : NULL,
+        .kernel = is_still_waiting ? thread_window_intern(window, stack->kernel) : NULL,
         .python = sample->python,
         .native = sample->native,
         .holder_tid = stack->holder_tid,
         .holder = thread_window_intern(window, stack->holder),
     };
 
-    if (is_open)
+    if (is_still_waiting)
         progress->wait = wait;
     progress->idle.wait = wait;
 }

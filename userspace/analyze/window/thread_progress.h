@@ -25,7 +25,7 @@ struct long_wait {
 /* Consecutive CPU samples that all found the thread at one line, in at most SPIN_STACKS stacks. */
 struct spin {
     struct period period;
-    const struct stack *python; /* the latest */
+    const struct stack *python; /* from the latest sample */
     const struct stack *native;
     const struct stack *seen[SPIN_STACKS]; /* the distinct Python stacks so far */
     bool is_in_cuda;
@@ -33,7 +33,7 @@ struct spin {
 
 /*
  * A period in which a thread mostly waited, even if it often woke to poll. This is a looser test
- * than `quiet` below: up to 25% CPU time, against 1%.
+ * than `quiet` below: it allows 25% CPU time, where `quiet` allows 1%.
  */
 struct idle_time {
     struct period period;
@@ -44,16 +44,16 @@ struct idle_time {
 struct thread_progress {
     /* The latest period in which the thread hardly ran, as when a wait times out and is retried. */
     struct period quiet;
-    uint64_t ran_ns;       /* its CPU time during `quiet` */
+    uint64_t ran_ns;       /* the thread's CPU time during `quiet` */
     struct long_wait wait; /* the latest wait that was sampled before it ended */
-    struct spin spin;      /* the latest */
+    struct spin spin;      /* the latest spin */
     /* Copies of `quiet` and `wait` from when a signal last interrupted a long wait. */
     struct period interrupted;
     struct long_wait interrupted_wait;
 
     /* The previous idle period is kept too, because a killed process runs again to exit. */
     struct idle_time idle, earlier_idle;
-    uint64_t excess_cpu_ns; /* its recent CPU time, minus an allowance for polling */
+    uint64_t excess_cpu_ns; /* the thread's recent CPU time, minus an allowance for polling */
 };
 
 struct progress_table {

@@ -161,7 +161,10 @@ static const struct cached_wait *classify_wait_cached(struct thread_window *wind
         return known;
     known->syscall = thread_window_intern(window, cycle->syscall);
     known->resource = thread_window_intern(window, cycle->resource);
-    /* If the name was dropped, make sure that a later wait with no resource misses the cache. */
+    /*
+     * A dropped name is stored as NULL, so spoil the flags: a later wait with no resource must not
+     * match this entry.
+     */
     known->flags = cycle->resource && !known->resource ? UINT32_MAX : flags;
     known->kind = wait_kind_of(cycle->syscall, cycle->resource, flags & CYCLE_ON_STREAM,
                                flags & CYCLE_IOWAIT);
@@ -356,7 +359,10 @@ bool is_worker_process(const struct thread_window *window, const struct thread *
     return !leader->has_execed || thread_recent_past_of(window, leader)->runs_python;
 }
 
-/* Records what a stack shows about its process: loader workers, their lines, and pool threads. */
+/*
+ * Records what a stack shows about its process: whether it is a loader's worker, which lines it
+ * runs after its first batch, and which of its threads spin in a pool.
+ */
 static void update_process_info(struct thread_window *window, const struct thread *thread,
                                 const struct stack_sample *sample)
 {

@@ -78,9 +78,9 @@ struct thread_past {
     struct packed_intervals packed; /* older intervals; thread_past_of unpacks them */
     VECTOR(struct wait_reason) reasons;
     uint32_t reasons_forgotten;             /* the number removed from the front of `reasons` */
-    VECTOR(struct stack_sample) samples;    /* taken on a CPU */
-    VECTOR(struct stack_sample) calls;      /* taken at the ends of syscalls and faults */
-    VECTOR(struct stack_sample) marks;      /* taken at marks: backward passes and new iterators */
+    VECTOR(struct stack_sample) samples;    /* stacks taken on a CPU */
+    VECTOR(struct stack_sample) calls;      /* stacks taken at the ends of syscalls and faults */
+    VECTOR(struct stack_sample) marks;      /* stacks taken at backward passes and new iterators */
     VECTOR(const struct thread *) children; /* processes that it started, oldest first */
     VECTOR(struct wait_sum) waits;          /* its longest waits in the whole recording */
     struct period_set gpu_waits;            /* when it was in CUDA synchronisation calls */
@@ -92,11 +92,11 @@ struct thread_past {
     uint64_t keep_from_ns;  /* if not 0, keep this thread's past from this time on */
     uint64_t on_path_ns[2]; /* its CPU time on the critical path, indexed by is_input */
     bool runs_python;
-    bool was_read;            /* by thread_past_of, since thread_window_pack last ran */
-    bool is_listed_with_past; /* listed in the window's `with_past` */
-    bool is_in_pool;          /* in its process's `pool` */
+    bool was_read; /* thread_past_of has returned this past since thread_window_pack last ran */
+    bool is_listed_with_past; /* this past is in the window's `with_past` */
+    bool is_in_pool;          /* the thread is in its process's `pool` */
 
-    /* These describe a process, and are set only on its main thread. */
+    /* The fields below describe a process, and are set only on its main thread. */
     uint64_t first_delivery_ns; /* when it first woke a reader in another process */
     bool is_loader_worker;
     VECTOR(const struct thread *) pool; /* its threads that have been seen to spin */
@@ -137,7 +137,7 @@ void thread_window_add_thread(struct thread_window *window, const struct thread 
 void thread_window_add_awaited_work(struct thread_window *window, const struct thread *thread,
                                     bool is_input, uint64_t time_ns);
 
-/* The result lasts as long as the window. Returns NULL for a new string once the pool is full. */
+/* The result lasts as long as the window. Returns NULL for a new string once `strings` is full. */
 const char *thread_window_intern(struct thread_window *window, const char *text);
 
 struct stack_sample thread_window_add_stack(struct thread_window *window,
@@ -166,13 +166,16 @@ void thread_window_forget_before(struct thread_window *window, uint64_t time_ns,
 void thread_window_pack(struct thread_window *window);
 
 /*
- * Once the window is filling, the caller should use the older data, so that the data can be
- * forgotten. Full means over the cap.
+ * "Filling" means large enough that the caller should walk critical paths early, so that older data
+ * can be forgotten. "Full" means over the cap.
  */
 bool thread_window_is_filling(const struct thread_window *window);
 bool thread_window_is_full(const struct thread_window *window);
 
-/* True for a Python process, or a fork that has not called exec. False for any other program. */
+/*
+ * Whether the process could be a worker. True for a Python process, or a fork that has not called
+ * exec. False for any other program.
+ */
 bool is_worker_process(const struct thread_window *window, const struct thread *leader);
 
 /* Copies the thread's longest waits in the whole recording, longest first. Returns how many. */

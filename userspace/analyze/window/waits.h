@@ -6,7 +6,7 @@
 
 /* The order matters: the critical path may follow the waker of any kind up to WAIT_SEMAPHORE. */
 enum wait_kind {
-    WAIT_OTHER_THREAD, /* a futex, a child, or several descriptors: follow the waker */
+    WAIT_OTHER_THREAD, /* on a futex, a child or several descriptors; the waker is followed */
     WAIT_PIPE,
     WAIT_LOCAL_SOCKET,
     WAIT_SEMAPHORE, /* a Python lock, perhaps inside a queue */
@@ -26,13 +26,15 @@ enum wait_kind {
  */
 enum wait_kind wait_kind_of(const char *syscall, const char *resource, bool is_stream, bool is_io);
 
-/* Whether this is a read that servers block in while they have no work, so it is not slow I/O. */
+/*
+ * Whether servers block in this kind of read while they have no work. Such a read is not slow I/O.
+ */
 bool is_idle_read(const char *syscall, const char *resource);
 
 /* Whether the syscall waits on several descriptors, and so has no single resource. */
 bool is_multiplexing(const char *syscall);
 
-/* These three accept NULL. A peer is a network address and port. */
+/* The next three functions accept NULL. A peer is a network address and port. */
 bool is_peer(const char *resource);
 bool is_path(const char *resource);
 bool is_write(const char *syscall);
