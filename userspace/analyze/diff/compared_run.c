@@ -5,7 +5,10 @@
 #include "analyze/hangs/hang_evidence.h"
 #include "analyze/summary/summarize.h"
 
-/* A rank is chosen as the straggler only if it costs the others this share of its own time. */
+/*
+ * A rank is chosen as the straggler only if the waits that it causes add up to this share of its
+ * loop's length.
+ */
 #define MIN_STRAGGLER_SHARE 0.05
 
 static bool has_many_captures(const struct compared_run *run)

@@ -12,8 +12,8 @@ enum side {
 
 struct compared_run {
     const char *name;       /* as the user gave it; borrowed */
-    struct capture_set set; /* analysed only if it has several captures */
-    struct summary summary; /* of the capture that contains the compared loop */
+    struct capture_set set; /* capture_set_analyse runs only if there are several captures */
+    struct summary summary; /* summarises the capture that contains the compared loop */
     struct capture_reader *reader;
     const struct rank_loop *joined;  /* `loop` in the rank set; NULL if the run has no steps */
     const struct loop_summary *loop; /* NULL if the run has no steps */

@@ -18,7 +18,8 @@
  * counts.
  */
 #define OBVIOUS_CHANGE_FACTOR 3
-#define NOTABLE_SHARE 0.1 /* of a step; unexplained or uncounted time this large gets a warning */
+/* Unexplained or uncounted time gets a warning if it is this share of a step. */
+#define NOTABLE_SHARE 0.1
 
 struct name_entry {
     const char *key;
@@ -308,8 +309,8 @@ static bool is_same_top_function(const struct top_function *a, const struct top_
 }
 
 /*
- * An upper bound on a function's time. One that is not in a full list took at most as long as the
- * list's last entry.
+ * An upper bound on a function's time. If the list is full and lacks the function, the function
+ * took at most as long as the list's last entry.
  */
 static uint64_t max_time_in(const struct top_functions *top, const struct top_function *function)
 {

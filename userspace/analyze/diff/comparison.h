@@ -9,8 +9,9 @@
 struct change {
     bool is_measured[SIDES];
     struct estimate ns[SIDES];
-    struct estimate difference_ns; /* only if both were measured */
-    bool has_changed;              /* beyond the noise, and by enough to matter */
+    struct estimate difference_ns; /* set only if both runs measured it */
+    /* The difference exceeds the noise, and is large enough to matter. */
+    bool has_changed;
 };
 
 /* The change in the time of one function or resource. */
@@ -84,8 +85,8 @@ static inline bool comparison_exceeds(const struct comparison *comparison, doubl
 }
 
 /*
- * If the limit was not exceeded but the data cannot show that it was met, returns a phrase that
- * says what data the check needs. Otherwise returns NULL.
+ * `percent` is the largest slowdown allowed. If it was not exceeded, but the data is too poor to be
+ * sure of that, returns a phrase that says what data the check needs. Otherwise returns NULL.
  */
 static inline const char *comparison_inconclusive_reason(const struct comparison *comparison,
                                                          double percent)

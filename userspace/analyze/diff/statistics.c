@@ -67,8 +67,8 @@ struct estimate estimate_difference(const struct series *before, const struct se
 }
 
 /*
- * Works in logarithms, so that a few long stalls make the size of a change uncertain sooner than
- * its sign.
+ * Works in logarithms. A few long stalls then make the size of a change uncertain, but are less
+ * likely to put its sign in doubt.
  */
 struct estimate estimate_growth(const struct series *before, const struct series *after,
                                 size_t count)

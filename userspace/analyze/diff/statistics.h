@@ -2,7 +2,7 @@
 /*
  * Means of per-step values, with 95% confidence intervals. Steps are not independent, so the noise
  * of a mean is estimated from the series' lowest-frequency cosine components, called waves here.
- * Drift shows in those components, while frequent bursts, which average out, do not.
+ * Slow drift shows up in those components. Frequent bursts average out, and do not show up.
  * docs/reference/diff.md has the reasons.
  */
 #pragma once
@@ -41,7 +41,7 @@ struct estimate estimate_mean(const struct series *series, size_t count);
 
 /*
  * Estimates after - before. `count` is the length of the shorter series. A cost that both series
- * have at the same position, such as a checkpoint, cancels out.
+ * have at the same position, such as saving a model checkpoint, cancels out.
  */
 struct estimate estimate_difference(const struct series *before, const struct series *after,
                                     size_t count);

@@ -7,9 +7,9 @@
 #include "analyze/loops/loop_summary.h"
 
 /*
- * Returns the loop's most expensive lines, each with its own time. Inside the model, these are in
- * the innermost module that is more than a single layer. The backward pass and the optimiser are
- * left out, because each is called from just one line.
+ * Returns the loop's most expensive lines, each with its own time. For time inside the model, the
+ * line is taken from the innermost module that is more than a single layer. The backward pass and
+ * the optimiser are left out, because each is called from just one line.
  */
 site_list compute_sites(const struct loop_summary *loop);
 

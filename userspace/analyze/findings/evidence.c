@@ -16,7 +16,10 @@
 
 #define add_line(finding, ...) evidence_add(&(finding)->evidence, __VA_ARGS__)
 
-/* The resource is the cgroup, and its number is the quota in thousandths of a CPU. */
+/*
+ * For this cause, a segment's `resource` is the cgroup, and its `number` is the quota in
+ * thousandths of a CPU.
+ */
 static void add_cpu_quota(struct finding *finding, const char *who)
 {
     struct time_total cgroup = time_totals_top(&finding->totals->views[BY_RESOURCE]);
@@ -39,7 +42,9 @@ static char *describe_processes(size_t count, uint32_t pid)
     return copy_string("");
 }
 
-/* The totals have an item for each name and pid. Processes with one name are reported together. */
+/*
+ * The totals have an item for each name and pid. Processes that share a name are reported together.
+ */
 static void add_preemptors(struct finding *finding, const char *who)
 {
     const struct time_totals *preemptors = &finding->totals->views[BY_RESOURCE];
@@ -134,7 +139,7 @@ static void add_first_lines(const struct model *model, struct finding *finding)
 
 /*
  * Shows the line's share of the time if `shows_share` is set. If the whole function's share is much
- * larger, always shows both.
+ * larger, shows both shares regardless.
  */
 static void add_site(struct finding *finding, const char *prefix, const struct site *site,
                      const struct time_totals *stacks, bool shows_share)
@@ -321,8 +326,8 @@ static bool is_largest_cause(const struct finding *finding)
 }
 
 /*
- * Returns whether the time is lost in helper programs. Names them only if the finding is the loop's
- * largest cause.
+ * Returns whether the time is lost in helper programs. Adds a line that names them only if the
+ * finding is the loop's largest cause.
  */
 static bool add_helpers(const struct model *model, struct finding *finding)
 {
@@ -415,7 +420,10 @@ void gather_evidence(const struct model *model, struct finding *finding, bool na
         add_python_sites(finding, &totals->views[BY_PYTHON_STACK]);
     if (cause == CATEGORY_INPUT_CPU || !has_python_stacks(totals))
         add_native_sites(finding, totals);
-    /* For lack of CPU the line is irrelevant: a thread can be preempted or throttled anywhere. */
+    /*
+     * If the cause is a lack of CPU, the line is irrelevant: a thread can be preempted or throttled
+     * anywhere.
+     */
     if ((!has_python_stacks(totals) || has_helpers) && cause != CATEGORY_CPU_CONTENTION &&
         cause != CATEGORY_CPU_QUOTA) {
         const struct frame *waiter =

@@ -11,9 +11,9 @@ struct finding {
     const struct cause_totals *totals; /* the breakdown of lost_ns; owned by the loop */
     uint64_t lost_ns;
     uint64_t whole_ns;   /* the loop's steps, and the gaps between them */
-    uint64_t spill_ns;   /* up to this much in a step may really be a neighbouring step's */
-    bool is_rare;        /* reported for its long stalls, and not for its total */
-    bool is_first_batch; /* covers only the warm-up, which is otherwise not counted */
+    uint64_t spill_ns;   /* this much of a step's loss may belong to a neighbouring step */
+    bool is_rare;        /* the cause is reported for its long stalls, not for its total */
+    bool is_first_batch; /* the finding covers only the warm-up, which is otherwise not counted */
     bool is_guess;       /* the cause was guessed from a function's name */
     struct evidence evidence;
     struct where where;
@@ -33,8 +33,9 @@ struct finding finding_copy(const struct finding *finding);
 void finding_add_remedy(struct finding *finding, char *remedy);
 
 /*
- * Whether the loop runs under PyTorch's detect_anomaly. Only the time for recording tracebacks can
- * be measured. In tests, the full cost with the mode's checks was 1.5 to 4 times that time.
+ * Whether the loop runs under PyTorch's detect_anomaly. Of that mode's cost, only the time spent
+ * recording tracebacks can be measured. In tests, the full cost, including the mode's checks, was
+ * 1.5 to 4 times that time.
  */
 bool detects_anomalies(const struct loop_summary *loop);
 

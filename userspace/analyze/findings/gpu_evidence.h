@@ -16,7 +16,7 @@ void add_gpu_cause_evidence(const struct model *model, struct finding *finding, 
 const char *specific_gpu_remedy(const struct model *model, const struct finding *finding);
 
 /*
- * For the cause `compile`: whether the time is the CUDA driver's, in compiling or loading kernels,
- * and not the framework's.
+ * For the cause `compile`: whether most of the time is spent in the CUDA driver, compiling or
+ * loading kernels, rather than in the framework.
  */
 bool is_compiling_in_driver(const struct finding *finding);

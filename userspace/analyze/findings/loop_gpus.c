@@ -88,7 +88,7 @@ const struct gpu_health *health_of_loop(const struct model *model, const struct 
 
 /*
  * The GPU's normal clock: the median of the busy samples with no harmful throttling, from this GPU
- * and the job's others with the same maximum clock. Falls back to that maximum.
+ * and from the job's other GPUs that have the same maximum clock. Falls back to that maximum.
  */
 static uint32_t baseline_clock_mhz(const struct model *model, const struct gpu_health *health)
 {
@@ -109,7 +109,10 @@ static uint32_t baseline_clock_mhz(const struct model *model, const struct gpu_h
     return (uint32_t)median ?: health->first.max_clock_mhz;
 }
 
-/* Assumes that speed is proportional to the clock. For memory-bound kernels this overestimates. */
+/*
+ * The time that the step lost to throttling. It assumes that speed is proportional to the clock,
+ * which overestimates the loss for memory-bound kernels.
+ */
 static uint64_t throttled_ns(const struct gpu_health *health, uint32_t baseline_mhz,
                              const struct step *step)
 {

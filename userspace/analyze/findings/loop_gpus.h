@@ -11,7 +11,7 @@ void split_gpu_time(const struct model *model, struct loop_summary *loop);
 
 /*
  * Returns the health of the loop's busiest GPU, or NULL. Without a GPU timeline, chooses among the
- * GPUs on which NVML lists the loop's process, or among all if NVML's pids are unusable.
+ * GPUs on which NVML lists the loop's process, or among all GPUs if NVML's pids are unusable.
  */
 const struct gpu_health *health_of_loop(const struct model *model, const struct loop_summary *loop);
 

@@ -6,7 +6,7 @@
 
 /* Bytes per step. 0 if growth is not steady, or if too few steps were measured. */
 struct memory_growth {
-    uint64_t own_bytes; /* of the training process */
+    uint64_t own_bytes; /* the training process's growth */
     uint64_t workers_bytes;
 };
 

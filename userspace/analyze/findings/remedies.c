@@ -8,7 +8,10 @@
 
 #define MIN_USEFUL_SPARE_CPUS 0.5
 
-/* Remedies that depend on which library's frames lead to the activity. */
+/*
+ * Remedies for one library. Each applies if that library has a frame at or above the one where the
+ * activity begins.
+ */
 static const struct {
     enum category cause;
     enum activity activity;
@@ -36,7 +39,10 @@ static const char *remedy_for_library(const struct finding *finding)
     for (size_t i = 0; i < ARRAY_LENGTH(library_remedies); i++) {
         const struct frame *entry = stack_find_activity(stack, library_remedies[i].activity);
 
-        /* Search outwards from the entry frame, because Keras calls TensorFlow to set up. */
+        /*
+         * Search outwards from the entry frame, because the entry frame of Keras's set-up work may
+         * be in TensorFlow.
+         */
         for (size_t depth = entry ? (size_t)(entry - stack->frames) + 1 : 0; depth--;)
             if (library_remedies[i].cause == finding->cause &&
                 starts_with(frame_path(&stack->frames[depth]) ?: "", library_remedies[i].library))
@@ -95,7 +101,10 @@ static char *remedy_about_workers(const struct model *model, const cpu_load_list
     if (!worker || !find_spare_cpus(model, loads, loop, worker, &spare_cpus))
         return NULL;
     if (spare_cpus < MIN_USEFUL_SPARE_CPUS || loses_time_to(loop, CATEGORY_CPU_QUOTA)) {
-        /* Workers that mostly wait need little CPU. */
+        /*
+         * Workers that mostly wait need little CPU, so more of them may help even if no CPU is
+         * spare.
+         */
         bool is_cpu_bound =
             finding->cause == CATEGORY_INPUT_CPU && !loses_time_to(loop, CATEGORY_NETWORK) &&
             !loses_time_to(loop, CATEGORY_STORAGE) && !loses_time_to(loop, CATEGORY_SLEEP);

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * A long recording keeps only the durations of some steps. These functions check whether those
- * timed steps contradict the verdict on the steps that have detail.
+ * "timed steps" contradict the verdict on the steps that have detail.
  */
 #pragma once
 
 #include "analyze/loops/loop_summary.h"
 #include "model/thinned.h"
 
-/* Attaches each process's timed steps to its training loop with the most steps. */
+/* Assigns each process's timed steps to whichever of its training loops has the most steps. */
 void attach_timed_steps(const struct thinned *thinned, loop_list *loops);
 
 /* Whether the timed steps are so much slower than the detailed ones that the whole loop is slow. */

@@ -13,7 +13,7 @@
 #define TREND_SECTIONS 5
 
 struct trend_series {
-    VECTOR(uint64_t) positions; /* of the steps that have a value, in increasing order */
+    VECTOR(uint64_t) positions; /* each value's step index, in increasing order */
     VECTOR(uint64_t) values;
 };
 
@@ -26,7 +26,7 @@ struct trend {
     double min_slope, median_slope; /* change per step, between neighbouring sections */
 };
 
-/* Reorders the series' values. Returns false if there are too few. */
+/* Reorders the series' values. Returns false if there are too few values. */
 bool trend_find(struct trend_series *series, struct trend *trend);
 
 /* Interpolates linearly between the medians, and extrapolates at both ends. */

@@ -26,7 +26,10 @@ static void find_extra(struct group_pair *pair, struct extra_code *extra)
     CLEANUP(line_profile_deinit) struct line_profile more = {0};
     CLEANUP(line_profile_deinit) struct line_profile baseline = {0};
 
-    /* Count the baseline's waits, so that a line at which those steps also wait is not extra. */
+    /*
+     * Include the baseline's waits, so that a line at which the baseline's steps wait does not
+     * count as extra code.
+     */
     time_totals_merge(&pair->baseline.stacks, &pair->baseline.waits);
     pair->baseline.samples += pair->baseline.wait_samples;
     time_totals_finish(&pair->more.stacks);
@@ -178,7 +181,7 @@ static uint64_t compute_before_growth_ns(const struct step *step)
     return step_category_ns(step, CATEGORY_COMPUTE) + step_category_ns(step, CATEGORY_GROWTH);
 }
 
-/* Uses the lower quartile, so that the baseline holds even if every other step is slow. */
+/* Uses the lower quartile, so that the baseline is right even if half of the steps are slow. */
 static uint64_t baseline_compute_ns(const struct loop_summary *loop)
 {
     AUTO_FREE uint64_t *times_ns = allocate(loop->totals.steps, sizeof(*times_ns));
@@ -193,7 +196,7 @@ static void explain_slow_steps(struct loop_summary *loop)
 {
     struct step *steps = loop->steps.items + loop->uncounted_steps;
     uint64_t baseline_ns = baseline_compute_ns(loop), excess_ns = 0;
-    /* Two classes up is about twice the compute. */
+    /* A step is slow from two length classes up, which is about twice the compute. */
     size_t min_slow_class = length_class(max_u64(baseline_ns, loop->grows_to_ns)) + 2;
     bool is_training =
         loop->activities_ns[ACTIVITY_BACKWARD] || loop->activities_ns[ACTIVITY_OPTIMIZER];
@@ -210,14 +213,18 @@ static void explain_slow_steps(struct loop_summary *loop)
     double extra_ns = extra_time_ns(&pair, &loop->slow_code, 0, model_work);
 
     /*
-     * A bigger batch, or an update that only some steps make, is the model's work and not a loss.
+     * A bigger batch, or a weight update that only some steps make, is the model's work and not a
+     * loss.
      */
     if (extra_ns <= 0 || loop->slow_code.is_in_model ||
         extra_time_ns(&pair, &loop->slow_code, model_work, 0) > extra_ns / 2) {
         loop->slow_code.step_ns = 0;
         return;
     }
-    /* An RL rollout produces the data for the updates that follow, so it is not a loss. */
+    /*
+     * A reinforcement-learning rollout produces the data for the updates that follow, so it is not
+     * a loss.
+     */
     if (extra_time_ns(&pair, &loop->slow_code, ACTIVITY_BIT(ACTIVITY_ENVIRONMENT), 0) > 0) {
         loop->has_rollouts = true;
         loop->slow_code_ns = (uint64_t)(extra_ns * (double)pair.more.steps);
@@ -251,7 +258,10 @@ static void explain_slow_steps(struct loop_summary *loop)
                 loop->slow_code_ns);
 }
 
-/* It is not known which steps ran this code, so the same share of every step's compute is moved. */
+/*
+ * It is not known which steps ran the code outside the model, so the same share of every step's
+ * compute is moved.
+ */
 static void explain_code_outside_model(struct loop_summary *loop)
 {
     CLEANUP(step_group_deinit) struct step_group remaining_compute = {.steps = 1};

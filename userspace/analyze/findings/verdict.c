@@ -100,8 +100,8 @@ bool describe_long_warm_up(const struct verdict_context *run, const struct loop_
 }
 
 /*
- * A wait for a buffer to fill recurs in every epoch, so it is a stall although it is in the
- * warm-up.
+ * Waiting for a shuffle buffer to fill recurs in every epoch, so it counts as a stall even though
+ * it is in the warm-up.
  */
 static bool find_first_batch_stall(const struct verdict_context *run,
                                    const struct loop_summary *loop, struct finding *finding)
@@ -202,7 +202,10 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
         loop->lost_ns +=
             counts_as_lost(category, straggler) ? loop->totals.categories_ns[category] : 0;
-    /* A straggler is judged on the steps that all ranks share, which may be few of this loop's. */
+    /*
+     * A steady straggler makes the loop SLOW whatever is_slow says. It was judged on the steps that
+     * the ranks share, which may be few of this loop's.
+     */
     bool waits_steadily = straggler && !straggler->is_rare;
 
     if (waits_steadily || detects_anomalies(loop) ||
@@ -212,8 +215,8 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
         loop->verdict = VERDICT_OK;
     vector_for_each (cause, &causes) {
         /*
-         * An evaluation loop beside training gets no stalls: its time is already a cause in the
-         * training loop.
+         * No stalls are reported for an evaluation loop on a thread that also trains: its time is
+         * already a cause in the training loop.
          */
         cause->is_rare = !is_beside_training && loop->verdict != VERDICT_SLOW &&
                          has_stalls(loop, cause->cause, reference_ns);

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "formats/records.h"
 
-#define MAX_STACKS (1 << 21) /* further stacks are counted as their callers */
+#define MAX_STACKS (1 << 21) /* beyond this, a new stack's time goes to its caller */
 #define MAX_JOINS (1 << 18)  /* flame_join's cache is emptied at this many entries */
 
 struct frame_key {

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Stacks stored as a tree of callers, from which profiles and flame graphs are made. */
+/*
+ * Stacks stored as a tree of callers. The exports of time by stack, such as flame graphs, are made
+ * from it.
+ */
 #pragma once
 
 #include "analyze/stacks/stacks.h"
@@ -47,7 +50,10 @@ void flame_table_deinit(struct flame_table *table);
 const struct flame_stack *flame_call(struct flame_table *table, const struct flame_stack *caller,
                                      struct flame_frame frame);
 
-/* Returns the Python frames, followed by the native frames that they called. Either may be NULL. */
+/*
+ * Returns the Python frames, followed by the native frames that they called. Either stack may be
+ * NULL.
+ */
 const struct flame_stack *flame_join(struct flame_table *table, const struct stack *python,
                                      const struct stack *native);
 

@@ -7,7 +7,7 @@
 #include "analyze/summary/replay.h"
 #include "base/hash.h"
 
-/* After this long, an interval's end and its nearby stacks have arrived. */
+/* Intervals are classified this much later, so that their ends and nearby stacks have arrived. */
 #define CLASSIFY_DELAY_NS (3 * SECOND)
 #define STACK_RETENTION_NS SECOND /* how much of the classified past is kept, for its stacks */
 
@@ -29,7 +29,7 @@ struct batch_entry {
     UT_hash_handle hh;
 };
 
-/* Sums the samples that differ only in time, before they go to the sink. */
+/* Sums the samples that differ only in time_ns, before they go to the sink. */
 struct flame_batch {
     const struct summary *summary;
     struct flame_table *table;
@@ -39,7 +39,10 @@ struct flame_batch {
     void *context;
 };
 
-/* The sample's thread and resource may come from a second analysis, so they are looked up again. */
+/*
+ * The sample's thread and resource may belong to a second analysis of the capture, so they are
+ * replaced by the summary's thread and the table's string.
+ */
 static void flame_batch_add(struct flame_batch *batch, struct flame_sample sample)
 {
     const struct thread_table *threads = &batch->summary->model->threads;
@@ -212,7 +215,7 @@ struct thread_flame_state {
     uint64_t done_ns;    /* the thread's time before this has been turned into samples */
     uint64_t running_ns; /* in the samples so far */
     uint64_t waiting_ns;
-    /* The latest TRIGGER_ASLEEP stack, the only one for a wait that never ends. */
+    /* The latest TRIGGER_ASLEEP stack. A wait that never ends has no other stack. */
     struct stack_sample asleep;
 };
 
@@ -258,7 +261,7 @@ static void add_interval(struct thread_reading *reading, const struct thread_pas
 
     /*
      * A wait is classified only once it has ended. A running interval is classified piece by piece,
-     * before its samples are discarded.
+     * before the window discards its stack samples.
      */
     if (!is_running && interval->period.end_ns > until_ns)
         return;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Time by stack. It covers each step's critical path or, in a recording with no steps, all the time
- * of every thread. Samples go straight to a sink, so only the distinct stacks are stored.
+ * Time by stack. A "sample" here is an amount of time with one stack, not a timer's sample. The
+ * samples cover each step's critical path or, in a recording with no steps, all the time of every
+ * thread. They go straight to a sink, so only the distinct stacks are stored.
  */
 #pragma once
 
@@ -33,7 +34,7 @@ struct flame_sample {
     enum activity activity; /* as in a loop's activities_ns */
 };
 
-/* Samples of one step that differ only in time are merged. Each loop's steps come in order. */
+/* Samples of one step that differ only in time_ns are merged. Each loop's steps come in order. */
 typedef void flame_sink(void *context, const struct flame_sample *sample);
 
 MUST_CHECK struct error *flames_read(const struct summary *summary, struct capture_reader *reader,

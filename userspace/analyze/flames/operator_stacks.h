@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Stacks for imported profiles, which have no samples but do have nested operators. An operator's
- * record comes when the operator ends. So a first pass collects the few long operators, and the
- * short ones are collected as they arrive.
+ * record comes when the operator ends. A long operator's record would come too late for the steps
+ * inside it. So a first pass collects the few long operators, and the short ones are collected as
+ * they arrive.
  */
 #pragma once
 

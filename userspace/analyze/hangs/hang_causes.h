@@ -35,8 +35,8 @@ enum hang_cause {
 };
 
 struct hang_cause_info {
-    const char *key;    /* in JSON */
-    const char *phrase; /* follows the name of the stuck thread */
+    const char *key;    /* the cause's name in JSON */
+    const char *phrase; /* the text that follows the stuck thread's name */
     const char *advice;
 };
 extern const struct hang_cause_info hang_cause_info[HANG_CAUSES];

@@ -11,7 +11,7 @@
 #include "capture/schema.h"
 #include "symbols/demangle.h"
 
-#define MAX_SHOWN 2 /* callers, or other threads */
+#define MAX_SHOWN 2 /* the most callers, other threads or ranks to list */
 #define MAX_KERNEL_NAME_BYTES 100
 
 #define add_line(hang, ...) evidence_add(&(hang)->evidence, __VA_ARGS__)
@@ -127,7 +127,10 @@ static void add_fork(const struct hang_sources *sources, struct hang *hang)
                  format_count(uncopied_threads).text, uncopied_threads == 1 ? "" : "s");
 }
 
-/* Reports only the workers that were seen to be killed. A missing batch does not prove a death. */
+/*
+ * Reports only the workers that were seen to be killed. A missing batch does not prove that its
+ * worker died.
+ */
 static void add_killed_workers(const struct hang_sources *sources, struct hang *hang)
 {
     size_t shown = 0;

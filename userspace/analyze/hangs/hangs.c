@@ -15,8 +15,8 @@
 /* Before the first step, it is normal for ranks to wait a long time for each other. */
 #define MIN_STARTUP_HANG_NS (60 * SECOND)
 /*
- * A thread that spins, polls or waits for the GPU has hung after this many times its longest step.
- * A thread in one unbroken wait has hung after twice its longest step.
+ * A thread that spins, polls or waits for the GPU counts as hung once it has done so for this many
+ * times its longest step. For one unbroken wait, the factor is 2.
  */
 #define OVERDUE_FACTOR 10
 #define MAX_EXIT_DELAY_NS (15 * SECOND) /* from a signal to the exit that it causes */
@@ -36,7 +36,7 @@ struct candidate {
     const struct thread *thread;
     const struct loop_summary *loop; /* the thread's latest loop; may be NULL */
     uint64_t longest_step_ns;
-    struct period period; /* in which it made no progress */
+    struct period period; /* the time in which the thread made no progress */
     bool was_interrupted;
     struct long_wait wait;
     bool is_training;
@@ -116,18 +116,18 @@ static bool is_busy_at(const struct hang_search *search, const struct thread *th
 /* What the candidate's helpers are doing: its process's other threads, and its descendants. */
 struct helpers {
     const struct thread *blocked; /* the one whose wait is the most likely root cause */
-    enum hang_cause cause;        /* of that wait */
-    unsigned priority;            /* of that wait, from priority_of */
-    const struct thread *busy;    /* of those still running, the one with the most CPU time */
+    enum hang_cause cause;        /* that wait's cause */
+    unsigned priority;            /* that wait's priority_of */
+    const struct thread *busy;    /* the running helper with the most CPU time */
     const struct thread *gil_holder;
 };
 
 #define UNRELATED UINT_MAX /* the priority of a wait that cannot explain the hang */
 
 /*
- * Ranks a helper's wait as a reason for the candidate's hang: a lower value is more likely. Loggers
- * and monitors sleep and listen all the time, so such waits count only in threads that may produce
- * input.
+ * Scores a helper's wait as a reason for the candidate's hang: a lower value is more likely.
+ * Loggers and monitors sleep and listen all the time, so such waits count only in threads that may
+ * produce input.
  */
 static unsigned priority_of(const struct candidate *candidate, const struct thread *helper,
                             const struct long_wait *wait)
@@ -153,7 +153,7 @@ static unsigned priority_of(const struct candidate *candidate, const struct thre
         may_produce = cause == HANG_PEER && candidate->wait.kind == WAIT_SEMAPHORE;
     else
         may_produce = helper->leader == helper && (!helper->has_execed || !wait->python);
-    /* A thread that is only a possible producer ranks after every known one. */
+    /* A thread that is only a possible producer of input scores worse than every known producer. */
     return may_produce ? HANG_THREAD + cause : UNRELATED;
 }
 
@@ -397,7 +397,10 @@ static bool lasted_to_the_end(const struct hang_search *search, const struct thr
     return thread->exit_signal && idle->period.end_ns + SECOND >= end_ns;
 }
 
-/* A loop whose next step is many times overdue has hung, whatever its thread is waiting for. */
+/*
+ * A loop has hung if its next step is overdue by OVERDUE_FACTOR times its longest step, whatever
+ * its thread is waiting for.
+ */
 static void examine_overdue(struct hang_search *search, struct candidate candidate,
                             const struct idle_time *idle)
 {
@@ -429,8 +432,8 @@ static void examine_overdue(struct hang_search *search, struct candidate candida
 }
 
 /*
- * Whether this is a process that the user launched or named, which should make progress. In a
- * host-wide recording most processes are idle, so none qualifies.
+ * Whether this is a process that the user launched or named, which should make progress. No process
+ * qualifies in a host-wide recording, because most are idle there.
  */
 static bool is_expected_to_run(const struct hang_search *search, const struct thread *thread)
 {
@@ -471,7 +474,9 @@ static bool is_in_a_job_that_steps(const struct hang_search *search, const struc
     return false;
 }
 
-/* A long wait for a held lock or a disk is never idleness, so any thread in one may be hung. */
+/*
+ * An idle thread does not wait long for a held lock or a disk, so any thread that does may be hung.
+ */
 static void examine_other_thread(struct hang_search *search, const struct thread *thread)
 {
     const struct long_wait *wait = open_wait_of(search->progress, thread);

@@ -3,8 +3,8 @@
 #include "analyze/loops/cause_totals.h"
 
 /*
- * Chooses the Python stack that shows the line to change. For work that the step thread requested,
- * that is the step thread's stack, even if another thread did the work.
+ * Chooses the Python stack that shows the line to change. If the step thread requested the work,
+ * its stack is chosen, even if another thread did the work.
  */
 static const struct stack *stack_to_report(const struct segment *segment)
 {

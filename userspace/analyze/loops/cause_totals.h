@@ -22,10 +22,10 @@ struct cause_totals {
     uint64_t lost_ns;
     /* Each of these is a portion of lost_ns. */
     uint64_t between_steps_ns;
-    uint64_t input_ns;     /* while the step thread was getting a batch */
-    uint64_t guessed_ns;   /* whose activity was guessed from a function's name */
-    uint64_t displaced_ns; /* in which a loader had taken the model's CPU */
-    uint64_t stream_ns;    /* waiting for a peer that streams without requests */
+    uint64_t input_ns;     /* The step thread was getting a batch. */
+    uint64_t guessed_ns;   /* The activity was guessed from a function's name. */
+    uint64_t displaced_ns; /* A loader had taken the model's CPU. */
+    uint64_t stream_ns;    /* The wait was for a peer that streams without requests. */
     uint64_t gpu_labels_ns[GPU_LABELS];
     struct time_totals views[TOTALS_VIEWS];
 };

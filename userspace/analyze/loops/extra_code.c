@@ -42,8 +42,9 @@ void step_group_deinit(struct step_group *group)
 }
 
 /*
- * Returns the function that `frame` calls, or a zeroed frame. Prefers a user's function up to three
- * frames further in, to skip decorators' wrappers, unless the direct callee has an activity.
+ * Returns the function that `frame` calls, or a zeroed frame. To skip decorators' wrappers, it
+ * prefers a user's function up to three frames further in, unless the direct callee has an
+ * activity.
  */
 static struct frame callee_of(const struct stack *stack, const struct frame *frame)
 {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Finds the code that one set of steps runs more than another. It compares slow steps with typical
- * ones, late steps with early ones, and a straggler with the rank that waits for it.
+ * Finds the code that takes more time in one set of steps than in another. It compares slow steps
+ * with typical ones, late steps with early ones, and a straggler with the rank that waits for it.
  */
 #pragma once
 
@@ -14,7 +14,10 @@ struct step_group {
     struct time_totals stacks;
     uint64_t samples; /* how many stack samples `stacks` is based on */
     size_t steps;
-    /* Waits for a framework's threads are kept separately, as the work may be an earlier step's. */
+    /*
+     * Time spent waiting for a framework's threads. It is kept apart from `stacks`, because the
+     * awaited work may be an earlier step's.
+     */
     struct time_totals waits;
     uint64_t wait_samples;
 };
@@ -31,8 +34,8 @@ struct line_profile {
 };
 
 /*
- * The group's `stacks` must be finished. Names are copied into `strings`, or borrowed from the
- * stacks if it is NULL.
+ * Call time_totals_finish on the group's `stacks` first. Names are copied into `strings`. If
+ * `strings` is NULL, they are borrowed from the stacks.
  */
 void line_profile_init(struct line_profile *profile, const struct step_group *group,
                        struct string_pool *strings);

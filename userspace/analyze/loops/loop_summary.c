@@ -5,10 +5,14 @@
 #include "base/hash.h"
 #include "base/stats.h"
 
-/* A loop may read a million files. Waits beyond this many are summed without their file names. */
+/*
+ * A loop may read a million files. Once this many distinct waits are known, new ones are summed
+ * without their file names.
+ */
 #define MAX_NAMED_WAITS 4096
 
-#define MAX_WARM_UP_STEPS 5 /* for compiling, new shapes, tuning, and recording CUDA graphs */
+/* Early steps may compile, meet new shapes, tune, or record CUDA graphs. */
+#define MAX_WARM_UP_STEPS 5
 #define MAX_STALLS 100000
 #define MIN_KEPT_STALL_NS (100 * MICROSECOND)
 
@@ -106,8 +110,8 @@ static bool was_setting_up(const struct step *step, const struct step *next)
 }
 
 /*
- * Whether the steps before `step` are warm-up. The first step always is. So is an early step that
- * was setting up, together with all the steps before it.
+ * Whether the steps before `step` are warm-up. The loop's first step is always warm-up. So is an
+ * early step that was setting up, together with all the steps before it.
  */
 static bool ends_warm_up(const struct loop_summary *summary, const struct step *step)
 {

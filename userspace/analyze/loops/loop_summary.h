@@ -28,10 +28,10 @@ extern const char *const verdict_keys[VERDICT_KINDS]; /* as in JSON; NULL for no
 struct loop_totals {
     size_t steps;
     uint64_t length_ns;
-    uint64_t median_ns;       /* of the steps' lengths, without their gaps */
+    uint64_t median_ns;       /* the median step length, without the gap */
     uint64_t whole_ns;        /* the steps, and the gaps before them */
-    uint64_t whole_median_ns; /* of the steps' lengths, each with its gap */
-    uint64_t input_ns;        /* in the steps and their gaps */
+    uint64_t whole_median_ns; /* the median step length, with the gap */
+    uint64_t input_ns;        /* input time in the steps and their gaps */
     uint64_t input_length_ns; /* whole_ns of the steps whose input was measured */
     /* The step thread's time by state, during input and outside it. */
     uint64_t input_state_ns[THREAD_STATES];
@@ -55,22 +55,22 @@ struct loop_summary {
     const struct loop *loop;
     VECTOR(struct step) steps;
     struct period_set inputs; /* when the loop was getting batches */
-    uint64_t length_ns;       /* of all the wanted steps, counted or not */
+    uint64_t length_ns;       /* the total length of the wanted steps, counted or not */
     uint64_t devices;         /* as in step_gpu */
     bool has_rising_numbers;  /* false if the job restarts its numbering, as in each epoch */
     bool has_warm_up;         /* the loop's first step is among the wanted steps */
     uint64_t verdict_from_ns; /* see struct loop_totals */
-    size_t wanted_steps;      /* how many are in the range that the user asked for */
+    size_t wanted_steps;      /* how many steps are in the range that the user asked for */
     size_t uncounted_steps;   /* how many steps at the start are left out of the totals */
     struct loop_totals totals;
-    VECTOR(struct step_wait) waits;                  /* of the counted steps, the longest first */
+    VECTOR(struct step_wait) waits;                  /* the counted steps' waits, longest first */
     struct wait_total *wait_totals;                  /* becomes `waits` when the loop is finished */
-    struct cause_totals by_category[CATEGORY_COUNT]; /* of the counted steps */
+    struct cause_totals by_category[CATEGORY_COUNT]; /* covers only the counted steps */
     /* The segments of lost time, for the timeline. Adjacent segments of one category are merged. */
     VECTOR(struct segment) stalls;
     /* The lost time of the segment that labels the last stall, which is usually its longest. */
     uint64_t longest_in_stall_ns;
-    struct period found_period;   /* of all its steps, wanted or not */
+    struct period found_period;   /* spans all the loop's steps, wanted or not */
     struct cause_totals *warm_up; /* by category; NULL if the loop has no warm-up steps */
     size_t warm_up_steps;
     device_time_list device_times;      /* by device */
@@ -86,10 +86,11 @@ struct loop_summary {
 
     /* Set by explain_uneven_steps. slow_code is the code that only the slow steps run. */
     struct extra_code slow_code;
-    enum category slow_category;    /* slow_code's category; CATEGORY_COMPUTE if there is none */
-    uint64_t slow_code_ns;          /* in all the counted steps */
-    bool has_rollouts;              /* slow_code steps an RL environment, so it remains compute */
-    struct extra_code growing_code; /* takes longer in late steps than in early ones */
+    enum category slow_category; /* slow_code's category; CATEGORY_COMPUTE if there is none */
+    uint64_t slow_code_ns;       /* slow_code's time in all the counted steps */
+    /* slow_code runs a reinforcement-learning environment, so it remains compute. */
+    bool has_rollouts;
+    struct extra_code growing_code;      /* code that takes longer in late steps than early ones */
     uint64_t grows_from_ns, grows_to_ns; /* a step's compute, at the loop's start and end */
     struct extra_code outside_model;     /* see outside_model.h */
 
@@ -134,8 +135,8 @@ static inline const struct step *loop_summary_first_counted(const struct loop_su
 }
 
 /*
- * Adds a step. One outside `wanted` is kept until loop_summary_finish, because choosing which loops
- * to report needs all their steps.
+ * Adds a step. Even a step outside `wanted` is kept until loop_summary_finish, because choosing
+ * which loops to report needs all their steps.
  */
 void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
                       const struct step *step, const struct step_detail *detail);

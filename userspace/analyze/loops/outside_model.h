@@ -22,7 +22,7 @@ void unnamed_compute_deinit(struct unnamed_compute *unnamed);
 
 /*
  * Adds to `lines` the lines that mostly run outside the framework. `compute` holds all of the
- * loop's compute by stack, and must be finished.
+ * loop's compute by stack, and must have been through time_totals_finish.
  */
 void find_lines_outside_model(struct unnamed_compute *unnamed, const struct time_totals *compute,
                               struct id_set *lines);

@@ -13,7 +13,10 @@ size_t length_class(uint64_t compute_ns)
     return (size_t)(2 * log2((double)compute_us + 1));
 }
 
-/* Returns the next step's group. When all positions are full, neighbours are merged in pairs. */
+/*
+ * Returns the next step's group. When all MAX_POSITIONS groups are full, neighbours are merged in
+ * pairs.
+ */
 static struct step_group *group_by_position(struct step_groups *groups)
 {
     struct step_group *all = groups->by_position.items;

@@ -10,7 +10,7 @@
 
 struct step_groups {
     VECTOR(struct step_group) by_length;   /* indexed by length_class */
-    VECTOR(struct step_group) by_position; /* runs of consecutive steps, in order */
+    VECTOR(struct step_group) by_position; /* groups of consecutive steps, in order */
     size_t steps_per_position;
     uint64_t steps, jitted_calls; /* totals over the steps added so far */
 };

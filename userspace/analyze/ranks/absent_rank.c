@@ -37,7 +37,9 @@ static bool has_called(const struct rank_process *process, const struct collecti
     return false;
 }
 
-/* A rank that is itself stuck in a collective is not the cause: it waits for another rank. */
+/*
+ * A rank that is itself stuck in a collective does not count as absent: it waits for another rank.
+ */
 static bool is_absent_from(const struct rank_process *process, const struct collective_record *call)
 {
     return !process->is_stuck && participant_channel(process, call) &&

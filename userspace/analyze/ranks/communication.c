@@ -28,9 +28,9 @@ static bool has_fast_group(const struct rank_process *process, const struct grou
 }
 
 /*
- * A slow link slows every group of its rank. That rank's partners are in fewer slow groups, or are
- * also in a fast one. So each rank is scored by its symptoms (slow groups, and link faults from
- * NVML). If the top score is tied, no rank is named.
+ * If a rank has a slow link, every group that it is in is slow. The other ranks of those groups are
+ * in fewer slow groups, or are also in a fast one. So each rank is scored by its symptoms (slow
+ * groups, and link faults from NVML). If the top score is tied, no rank is named.
  */
 void find_slow_link(struct rank_job *job)
 {
@@ -69,7 +69,10 @@ void find_slow_link(struct rank_job *job)
     job->slow_link.step_ns = max_ns;
 }
 
-/* Finds what the rank's exchanges would take in a step if no rank were late. False if unknown. */
+/*
+ * Finds how long the rank's exchanges would take in a step if no rank were late. Returns false if
+ * that is unknown.
+ */
 static bool find_transfer_time(const struct rank_loop *loop, uint64_t *step_ns)
 {
     *step_ns = 0;
@@ -99,7 +102,10 @@ void split_communication(struct rank_loop *loop)
     vector_for_each (step, &loop->steps) {
         uint64_t remaining_ns = step->wait_ns - step->straggler_ns;
 
-        /* A stage that ends early waits for the others in the next collective, of any kind. */
+        /*
+         * The bubble is not only in sends and receives: a stage that ends early waits for the
+         * others in the next collective, of any kind.
+         */
         if (loop->job->is_pipeline && knows_transfers)
             step->bubble_ns =
                 sub_sat(remaining_ns, max_u64(transfer_ns, loop->job->slow_link.step_ns));

@@ -7,12 +7,15 @@
 /* Finds whether one rank's link is slow, and what that costs a step. */
 void find_slow_link(struct rank_job *job);
 
-/* Divides each step's remaining wait into communication and pipeline bubble. */
+/*
+ * Divides each step's wait, less the part due to a straggler, into communication and pipeline
+ * bubble.
+ */
 void split_communication(struct rank_loop *loop);
 
 /*
  * Adds evidence to loop->waits.communication. If communication or the bubble is the rank's largest
- * loss, and the rank is slow, that cause also becomes loop->own.finding.
+ * loss, and its losses reach SLOW_PERCENT, that cause also becomes loop->own.finding.
  */
 void explain_communication(struct rank_loop *loop);
 

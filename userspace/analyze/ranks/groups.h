@@ -50,14 +50,17 @@ struct group {
     bool is_fully_recorded; /* all its ranks were recorded, so transfer_ns has no waits in it */
 
     uint64_t calls;
-    uint64_t samples; /* exchanges matched on all members; bytes and transfer_ns are their sums */
+    /*
+     * How many exchanges were matched on all members. `bytes` and `transfer_ns` are sums over them.
+     */
+    uint64_t samples;
     uint64_t bytes;
     uint64_t transfer_ns;
     const struct group_member *latest; /* the member that causes most of the waiting, or NULL */
 
     size_t similar;       /* the number of other groups like this in kind, size and host count */
     double baseline_rate; /* their median bus bandwidth, in bytes a nanosecond */
-    bool is_slow;         /* its rate is under half of baseline_rate */
+    bool is_slow;         /* this group's rate is under half of baseline_rate */
 };
 
 struct group_set {

@@ -8,7 +8,7 @@
 void rank_set_join(struct rank_set *set);
 
 /*
- * Splits a summary's time in collectives as the join did. `member` is the rank set's copy of
- * `loop`.
+ * Divides the loop's time in collectives among the causes that the join found. `member` is the rank
+ * set's copy of `loop`.
  */
 void apply_join(const struct rank_loop *member, struct loop_summary *loop);

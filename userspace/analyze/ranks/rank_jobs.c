@@ -85,8 +85,8 @@ static const struct rank_loop *find_partner(const struct rank_job *job,
 }
 
 /*
- * Equal step rates are enough only if a launcher identified the rank or the job. Otherwise the step
- * lengths must match too, or the processes must be related.
+ * Whether the two loops are of one job. Equal step rates show that only if a launcher identified
+ * the rank or the job. Otherwise the step lengths must match too, or the processes must be related.
  */
 static bool is_convincing(const struct rank_loop *partner, const struct rank_loop *loop,
                           struct pairing pairing)
@@ -166,8 +166,8 @@ static void join_by_collectives(struct rank_job *job, size_t first)
 }
 
 /*
- * Uses the job's own step numbers if any rank has them. Otherwise the rank whose recording began
- * first keeps its numbers, which count from 1.
+ * Uses the numbers of a rank with numbering.is_shared, if there is one. Otherwise the rank whose
+ * recording began first keeps its numbers, which count from 1.
  */
 static void choose_job_numbering(struct rank_job *job)
 {
@@ -197,7 +197,10 @@ static int compare_most_steps_first(const void *left, const void *right)
     return COMPARE(a->index, b->index);
 }
 
-/* Under tensor or pipeline parallelism only some ranks fetch, once for each micro-batch. */
+/*
+ * Whether another rank's steps were found from its optimiser. Under tensor or pipeline parallelism
+ * only some ranks fetch, and they do so once for each micro-batch.
+ */
 static bool has_partner_with_no_loader(const struct rank_set *set, const struct rank_loop *loop)
 {
     vector_for_each (other, &set->loops)

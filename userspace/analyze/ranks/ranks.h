@@ -14,7 +14,7 @@
 struct rank_step {
     int64_t number; /* increasing; after pairing, equal on every rank for the same step */
     struct period period;
-    uint64_t whole_ns;        /* includes the gap before the step, as do the times below */
+    uint64_t whole_ns;        /* This time, and those below, include the gap before the step. */
     uint64_t wait_ns;         /* time in collectives that no other work overlapped */
     uint64_t nccl_ns;         /* time in NCCL's kernels, overlapped or not */
     uint64_t message_wait_ns; /* see struct step_gpu */
@@ -47,16 +47,18 @@ struct delay {
 
 /* How a rank's step numbers relate to its job's. */
 struct rank_numbering {
-    bool is_rising;        /* the job's numbers rise; if not, `steps` is numbered 1, 2, 3... */
-    bool is_shared;        /* a number means the same step on every rank */
-    bool is_from_api;      /* the job started the recording itself */
-    int64_t shift;         /* from its summary's numbers to the job's */
-    int64_t earlier_shift; /* from its capture's numbers to its summary's, by an earlier join */
+    bool is_rising;   /* the job's numbers rise; if not, `steps` is numbered 1, 2, 3... */
+    bool is_shared;   /* a number means the same step on every rank */
+    bool is_from_api; /* the job started the recording itself */
+    int64_t shift;    /* Add this to the summary's step numbers to get the job's. */
+    /* What an earlier join added to the capture's step numbers to get the summary's. */
+    int64_t earlier_shift;
 };
 
 /* The time that a rank loses to every cause except a straggler. */
 struct rank_losses {
-    struct finding finding; /* the largest, with no pointers; lost_ns is 0 if there is none */
+    /* The largest finding, with its pointers cleared. Its lost_ns is 0 if there is none. */
+    struct finding finding;
     uint64_t lost_ns;
     enum verdict_kind verdict;
 };
@@ -66,7 +68,7 @@ struct rank_diagnosis {
     struct cause_diagnosis *causes[CATEGORY_COUNT];
     struct line_profile compute;
     uint32_t gpu_clock_mhz; /* 0 if unknown */
-    bool is_gpu_throttled;  /* for any reason */
+    bool is_gpu_throttled;  /* any kind of throttling counts, even a power cap */
     struct evidence gpu_health;
 };
 
@@ -79,16 +81,18 @@ struct rank_waits {
     uint64_t waited_ns;       /* the sum of the delays */
     uint64_t caused_ns;       /* what all the other ranks lost to this one */
     struct finding straggler; /* its loop is NULL; its advice is NULL if there is no finding */
-    const struct delay *main_delay; /* may be too small for a finding; may be NULL */
+    /* The largest delay of the largest cause, or NULL. It may be too small for a finding. */
+    const struct delay *main_delay;
     uint64_t bubble_ns;
-    struct finding communication; /* its loop is NULL; filled in however small it is */
+    /* This finding is filled in even if the loss is small. Its `loop` is NULL. */
+    struct finding communication;
 };
 
 /* A digest of one loop. It outlives the analysis of its capture. */
 struct rank_loop {
     size_t capture;
     size_t index;    /* as in struct loop */
-    size_t position; /* in the order in which reports list the set's loops */
+    size_t position; /* the loop's place in the order in which reports list loops */
     const char *host;
     const char *title;
     uint32_t pid;
@@ -97,9 +101,9 @@ struct rank_loop {
     struct rank_record rank; /* rank.job may be set even if has_rank is false */
     enum step_method method;
     bool is_evaluation;
-    uint64_t start_ns;         /* of its first step */
+    uint64_t start_ns;         /* when the first step began */
     uint64_t length_ns;        /* as in struct loop_summary */
-    struct loop_totals totals; /* before the join */
+    struct loop_totals totals; /* as they were before the join */
     struct rank_losses own;
 
     /* Set only for the main loop of a process that may be a rank. */

@@ -8,8 +8,8 @@
 #define MIN_PAIRS 4
 #define JITTER_NS (20 * MICROSECOND) /* smaller differences are noise */
 /*
- * The log2 of the difference between unrelated steps scatters by about 1.6 bits. A match must beat
- * chance by five times that scatter, since thousands of shifts may be tried.
+ * The log2 of the difference in length between unrelated steps scatters by about 1.6 bits. A match
+ * must beat chance by five times that scatter, since thousands of shifts may be tried.
  */
 #define SIGNIFICANT_BITS 8.0
 #define PACE_DIVISOR 20 /* two loops keep pace if their spans differ by at most 1/20 */
@@ -113,7 +113,10 @@ static bool match_lengths(const struct rank_loop *first, const struct rank_loop 
     return true;
 }
 
-/* For loops with the same clock: paired steps end together, since their last collective does. */
+/*
+ * For loops with the same clock: paired steps end together, since their last collective ends on all
+ * ranks at once.
+ */
 static int64_t shift_by_time(const struct rank_loop *first, const struct rank_loop *second)
 {
     const struct rank_step *middle = &second->steps.items[second->steps.count / 2];
@@ -148,7 +151,10 @@ static void check_pace(const struct rank_loop *first, const struct rank_loop *se
         second_span.end_ns = step->period.end_ns;
         first_span.end_ns = partner->period.end_ns;
         mismatches_ns += mismatch_ns(step, partner);
-        /* A rank may lead by as long as it waits, and a host may lead its GPU by a step. */
+        /*
+         * The spans may differ by this lead: a rank can be ahead of another by as long as it waits,
+         * and a host can be a step ahead of its GPU.
+         */
         if (pairs++)
             lead_ns = max_u64(lead_ns, max_u64(step->wait_ns, partner->wait_ns));
     }
@@ -178,7 +184,10 @@ struct pairing pair_steps(const struct rank_loop *first, const struct rank_loop 
             pairing.shift = shift_by_time(first, second);
     } else if (!are_shared) {
         pairing.lengths_match = match_lengths(first, second, &pairing.shift);
-        /* Ranks that call stallplane_start do so at one place in their code. */
+        /*
+         * Ranks that call stallplane_start do so at one place in their code, so their recordings
+         * begin at the same step.
+         */
         pairing.is_certain = pairing.lengths_match ||
                              (first->numbering.is_from_api && second->numbering.is_from_api);
     } else if (!first->has_rank) {

@@ -5,7 +5,7 @@
 #include "analyze/ranks/ranks.h"
 
 struct pairing {
-    int64_t shift;      /* to add to the second loop's numbers */
+    int64_t shift;      /* what to add to the second loop's step numbers */
     bool keeps_pace;    /* after the shift, the loops share steps and take equally long over them */
     bool is_certain;    /* false if the steps were too few or too alike to determine the shift */
     bool lengths_match; /* long and short steps coincide too often for chance */

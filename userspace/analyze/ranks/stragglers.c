@@ -10,7 +10,7 @@
  * thresholds are high because ranks that share CPUs delay each other at random.
  */
 #define MIN_UNEVEN_PERCENT 35
-#define UNEVEN_MIN_DELAY_NS (10 * MILLISECOND) /* in a mean step */
+#define UNEVEN_MIN_DELAY_NS (10 * MILLISECOND) /* the least wait in a mean step */
 
 /* A rank, at one of its steps. */
 struct rank_at_step {
@@ -26,9 +26,9 @@ static const struct rank_step *step_before(struct rank_at_step at)
 }
 
 /*
- * How much longer the waiter waited than the straggler. A rank with less compute to overlap a
- * transfer shows a longer wait, though no rank is late. So on a GPU the waiter's NCCL kernels must
- * also have run longer. The host may have launched those kernels in the step before.
+ * How much longer the waiter waited than the straggler. If a rank has less compute running during a
+ * transfer, it shows a longer wait even though no rank is late. So on a GPU the waiter's NCCL
+ * kernels must also have run longer. The host may have launched those kernels in the step before.
  */
 static uint64_t excess_wait_ns(struct rank_at_step waiter, struct rank_at_step straggler)
 {
@@ -92,14 +92,18 @@ static enum category find_cause(struct rank_at_step waiter, struct rank_at_step 
 /* The rank that the others wait for in one step. */
 struct step_straggler {
     struct rank_at_step at;
-    /* A typical rank with the same work; if unset, the waiter serves as one. */
+    /*
+     * A typical rank with the same work; if unset, the straggler is compared with the waiter
+     * instead.
+     */
     struct rank_at_step peer;
     uint64_t max_ns; /* the most that the straggler can have cost any rank */
 };
 
 /*
  * Changes gpu_busy to gpu_throttled if throttling explains it. A power cap may apply to every GPU,
- * so it counts only if this GPU's clock is below its peer's, or throttling already cost it time.
+ * so throttling counts only if the straggler's clock is well below the baseline rank's, or its loop
+ * already has gpu_throttled time.
  */
 static enum category refine_cause(enum category cause, const struct rank_loop *baseline,
                                   const struct rank_loop *straggler)
@@ -303,8 +307,8 @@ static const struct delay *find_main_delay(const struct rank_loop *loop)
 }
 
 /*
- * Whether the waits spin on a CPU. Only samples measure such waits, and too coarsely for a single
- * step.
+ * Whether the waits spin on a CPU. Such waits are measured only by stack samples, which are too
+ * coarse for a single step.
  */
 static bool spins_in_collectives(const struct loop_totals *totals)
 {
@@ -345,7 +349,10 @@ static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay
            has_percent(loop->waits.waited_ns, loop->waits.shared_ns, MIN_UNEVEN_PERCENT);
 }
 
-/* A steady delay is judged together with the rank's other losses. Long stalls count alone. */
+/*
+ * A steady delay is judged together with the rank's other losses. Long stalls are judged on their
+ * own.
+ */
 void make_straggler_finding(struct rank_loop *loop)
 {
     const struct delay *main_delay = find_main_delay(loop);
@@ -383,8 +390,8 @@ void make_straggler_finding(struct rank_loop *loop)
 }
 
 /*
- * Identifies a pipeline stage, by a hash of the process's ranks and peers in its sends and
- * receives.
+ * Identifies a pipeline stage, by hashing the process's own rank and its peer for each of its sends
+ * and receives.
  */
 static uint64_t role_of(const struct rank_process *process)
 {

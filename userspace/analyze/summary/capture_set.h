@@ -21,7 +21,7 @@ struct set_capture {
 
 struct capture_set {
     const struct step_numbers *wanted; /* see struct summary_options */
-    bool spools_steps;                 /* applies to the summaries from capture_set_summarise */
+    bool spools_steps;                 /* capture_set_summarise passes this on in summary_options */
     VECTOR(struct set_capture) captures;
     struct rank_set ranks;
     VECTOR(char *) unread; /* the error message of each capture that could not be opened */
@@ -30,7 +30,7 @@ struct capture_set {
     bool is_complete;      /* every capture could be opened, and is complete */
     bool has_gpu;          /* some capture recorded GPU work */
     bool uses_gpu;         /* some capture's job used a GPU, recorded or not */
-    bool losses_matter;    /* in some capture; see losses_matter in warnings.h */
+    bool losses_matter;    /* losses_matter (warnings.h) is true of some capture */
     char *no_gpu_reason;   /* from the first capture that has one */
     struct string_pool hosts;
 };

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 
 #define DENSITY_BUCKETS 65536
-#define EVENTS_PER_CYCLE 5 /* three states, a slice of a CPU, and a wake-up */
+#define EVENTS_PER_CYCLE 5 /* three thread states, a slice on a CPU's track, and a wake-up */
 
 void event_density_init(struct event_density *density, struct period period)
 {
@@ -45,7 +45,7 @@ void event_density_add(struct event_density *density, const struct record *recor
     };
     uint64_t offset_ns = sub_sat(record->time_ns, density->period.start_ns);
 
-    /* Stepping to the bucket is cheaper than a division for each record. */
+    /* Advancing one bucket at a time is cheaper than a division for each record. */
     while (offset_ns >= density->used_buckets * density->bucket_ns) {
         if (density->used_buckets == DENSITY_BUCKETS)
             widen_buckets(density);

@@ -75,7 +75,10 @@ char *describe_top_function(const struct top_function *function)
     return inner ? format_string("%s in %s", location, inner) : take(location);
 }
 
-/* Time before the thread was created is taken from its creator, which is usually a launcher. */
+/*
+ * For the time before the thread was created, uses the stacks of its creator, which is usually a
+ * launcher.
+ */
 static struct top_functions top_of_period(const struct run_profile *profile,
                                           const struct thread *thread, struct period period)
 {

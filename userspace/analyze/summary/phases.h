@@ -24,7 +24,7 @@ extern const char *const phase_names[RUN_PHASE_KINDS];
 /* The time of one function, or of one whole activity. The frames last as long as the analysis. */
 struct top_function {
     const char *activity;      /* "imports" or "compiling"; NULL for a function */
-    const struct frame *frame; /* at its costliest line */
+    const struct frame *frame; /* the function, at its costliest line */
     const struct frame *inner; /* the callee that has most of that line's time; may be NULL */
     uint64_t time_ns;
 };
@@ -43,8 +43,8 @@ struct run_phase {
 typedef VECTOR(struct run_phase) phase_list;
 
 /*
- * Returns phases that cover the whole recording, bounded by the loops of the first loop's process.
- * A recording with no loop has one phase.
+ * Returns phases that cover the whole recording. Their boundaries come from the loops of one
+ * process: the one that runs the first loop in `loops`. A recording with no loop has one phase.
  */
 phase_list find_phases(const struct model *model, const struct run_profile *profile,
                        const loop_list *loops);

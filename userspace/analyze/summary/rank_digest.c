@@ -203,7 +203,10 @@ static void add_steps(struct rank_set *set, struct rank_loop *member, const stru
     digest_gpu_health(member, summary->model, loop);
 }
 
-/* Drops the master's address, after "@", since the first host may know the master as localhost. */
+/*
+ * Drops the master's address, which follows "@" in the job's name, since the first host may know
+ * the master as localhost.
+ */
 static const char *intern_identity(struct rank_set *set, const char *job)
 {
     AUTO_FREE char *without_address =

@@ -35,7 +35,10 @@ static bool is_in_code(const struct extra_code *code, const struct segment *segm
     return extra_code_is_in(code, segment->python ?: segment->step_python);
 }
 
-/* Time to move from one category to another. Segments that ran `code`, if any, are preferred. */
+/*
+ * Time to move from one category to another. If `code` is set, the time is taken first from the
+ * segments that ran it.
+ */
 struct split {
     enum category category, from; /* the destination and the source */
     const struct extra_code *code;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Replays the steps of a summary with their segments, which come from the summary's spool. If there
- * is no spool, or it ran out of room, the capture is analysed again.
+ * Replays the steps of a summary with their segments, which come from the summary's temporary file,
+ * the spool (step_spool.h). If there is no spool, or it ran out of room, the capture is analysed
+ * again.
  */
 #pragma once
 

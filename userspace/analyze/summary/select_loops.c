@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Filters the loops in three passes, which keep the real loops, then the job's own loops, and then
- * the best of any duplicates.
+ * Filters the loops in three passes. The first drops loops that are too short or idle, the second
+ * drops those of launchers and helpers, and the third keeps the best of any duplicates.
  */
 #include "analyze/summary/select_loops.h"
 
@@ -68,8 +68,8 @@ static bool is_real_loop(const struct selection *selection, const struct loop_su
 
 /*
  * Whether `other` belongs to the launcher of `loop`. Ancestry is not enough, since a rank is also
- * the parent of its workers. But workers inherit their rank's job, and a launcher does not have
- * that job.
+ * the parent of its workers. The difference is that workers inherit the `job` of their rank's
+ * record, while a launcher has another `job` or none.
  */
 static bool is_launched_by(const struct selection *selection, const struct loop *loop,
                            const struct loop *other)
@@ -180,8 +180,8 @@ static bool is_preferred_to(const struct loop_summary *a, const struct loop_summ
     if (a->loop->method != b->loop->method)
         return a->loop->method < b->loop->method;
     /*
-     * Two datasets on one thread are either zipped, or the one that is fetched more often feeds the
-     * other.
+     * Prefer the loop with fewer steps: of two datasets on one thread, either both are zipped
+     * together, or the one that is fetched more often feeds the other.
      */
     if (a->steps.count != b->steps.count)
         return a->loop->thread == b->loop->thread && a->steps.count < b->steps.count;
@@ -194,7 +194,10 @@ static bool is_preferred_to(const struct loop_summary *a, const struct loop_summ
  */
 static bool mostly_overlaps(const struct loop_summary *a, const struct loop_summary *b)
 {
-    /* Evaluation belongs in another loop's gaps. Any other loop there would be counted twice. */
+    /*
+     * An evaluation or tf.data loop may run in the gaps between b's steps. For any other loop,
+     * running there counts as overlap, since its time would be counted twice.
+     */
     bool counts_gaps = !a->loop->is_evaluation && !is_tf_data_method(a->loop->method);
     size_t count = 0;
 

@@ -10,8 +10,9 @@
 
 #include "base/cursor.h"
 
-#define MAX_BYTES_IN_MEMORY (128 << 20) /* on tmpfs */
-#define FREE_SPACE_DIVISOR 4            /* leaves room for output to the same disk */
+#define MAX_BYTES_IN_MEMORY (128 << 20) /* the file's size limit if it is on tmpfs */
+/* The file may take 1/4 of the free space, which leaves room for output to the same disk. */
+#define FREE_SPACE_DIVISOR 4
 
 #define SEGMENT_WORDS (sizeof(struct segment) / sizeof(uint64_t))
 #define MAX_VARINT_BYTES 10

@@ -33,8 +33,8 @@ static inline bool step_spool_is_complete(const struct step_spool *spool)
 }
 
 /*
- * Reads a complete spool back, within the reader's memory limit. Only some fields are restored: a
- * step's period, its detail's segments, and of an operator's strings only its name.
+ * Reads a complete spool back, within the reader's memory limit. A step gets back only its period
+ * and its detail's segments. An operator loses every string except its name.
  */
 MUST_CHECK struct error *step_spool_read(const struct step_spool *spool,
                                          struct capture_reader *reader, step_sink *on_step,

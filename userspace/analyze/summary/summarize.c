@@ -50,14 +50,17 @@ static void check_table_limits(const struct reading *reading, const struct recor
 }
 
 /*
- * Steps are limited by their count and not by their memory, since evenly spaced ones take only a
- * few bytes of a real capture each. Past the limit, refuses the capture and returns false.
+ * Steps are limited by their count and not by their memory, since in a real capture an evenly
+ * spaced step takes only a few bytes. Past the limit, refuses the capture and returns false.
  */
 static bool count_step(struct reading *reading)
 {
     uint64_t limit = (1 << 18) + capture_size_bytes(reading->reader) / 2;
 
-    /* The list of steps doubles as it grows, and a step has its inputs and stalls too. */
+    /*
+     * Allow three times a step's size: the list of steps doubles as it grows, and a step has its
+     * inputs and stalls too.
+     */
     capture_allow_memory(reading->reader, 3 * sizeof(struct step));
     if (++reading->steps > limit)
         capture_refuse(reading->reader, format_count(limit).text, "steps");

@@ -7,9 +7,15 @@
 /* Zeroed options give the defaults. The pointers are borrowed. */
 struct summary_options {
     const struct step_numbers *wanted; /* NULL for the steps that were asked for when recording */
-    bool spools_steps;                 /* so that replay_steps need not analyse the capture again */
+    /*
+     * Save the steps in a temporary file, so that replay_steps need not analyse the capture again.
+     */
+    bool spools_steps;
 
-    /* For one capture of several: their join, which numbers its steps and splits its waits. */
+    /*
+     * Set these if the capture is one of several. Their join numbers this capture's steps, and
+     * divides its time in collectives among the causes.
+     */
     const struct rank_set *ranks;
     size_t capture;
 };

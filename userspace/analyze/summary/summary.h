@@ -30,10 +30,10 @@ struct summary {
     cpu_load_list loads;
     VECTOR(char *) warnings;
     char *no_gpu_reason; /* NULL if GPU work was recorded */
-    bool uses_gpu;       /* true even if the GPU's work was not recorded */
+    bool uses_gpu;       /* the job used a GPU, whether or not its work was recorded */
 
     bool picks_steps;     /* only a range of steps was asked for */
-    struct period period; /* of the steps that were picked, or else of the recording */
+    struct period period; /* spans the picked steps, or else the whole recording */
     bool has_found_steps; /* `found` is set */
     /* The step numbers of the loop with the most steps, before any selection. */
     struct step_numbers found;
@@ -54,8 +54,8 @@ static inline const struct rank_loop *summary_joined_loop(const struct summary *
 }
 
 /*
- * A process's longest loop, and an evaluation loop only if it has no other. NULL if the process has
- * none.
+ * Returns the process's longest loop, or NULL if it has none. An evaluation loop is chosen only if
+ * the process has no other kind.
  */
 const struct loop_summary *summary_main_loop(const struct summary *summary, uint32_t pid);
 

@@ -127,7 +127,9 @@ static void warn_of_gpu_records(struct summary *summary, const struct gpu *gpu)
              format_count(gpu->ops_before_launch).text);
 }
 
-/* When attaching, only some of the processes may have the agent loaded. */
+/*
+ * In a recording that attached to a job, some processes may have the agent loaded and others not.
+ */
 static void warn_of_loops_without_agent(struct summary *summary, const struct gpu *gpu)
 {
     const struct gpu_process *whole_job = gpu_find_process(gpu, 0);
