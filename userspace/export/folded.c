@@ -12,7 +12,7 @@ struct folded_writer {
     VECTOR(char *) names; /* formatted frames, by frame id */
 };
 
-/* The format has no quoting, so escape its separator, ";", like a control character. */
+/* The format has no quoting, so its separator, ";", is escaped as control characters are. */
 static char *escape_field(const char *text)
 {
     AUTO_FREE char *safe = text_for_terminal(text);
@@ -59,7 +59,10 @@ static void put_stack(struct folded_writer *writer, const struct flame_stack *st
         fprintf(writer->out, ";%s", names[i]);
 }
 
-/* Writes the thread's name for a sample outside any loop, or else the loop if there are several. */
+/*
+ * If the sample is outside any loop, writes its thread's name. Otherwise writes its loop's number,
+ * but only if the capture has several loops.
+ */
 static void put_thread_or_loop(const struct folded_writer *writer,
                                const struct flame_sample *sample)
 {

@@ -33,7 +33,7 @@ struct profile {
     struct proto_stream stream;
     struct string_pool strings;
     struct function *functions;
-    VECTOR(uint64_t) location_ids; /* of the sample that is being written */
+    VECTOR(uint64_t) location_ids; /* the stack of the sample that is being written */
 };
 
 struct labels {
@@ -95,7 +95,10 @@ static void collect_labels(struct profile *profile, const struct flame_sample *s
         add_label(profile, labels, "rank", "%u", joined->rank.rank);
 }
 
-/* Location ids 1 to CATEGORY_COUNT mean "no stack", by category. The frames' ids follow them. */
+/*
+ * Location ids 1 to CATEGORY_COUNT are the categories' "no stack" locations. A frame's location id
+ * is CATEGORY_COUNT plus the frame's id.
+ */
 static void put_sample(void *context, const struct flame_sample *sample)
 {
     struct profile *profile = context;

@@ -6,7 +6,7 @@
 
 #include "base/cursor.h"
 
-/* Lengths are varints padded to this size, which holds any length that protobuf allows. */
+/* Lengths are varints padded to this size, which is enough for any protobuf message. */
 #define LENGTH_BYTES 5
 
 void proto_stream_deinit(struct proto_stream *stream)

@@ -14,12 +14,12 @@
 struct proto_stream {
     FILE *out; /* must be seekable for proto_open */
     VECTOR(uint8_t) buffer;
-    int failure; /* the errno if proto_close failed; other failed writes show in ferror */
+    int failure; /* errno from a failed proto_close, or 0; other failures show in ferror */
 };
 
 void proto_stream_deinit(struct proto_stream *stream);
 
-/* Adds the fields of `fragment` to the message that is open. */
+/* Adds the fields of `fragment` to the innermost message that is not yet closed. */
 void proto_put(struct proto_stream *stream, const ProtobufCMessage *fragment);
 
 /* Opens a nested message in a field of `parent`. Returns its body's offset, for proto_close. */

@@ -20,6 +20,6 @@ MUST_CHECK struct error *capture_set_write_text(const struct capture_set *set,
 MUST_CHECK struct error *capture_set_write_json(const struct capture_set *set,
                                                 const char *viewer_command, FILE *out);
 
-/* Sections that the text reports of one capture and of several have in common. */
+/* Both text reports, for one capture and for several, print these sections. */
 void print_hangs(FILE *out, const struct summary *summary);
 void print_viewer(FILE *out, const char *viewer_command);

@@ -11,8 +11,8 @@
 
 #define MAX_CAPTURES 8
 #define MAX_LOOPS 16
-#define MAX_STEPS 100000          /* in total; the first loop may exceed this */
-#define MAX_UNROUNDED_STEPS 10000 /* with more, each step's times by category are rounded */
+#define MAX_STEPS 100000          /* the limit for all loops together; the first may exceed it */
+#define MAX_UNROUNDED_STEPS 10000 /* a page with more steps rounds their times by category */
 #define FLAME_BYTES 700000        /* all flame graphs, before compression */
 #define DETAIL_BYTES 1500000      /* all timelines and memory curves, compressed and in base64 */
 
@@ -20,7 +20,7 @@ struct page {
     const struct rank_set *ranks;
     VECTOR(const struct rank_loop *) loops; /* the loops that get graphs, by priority */
     VECTOR(size_t) captures;                /* the captures that get graphs, by priority */
-    size_t steps;                           /* summed over `loops` */
+    size_t steps;                           /* the number of steps in all of `loops` */
     struct memory_file transcript;          /* the text report */
     struct memory_file blocks;              /* results of html_block */
 };
@@ -197,7 +197,10 @@ struct error *report_write_html(const struct summary *summary, struct capture_re
     return error;
 }
 
-/* When one rank hangs, all of them do. So first choose one capture for each cause of a hang. */
+/*
+ * Chooses one capture for each cause of a hang, up to half of MAX_CAPTURES. One is enough, because
+ * when one rank hangs, all of them do.
+ */
 static void choose_hung_captures(struct page *page, const struct capture_set *set)
 {
     const struct set_capture *captures = set->captures.items;
@@ -221,6 +224,7 @@ struct error *capture_set_write_html(const struct capture_set *set, FILE *out)
 
     choose_hung_captures(&page, set);
     choose_loops(&page);
+    /* Add the captures that have no loops, since choose_loops did not consider them. */
     for (size_t i = 0; i < set->captures.count; i++)
         if (!set->captures.items[i].loops)
             choose_capture(&page, i);

@@ -10,8 +10,8 @@
 #include "analyze/summary/capture_set.h"
 
 /*
- * Both functions read captures again to build the timelines. Set the summary's
- * `spools_steps` option, or they must also repeat the analysis to get the critical paths.
+ * Both functions read captures again to build the timelines. Unless the summary was made with the
+ * `spools_steps` option, they also repeat the analysis to get the critical paths.
  */
 MUST_CHECK struct error *report_write_html(const struct summary *summary,
                                            struct capture_reader *reader, FILE *out);

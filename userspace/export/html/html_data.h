@@ -19,8 +19,8 @@ struct html_capture {
     struct capture_reader *reader;
     VECTOR(const struct loop_summary *) loops; /* the loops that get graphs */
     bool rounds_categories;  /* the page has too many steps for exact times by category */
-    size_t max_flame_bytes;  /* for each loop's flame graph */
-    size_t max_detail_bytes; /* for the timeline and the memory curves */
+    size_t max_flame_bytes;  /* the limit for each loop's flame graph */
+    size_t max_detail_bytes; /* the limit for the timeline and the memory curves together */
 };
 
 static inline int64_t page_time(const struct summary *summary, uint64_t time_ns)
@@ -53,8 +53,8 @@ static inline char *page_thread_label(const struct summary *summary, const struc
 }
 
 /*
- * A column is a string of numbers, each followed by a comma. It takes far less memory than a JSON
- * array.
+ * A column is a string of numbers, each followed by a comma. Such a string takes far less memory
+ * than a JSON array.
  */
 static inline void column_add(struct memory_file *column, int64_t value)
 {

@@ -28,7 +28,7 @@ struct flame_sums {
 /* The stacks that one graph keeps. Each is [caller's position, function, file, is user's code]. */
 struct flame_tree {
     json_t *stacks;
-    uint32_t *positions; /* by stack id: the 1-based position in `stacks`, or 0 if not kept */
+    uint32_t *positions; /* each stack id's 1-based position in `stacks`; 0 if not kept */
     size_t size_bytes;   /* the estimated JSON size of `stacks` */
 };
 
@@ -43,6 +43,7 @@ static void add_sample(void *context, const struct flame_sample *sample)
     if (sample->loop) {
         while (index < capture->loops.count && capture->loops.items[index] != sample->loop)
             index++;
+        /* Skip loops that get no graph, and steps that the verdict leaves out. */
         if (index == capture->loops.count ||
             sample->step < loop_summary_first_counted(sample->loop))
             return;
@@ -67,7 +68,7 @@ static const struct flame_stack *nearest_kept_stack(const struct flame_tree *tre
     return stack;
 }
 
-/* Adds the stack to the tree, after any of its callers that are missing. */
+/* Adds the stack to the tree, first adding any of its callers that are not there yet. */
 static void keep_stack(struct flame_tree *tree, const struct flame_stack *stack)
 {
     VECTOR(const struct flame_stack *) missing = {0};

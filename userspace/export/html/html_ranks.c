@@ -3,7 +3,7 @@
 #include "export/html/html_ranks.h"
 
 #define MAX_JOBS 4
-#define MAX_RANKS 256 /* over all jobs */
+#define MAX_RANKS 256 /* the limit for all jobs together */
 #define MAX_BINS_PER_RANK 64
 #define MAX_TOTAL_BINS 4096
 
@@ -41,7 +41,10 @@ static json_t *describe_means(const uint64_t sums[CATEGORY_COUNT], size_t steps)
     return means;
 }
 
-/* Moves time from `collective` to the categories in `shares`. `times` is in units of `unit_ns`. */
+/*
+ * Moves time from CATEGORY_COLLECTIVE to the causes that `shares` lists. `times` is in units of
+ * `unit_ns`.
+ */
 static void split_collective_time(uint64_t times[CATEGORY_COUNT], struct collective_shares shares,
                                   uint64_t unit_ns)
 {
@@ -129,6 +132,7 @@ static json_t *describe_job(const struct rank_job *job, size_t job_count)
 
 json_t *html_describe_jobs(const struct rank_set *ranks)
 {
+    /* Jobs are sorted largest first, so this counts the jobs that have several ranks. */
     size_t count = min_u64(vector_partition(&ranks->jobs, job, (*job)->ranks.count > 1), MAX_JOBS);
     json_t *jobs = json_array();
 

@@ -16,8 +16,8 @@ static int64_t encode_time(const struct html_capture *capture, const struct step
 }
 
 /*
- * Returns one category's column, or NULL if it is 0 in every step. Rounds the running total over
- * the categories, and not each value, so that a step's categories still add up.
+ * Returns one category's column, or NULL if it is 0 in every step. Each value is the difference of
+ * two rounded running totals, so that a step's categories still add up after rounding.
  */
 static json_t *describe_category(const struct html_capture *capture,
                                  const struct loop_summary *loop, enum category category)
@@ -62,7 +62,7 @@ json_t *html_describe_steps(const struct html_capture *capture, const struct loo
         column_add(&lengths, (int64_t)period_length(step->period));
         if (step->has_input)
             column_add(&inputs, encode_time(capture, step, step_input_ns(step)));
-        else
+        else /* an empty value means that the step's input was not measured */
             fputc(',', inputs.out);
         last_number = (uint64_t)step->number;
         last_end_ns = step->period.end_ns;

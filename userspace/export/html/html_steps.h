@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Describes every step of a loop, in columns. Step numbers and times are always exact. A step's
- * categories and input time include the gap before the step.
+ * Describes every step of a loop, in columns. A step's number, start and length are always exact.
+ * Its input time and its times by category may be rounded, and include the gap before the step.
  */
 #pragma once
 

@@ -12,7 +12,7 @@
 #define MAX_THREADS 40
 #define MAX_PROCESSES 40
 #define MAX_PHASES 200
-#define MAX_RESOURCES 15 /* for each category */
+#define MAX_RESOURCES 15 /* the limit for each category */
 
 struct listed_thread {
     const struct thread *thread;
@@ -60,11 +60,10 @@ static json_t *describe_hung_threads(const struct summary *summary)
 
     for (size_t i = 0; i < summary->hangs.count && i < MAX_THREADS; i++) {
         AUTO_FREE char *stuck = page_thread_label(summary, summary->hangs.items[i].stuck);
-        AUTO_FREE char *root_thread =
-            page_thread_label(summary, summary->hangs.items[i].root_thread);
+        AUTO_FREE char *culprit = page_thread_label(summary, summary->hangs.items[i].root_thread);
 
         json_array_append_new(labels, page_name(stuck));
-        json_array_append_new(labels, page_name(root_thread));
+        json_array_append_new(labels, page_name(culprit));
     }
     return labels;
 }
@@ -79,11 +78,11 @@ static json_t *describe_gpu_with_short_names(const struct summary *summary)
     {
         json_array_foreach(json_object_get(device, "top_kernels"), j, kernel)
         {
-            const char *whole = json_string_value(json_object_get(kernel, "name"));
-            AUTO_FREE char *brief = whole ? short_kernel_name(whole) : NULL;
+            const char *full_name = json_string_value(json_object_get(kernel, "name"));
+            AUTO_FREE char *brief = full_name ? short_kernel_name(full_name) : NULL;
 
             json_object_set_new(kernel, "brief", page_name(brief));
-            json_object_set_new(kernel, "name", page_name(whole));
+            json_object_set_new(kernel, "name", page_name(full_name));
         }
     }
     return gpu;
@@ -146,7 +145,7 @@ static void add_resource(json_t *list, enum category category, const char *name,
                                            {"name", page_name(name)}, {"ns", number(time_ns)}));
 }
 
-/* Lists each category's top resources, then its other lost time as an entry with no name. */
+/* Lists each category's top resources, then one unnamed entry for the rest of its lost time. */
 static json_t *describe_resources(const struct loop_summary *loop)
 {
     json_t *list = json_array();
@@ -193,7 +192,10 @@ static json_t *describe_compute_time(const struct loop_summary *loop)
                   {"activities", activities}, {"lines", lines});
 }
 
-/* Lists every cause with its remedies. The text report has room only for the largest causes. */
+/*
+ * Adds each of the loop's `causes` with its remedies. The text report, by contrast, has room only
+ * for the remedies of the largest causes.
+ */
 static void add_causes(json_t *list, const finding_list *causes, const struct loop_summary *loop)
 {
     vector_for_each (cause, causes) {

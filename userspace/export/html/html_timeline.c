@@ -7,7 +7,7 @@
 #include "export/timeline/timeline_fill.h"
 
 #define MAX_FACT_LINES 48
-#define BYTES_PER_EVENT 12 /* an initial estimate; an oversized block is built again */
+#define BYTES_PER_EVENT 12 /* a first estimate; a block that is too large is built again */
 #define MIN_EVENTS 200     /* shrinking stops here, even if the block is still too large */
 
 struct event_type_names {
@@ -25,14 +25,14 @@ struct html_events {
     struct string_pool texts;
     struct string_pool kind_keys; /* each kind as JSON text, to find duplicates */
     json_t *kinds;
-    const struct plane *plane;             /* of the latest row */
-    VECTOR(struct event_type_names) types; /* the event types of `plane`, by id - 1 */
+    const struct plane *plane;             /* the plane of the row that was described last */
+    VECTOR(struct event_type_names) types; /* the event types of `plane`, indexed by id - 1 */
 };
 
 struct path_rows {
     const struct html_capture *capture;
     struct timeline *timeline;
-    struct plane *plane; /* with a row for each of the capture's loops, in order */
+    struct plane *plane; /* has one row for each of the capture's loops, in order */
 };
 
 /* The stats that the page shows, each with the character that splits its value into lines, if any.
@@ -115,7 +115,10 @@ static bool is_arrow_anchor(const struct row *row, const struct row_event *event
     return !period_length(event->period) && row->stats.items[event->first_stat].key == STAT_FLOW;
 }
 
-/* `group` is the heading above the row. In a "path" row, event names are category keys. */
+/*
+ * `group` is the heading above the row. `kind` is the type of row, not an event's kind. In a row of
+ * type "path", event names are category keys.
+ */
 static json_t *describe_row(struct html_events *events, const struct row *row, const char *group,
                             const char *kind)
 {
@@ -147,7 +150,7 @@ static json_t *describe_row(struct html_events *events, const struct row *row, c
                   {"kinds", column_finish(&kinds)});
 }
 
-/* Call this after all rows have been described, since they add to the texts. */
+/* Call this after all rows have been described, since describing a row adds to `texts`. */
 static json_t *describe_texts(const struct html_events *events)
 {
     json_t *texts = json_array();
@@ -333,6 +336,7 @@ struct error *html_pack_detail(const struct html_capture *capture, char **block)
 
         if (error || strlen(*block) <= capture->max_detail_bytes || budget <= MIN_EVENTS)
             return error;
+        /* Scale the event count down to fit, less a third so that few tries are needed. */
         budget = budget * capture->max_detail_bytes / strlen(*block) * 2 / 3;
         free(take(*block));
     }

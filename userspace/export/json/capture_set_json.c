@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Writes the JSON report of several captures. Its long lists are buffered in temporary files, to
- * save memory.
+ * Writes the JSON report of several captures. The long lists (loops, memory and threads) are
+ * buffered in temporary files, to save memory.
  */
 #include <errno.h>
 
@@ -19,7 +19,7 @@ struct extent {
 /* The report so far. The three files hold the items of the long lists, as JSON text. */
 struct merged {
     FILE *loops;
-    struct extent *loop_extents; /* where each loop is in `loops`, by its position in the report */
+    struct extent *loop_extents; /* where each loop is in `loops`, indexed by rank_loop.position */
     FILE *memory;
     FILE *threads;
     json_t *captures;

@@ -140,7 +140,7 @@ void diff_write_json(const struct comparison *comparison, const double *limit_pe
 
     vector_for_each (warning, &comparison->warnings)
         json_array_append_new(warnings, text(*warning));
-    json_t *root = OBJECT(
+    json_t *document = OBJECT(
         {"format", number(DIFF_FORMAT)}, {"verdict", text(verdicts[comparison->verdict])},
         {"cause",
          text(comparison->cause < CATEGORY_COUNT ? category_info[comparison->cause].key : NULL)},
@@ -156,7 +156,7 @@ void diff_write_json(const struct comparison *comparison, const double *limit_pe
         {"functions", names_json(comparison, NAMED_FUNCTIONS)},
         {"resources", names_json(comparison, NAMED_RESOURCES)}, {"warnings", warnings});
 
-    json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    json_dumpf(document, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
     fputc('\n', out);
-    json_decref(root);
+    json_decref(document);
 }

@@ -133,7 +133,7 @@ static json_t *describe_group(const struct group *group)
 {
     AUTO_FREE char *communicator = format_string("%016" PRIx64, group->communicator);
     json_t *members = json_array();
-    uint64_t samples = max_u64(group->samples, 1);
+    uint64_t sample_divisor = max_u64(group->samples, 1);
 
     vector_for_each (member, &group->members) {
         const struct rank_process *process = member->process;
@@ -142,18 +142,18 @@ static json_t *describe_group(const struct group *group)
             members, OBJECT({"rank", measured(process->has_rank, process->rank)},
                             {"host", text(process->host)}, {"pid", number(process->pid)},
                             {"mean_wait_ns", measured(group->members.count > 1 && group->samples,
-                                                      member->waited_ns / samples)}));
+                                                      member->waited_ns / sample_divisor)}));
     }
-    return OBJECT({"kind", text(collective_names[group->kind])},
-                  {"communicator", text(group->communicator ? communicator : NULL)},
-                  {"size", nonzero_or_null(group->ranks)},
-                  {"whole", json_boolean(group->is_fully_recorded)},
-                  {"calls", number(group->calls)},
-                  {"mean_bytes", measured(group->samples, group->bytes / samples)},
-                  {"mean_transfer_ns", measured(group->samples, group->transfer_ns / samples)},
-                  {"bus_bytes_per_s",
-                   group_bus_bytes(group) > 0 ? json_real(1e9 * group_rate(group)) : json_null()},
-                  {"slow", json_boolean(group->is_slow)}, {"members", members});
+    return OBJECT(
+        {"kind", text(collective_names[group->kind])},
+        {"communicator", text(group->communicator ? communicator : NULL)},
+        {"size", nonzero_or_null(group->ranks)}, {"whole", json_boolean(group->is_fully_recorded)},
+        {"calls", number(group->calls)},
+        {"mean_bytes", measured(group->samples, group->bytes / sample_divisor)},
+        {"mean_transfer_ns", measured(group->samples, group->transfer_ns / sample_divisor)},
+        {"bus_bytes_per_s",
+         group_bus_bytes(group) > 0 ? json_real(1e9 * group_rate(group)) : json_null()},
+        {"slow", json_boolean(group->is_slow)}, {"members", members});
 }
 
 json_t *describe_collectives(const struct group_set *set)

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-/* Returns null for NULL. Replaces bytes that are not valid UTF-8. */
+/* Returns a JSON string, or JSON's null if `bytes` is NULL. Replaces invalid UTF-8. */
 static inline json_t *text(const char *bytes)
 {
     AUTO_FREE char *valid = bytes ? text_as_utf8(bytes) : NULL;

@@ -76,7 +76,7 @@ static json_t *describe_compute_sites(const struct loop_summary *loop)
     return list;
 }
 
-/* Without stacks, activities such as forward are not measured, so they are null and not 0. */
+/* An activity that was not measured is null, not 0. For example, forward needs stacks. */
 static json_t *describe_activities(const struct loop_summary *loop)
 {
     const uint64_t *times_ns = loop->activities_ns;
@@ -192,7 +192,9 @@ static json_t *describe_job_index(const struct summary *summary, const struct ra
     return json_null();
 }
 
-/* Describes the runs of steps for which thinning kept only times, and no detail. */
+/*
+ * Describes each stretch of steps whose detail was dropped by thinning, leaving only their times.
+ */
 static json_t *describe_timed_steps(const struct loop_summary *loop)
 {
     json_t *list = json_array();
@@ -343,16 +345,16 @@ static json_t *describe_hang_finding(const struct summary *summary, const struct
 json_t *describe_findings(const struct summary *summary)
 {
     json_t *findings = json_array();
-    size_t hangs = 0;
+    size_t next_hang = 0;
 
     for (size_t i = 0; i <= summary->findings.count; i++) {
         const struct finding *next =
             i < summary->findings.count ? &summary->findings.items[i] : NULL;
 
-        while (hangs < summary->hangs.count &&
-               (!next || period_length(summary->hangs.items[hangs].period) >= next->lost_ns))
-            json_array_append_new(findings,
-                                  describe_hang_finding(summary, &summary->hangs.items[hangs++]));
+        while (next_hang < summary->hangs.count &&
+               (!next || period_length(summary->hangs.items[next_hang].period) >= next->lost_ns))
+            json_array_append_new(
+                findings, describe_hang_finding(summary, &summary->hangs.items[next_hang++]));
         if (next)
             json_array_append_new(findings, describe_finding(summary, next));
     }
@@ -371,7 +373,7 @@ static json_t *describe_stack(const struct stack *stack)
     return frames;
 }
 
-static json_t *describe_open_wait(const struct summary *summary, const struct thread *thread)
+static json_t *describe_unfinished_wait(const struct summary *summary, const struct thread *thread)
 {
     const struct long_wait *wait = open_wait_of(analysis_progress(summary->analysis), thread);
 
@@ -421,7 +423,7 @@ json_t *describe_thread(const struct summary *summary, const struct thread *thre
                   {"blocked_ns", measured(thread->has_sums, thread->state_ns[STATE_BLOCKED])},
                   {"switches", measured(thread->has_sums, thread->switches)},
                   {"syscalls", syscalls}, {"waits", describe_thread_waits(summary, thread)},
-                  {"open_wait", describe_open_wait(summary, thread)},
+                  {"open_wait", describe_unfinished_wait(summary, thread)},
                   {"cuda_sync_ns", measured(gpu_wait_ns, gpu_wait_ns)});
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The sections of one capture's JSON report, which the report of several captures also uses. Each
+ * The sections of one capture's JSON report. The report of several captures reuses them. Each
  * describe_ function returns a new reference.
  */
 #pragma once

@@ -20,8 +20,8 @@ struct rows {
 
 /*
  * Hashes only values that are fixed when the recording starts, so that the id does not change when
- * the capture is copied or grows. The id must also be the same in every release, so this has its
- * own FNV-1a and does not use the hash function of our hash tables.
+ * the capture is copied or grows. The id must also be the same in every version of stallplane, so
+ * this function implements FNV-1a itself instead of using the hash function of our hash tables.
  */
 static uint64_t compute_run_id(const struct recording *recording)
 {
@@ -52,7 +52,7 @@ static json_t *describe_wall_time(const struct recording *recording, uint64_t ti
 
 /*
  * Writes one row: the columns that every row has, then `borrowed_columns`, then `owned_columns`.
- * Releases `owned_columns`.
+ * Takes ownership of `owned_columns`.
  */
 static void put_row(const struct rows *rows, const char *type, uint64_t time_ns,
                     json_t *borrowed_columns, json_t *owned_columns)
@@ -97,7 +97,7 @@ static json_t *describe_startup(const struct summary *summary)
     return number(period_length(first->period));
 }
 
-/* Returns the run row's columns on the loop that the report lists first. */
+/* Returns the columns of the "run" row that describe the first loop in the report. */
 static json_t *describe_first_loop(const struct summary *summary)
 {
     const struct loop_summary *loop = summary->loops.items;

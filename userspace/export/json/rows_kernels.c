@@ -17,7 +17,7 @@ struct kernel_entry {
     UT_hash_handle hh;
 };
 
-/* Two mangled names can demangle to the same name, and then must share a row. */
+/* Two mangled names can demangle to the same name, and their kernels must then share a row. */
 struct demangled_name {
     const char *key; /* mangled, and interned by the model */
     const char *name;

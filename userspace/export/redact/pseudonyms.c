@@ -10,7 +10,10 @@
 #include "formats/probe_events.h"
 #include "formats/records.h"
 
-/* Limits for each kind, since a dataset can have any number of files. Later names get number 0. */
+/*
+ * Each kind of pseudonym has these limits, since a dataset can have any number of files. Once a
+ * limit is reached, every new name gets the number 0.
+ */
 #define MAX_NAMES (1 << 19)
 #define MAX_TOTAL_NAME_BYTES (32 << 20)
 
@@ -129,7 +132,7 @@ static void put_file_name(struct pseudonyms *pseudonyms, enum pseudonym_kind kin
 
 /*
  * Redacts a path one component at a time. From the offset `package_start` on, keeps the components
- * that the built-in activity rules name, so that those rules still match.
+ * that appear in the built-in activity rules, so that those rules still match.
  */
 static void put_components(struct pseudonyms *pseudonyms, enum pseudonym_kind kind,
                            const char *path, size_t package_start, FILE *out)
@@ -169,15 +172,15 @@ void put_source_path(struct pseudonyms *pseudonyms, const char *path, FILE *out)
         return;
     }
     /* Add a leading slash, so that a package is also found at the start of a relative path. */
-    AUTO_FREE char *rooted = format_string("/%s", path);
-    const char *package = activity_rules_find_package(&pseudonyms->rules, rooted);
+    AUTO_FREE char *with_slash = format_string("/%s", path);
+    const char *package = activity_rules_find_package(&pseudonyms->rules, with_slash);
     size_t package_start = SIZE_MAX;
 
     /* In transformers/src/transformers, the first "transformers" identifies the package. */
     if (package) {
         AUTO_FREE char *directory = format_string("/%.*s/", (int)strcspn(package, "/"), package);
 
-        package_start = (size_t)(strstr(rooted, directory) - rooted);
+        package_start = (size_t)(strstr(with_slash, directory) - with_slash);
     }
     put_components(pseudonyms, PSEUDONYM_SOURCE, path, package_start, out);
 }
@@ -226,7 +229,7 @@ void put_resource(struct pseudonyms *pseudonyms, const char *resource, FILE *out
 
 static bool is_public_program(const char *name)
 {
-    /* Skip long names: FNM_EXTMATCH backtracks, and every public name is short. */
+    /* Skip long names: FNM_EXTMATCH can be slow on them, and every public name is short. */
     for (size_t i = 0; strlen(name) < 64 && i < ARRAY_LENGTH(public_programs); i++)
         if (fnmatch(public_programs[i], name, FNM_EXTMATCH) == 0)
             return true;
@@ -244,7 +247,7 @@ void put_program(struct pseudonyms *pseudonyms, const char *name, FILE *out)
 }
 
 /*
- * `frame` may be incomplete, if a path held a semicolon or the stack's text was
+ * `frame` may be only part of a frame, if a path held a semicolon or the stack's text was
  * truncated.
  */
 static void put_frame(struct pseudonyms *pseudonyms, char *frame, bool is_native, FILE *out)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Pseudonyms for private names. Names of each kind are numbered in order of first appearance. So a
- * pseudonym reveals nothing about its name, and unlike a hash it cannot confirm a guess.
+ * pseudonym reveals nothing about its name, and, unlike a hash, cannot be used to check a guess at
+ * the name.
  *
  * Each put_ function appends to `out`. It keeps the form that the analysis relies on: a path still
  * looks like a path, and a peer like a peer.
@@ -42,7 +43,10 @@ void pseudonyms_deinit(struct pseudonyms *pseudonyms);
 void put_pseudonym(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, const char *name,
                    FILE *out);
 
-/* Writes a path such as "/dir1/dir2/file7.jpg". `kind` is for the last part, or all of a cgroup. */
+/*
+ * Writes a path such as "/dir1/dir2/file7.jpg". `kind` applies to the last component only, except
+ * that PSEUDONYM_CGROUP applies to every component.
+ */
 void put_path(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, const char *path, FILE *out);
 
 /* Writes the path of a Python file. The path of an installed package's file is not changed. */

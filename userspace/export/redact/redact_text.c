@@ -11,7 +11,10 @@
 #define DIGITS "0123456789"
 #define NUMBER_SEPARATORS " _-#:="
 
-/* The number after these words is a counter, and is kept. Other numbers could be private ids. */
+/*
+ * In a range's name, the number after one of these words is a counter, and is kept. Other numbers
+ * could be private ids.
+ */
 #define COUNTER_WORDS " step train_step iteration profilerstep iter epoch batch layer "
 #define TRAINING_WORDS                                                                             \
     " train training eval validation test data dataloader load loading preprocess augment "        \
@@ -79,7 +82,10 @@ static void put_bracketed(struct pseudonyms *pseudonyms, enum pseudonym_kind kin
     fputc(']', out);
 }
 
-/* Redacts the word that starts `text`, or copies one byte if none does. Returns the bytes read. */
+/*
+ * Redacts the word that starts `text`, or copies one byte if none does. Returns the number of bytes
+ * consumed.
+ */
 static size_t put_word(struct pseudonyms *pseudonyms, const char *text, bool is_message, FILE *out)
 {
     size_t length = word_length(text);
@@ -97,7 +103,7 @@ static size_t put_word(struct pseudonyms *pseudonyms, const char *text, bool is_
         fputs(word, out);
     else if (is_message && (strchr(word, '/') || strstr(word, ".so")))
         put_path(pseudonyms, PSEUDONYM_FILE, word, out);
-    else /* in lower case, since step ranges are matched without regard to case */
+    else /* `lower` is used, since the names of step ranges are matched regardless of case */
         put_bracketed(pseudonyms, PSEUDONYM_WORD, lower, out);
     return length;
 }
@@ -164,7 +170,7 @@ static bool is_framework_range(const char *name)
     return false;
 }
 
-/* In "step 12, op_id = 3", the stem is "step" and the numbered part "step 12". */
+/* In "step 12, op_id = 3", the stem is "step" and the numbered part is "step 12". */
 struct range_name {
     size_t stem_length;
     size_t numbered_length;

@@ -10,7 +10,10 @@
 /* Writes one of stallplane's messages, which may contain private names. Numbers are kept. */
 void put_message(struct pseudonyms *pseudonyms, const char *message, FILE *out);
 
-/* Writes the name of a user's range. `step_range` names the range that marks steps, or is NULL. */
+/*
+ * Writes the name of a user's range. `step_range` is the name of the range that marks steps, or
+ * NULL.
+ */
 void put_range_name(struct pseudonyms *pseudonyms, const char *name, const char *step_range,
                     FILE *out);
 

@@ -12,7 +12,7 @@
 
 /* What a string field holds. */
 enum content {
-    CONTENT_UNKNOWN, /* replaced whole, so a field missing from `contents` leaks nothing */
+    CONTENT_UNKNOWN, /* fully replaced, so that a field missing from `contents` leaks nothing */
     CONTENT_PUBLIC,
     CONTENT_HOST,
     CONTENT_JOB,
@@ -100,14 +100,14 @@ static const enum content contents[RECORD_KIND_LIMIT][sizeof(struct record) / si
 /* Redacting a stack is slow and the same strings recur, so results are cached. */
 struct cache {
     struct string_pool originals;
-    VECTOR(char *) redacted; /* by id - 1 */
+    VECTOR(char *) redacted; /* indexed by the id in `originals`, minus 1 */
 };
 
 struct redaction {
     struct pseudonyms pseudonyms;
     char *step_range; /* the name of the range that marks steps in the current capture */
     struct cache caches[CONTENTS];
-    size_t cache_bytes; /* over all `caches` */
+    size_t cache_bytes; /* the total size of `caches` */
 };
 
 struct redaction *redaction_create(void)
@@ -149,7 +149,10 @@ static void put_title(struct pseudonyms *pseudonyms, const char *title, FILE *ou
     }
 }
 
-/* Redacts the two sides of "@" separately, since ranks are matched by the part before "@". */
+/*
+ * A job's id may end in "@" and the master's address. The two parts are redacted separately, since
+ * ranks are matched by the part before "@".
+ */
 static void put_job(struct pseudonyms *pseudonyms, const char *job, FILE *out)
 {
     const char *master = strchrnul(job, '@');

@@ -6,7 +6,7 @@
 #include "export/text/ranks_text.h"
 #include "export/text/terminal.h"
 
-#define MAX_SHOWN 3 /* causes of hangs, and also loops */
+#define MAX_SHOWN 3 /* the limit on causes of hangs, and separately on loops */
 #define MAX_WARNINGS 8
 
 /*
@@ -29,7 +29,8 @@ static size_t count_same_hang(const struct capture_set *set, const struct set_ca
 
 /*
  * When one rank hangs, all of them do. So print one capture for each cause of a hang, with the
- * rarest cause first. If a rank is known to be absent, print only the capture of a rank that waits.
+ * rarest cause first. If the hang is explained by a rank that is absent from a collective, print
+ * only the capture of a rank that waits for it.
  */
 static struct error *print_hung_hosts(FILE *out, const struct capture_set *set)
 {

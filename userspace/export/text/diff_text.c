@@ -9,9 +9,9 @@
 #include "export/text/terminal.h"
 
 #define ROW_FORMAT "%-16s%17s%17s%9s  %s%s"
-#define MAX_NAMED 5
-#define MIN_SHARE_OF_STEP 0.01
-#define RUN_TO_RUN_NOISE 0.1 /* two runs of one program often differ by up to this fraction */
+#define MAX_NAMED 5            /* the limit on functions listed, and separately on resources */
+#define MIN_SHARE_OF_STEP 0.01 /* a row is shown if it exceeds this fraction in either run */
+#define RUN_TO_RUN_NOISE 0.1   /* two runs of one program often differ by up to this fraction */
 #define MAX_NAME_BYTES 66
 #define EXPONENT_THRESHOLD 1e6 /* numbers this large are printed with an exponent */
 
@@ -58,6 +58,7 @@ static struct short_text format_signed(double value, int decimals)
 
 static struct short_text format_percent(double fraction)
 {
+    /* Only a percentage that rounds to less than 10 gets a decimal. */
     return format_signed(100 * fraction, fabs(fraction) < 0.0995 ? 1 : 0);
 }
 
@@ -181,7 +182,7 @@ static bool is_shown(const struct comparison *comparison, const struct change *c
            change->ns[AFTER].value > MIN_SHARE_OF_STEP * comparison->step.ns[AFTER].value;
 }
 
-/* Activities are a second breakdown of the categories' time, and need not add up to the step. */
+/* Activities divide up the same time as the categories, but need not add up to a whole step. */
 static void print_activities(FILE *out, const struct comparison *comparison, struct scale scale)
 {
     const struct {

@@ -48,8 +48,8 @@ static void print_kernels(FILE *out, const struct gpu_device *device)
     size_t count = gpu_device_top_kernels(device, top, SHOWN_KERNELS);
 
     for (size_t i = 0; i < count && device->kernel_ns; i++) {
-        AUTO_FREE char *whole = short_kernel_name(top[i].name ?: "unnamed kernel");
-        AUTO_FREE char *name = text_abbreviate(whole, KERNEL_NAME_BYTES);
+        AUTO_FREE char *short_name = short_kernel_name(top[i].name ?: "unnamed kernel");
+        AUTO_FREE char *name = text_abbreviate(short_name, KERNEL_NAME_BYTES);
         AUTO_FREE char *lead =
             format_string("%7s  ", format_share(top[i].total_ns, device->kernel_ns).text);
 
@@ -82,7 +82,7 @@ static void print_overlap(FILE *out, const struct gpu_device *device)
         print_wrapped(out, "   time  ", "%s", text);
 }
 
-/* Prefers a curve that records how much memory tensors use, then the curve with the higher peak. */
+/* Prefers a curve that records the memory used by tensors, then the one with the higher peak. */
 static bool is_better_curve(const struct gpu_memory_curve *a, const struct gpu_memory_curve *b)
 {
     if (a->peak.has_used != b->peak.has_used)

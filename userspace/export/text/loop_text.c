@@ -48,13 +48,13 @@ static bool reports_whole_run(const struct summary *summary, const struct loop_s
 }
 
 /* Returns a new string such as " It could be 2.4x faster.", or "" if no gain can be stated. */
-static char *describe_gain(const char *before, uint64_t lost_ns, uint64_t whole_ns)
+static char *describe_gain(const char *lead_in, uint64_t lost_ns, uint64_t whole_ns)
 {
     double speedup = speedup_without(lost_ns, whole_ns);
 
     if (speedup < 1.005)
         return copy_string("");
-    return format_string(" %s %.*fx faster.", before, speedup < 1.2 ? 2 : 1, speedup);
+    return format_string(" %s %.*fx faster.", lead_in, speedup < 1.2 ? 2 : 1, speedup);
 }
 
 static void print_ok(FILE *out, const struct summary *summary, const struct loop_summary *loop)
@@ -121,7 +121,8 @@ static void print_verdict(FILE *out, const struct summary *summary, const struct
 
 /*
  * Prints up to `max_lines` lines: the first beside `lead`, and the rest beneath. A line that starts
- * with a space continues the line before it. Continuation lines are left out first.
+ * with a space continues the line before it. If not all lines fit, continuation lines are the first
+ * to be left out.
  */
 static void print_evidence(FILE *out, const char *lead, const struct evidence *evidence,
                            size_t max_lines)
@@ -150,7 +151,10 @@ static void print_category(FILE *out, const struct summary *summary,
                            const struct loop_summary *loop, enum category category,
                            enum text_detail detail, int key_columns)
 {
-    /* The maximum lines of evidence: for the first finding, other findings, and small causes. */
+    /*
+     * The maximum lines of evidence: for the loop's first finding, other findings, and small
+     * causes.
+     */
     static const struct {
         size_t first, other, minor;
     } line_limits[] = {
@@ -194,7 +198,9 @@ static bool is_listed_category(const struct summary *summary, const struct loop_
            find_finding(&summary->findings, loop, category);
 }
 
-/* Sorts by time, longest first. Under a verdict of STALLS or worse, causes come before the rest. */
+/*
+ * Sorts by time, longest first. If the verdict is STALLS or worse, causes precede other categories.
+ */
 static int compare_categories(const void *left, const void *right, void *context)
 {
     const struct loop_summary *loop = context;
@@ -239,7 +245,10 @@ static void print_longest_wait(FILE *out, const struct loop_summary *loop)
                   format_duration(wait->blocked_ns / totals->steps).text);
 }
 
-/* Prints the largest findings' remedies, once each: causes in one data loader can share one. */
+/*
+ * Prints the remedies of the largest findings. Each remedy is printed only once, although several
+ * causes in one data loader can have the same remedy.
+ */
 static void print_remedies(FILE *out, const struct summary *summary,
                            const struct loop_summary *loop, enum text_detail detail)
 {

@@ -14,7 +14,10 @@ enum text_detail {
     DETAIL_MINIMAL,
 };
 
-/* For the first loop of a whole run of one job, also prints the phases outside the loops. */
+/*
+ * Prints the loop in full. For the first loop, also prints the phases outside the loops, unless the
+ * report is limited to some steps or covers a host or cgroup.
+ */
 void print_loop(FILE *out, const char *title, const struct summary *summary,
                 const struct loop_summary *loop, enum text_detail detail);
 

@@ -24,19 +24,19 @@ static const struct loop_summary *choose_loop(const struct summary *summary)
 }
 
 /*
- * Returns the process with the highest peak among those alive at any time in `alive`, or NULL. If
+ * Returns the process with the highest peak among those that existed during `when`, or NULL. If
  * `pid` is not 0, considers only the descendants of that process.
  */
 static const struct memory_process *largest_process(const struct host_memory *memory, uint32_t pid,
-                                                    struct period alive)
+                                                    struct period when)
 {
     const struct memory_process *largest = NULL;
 
     vector_for_each (item, &memory->processes) {
         const struct memory_process *process = *item;
         bool is_larger = !largest || process->peak_bytes > largest->peak_bytes;
-        bool was_alive = process->period.start_ns < alive.end_ns &&
-                         (!process->has_ended || process->period.end_ns > alive.start_ns);
+        bool was_alive = process->period.start_ns < when.end_ns &&
+                         (!process->has_ended || process->period.end_ns > when.start_ns);
 
         if (is_larger && was_alive && (!pid || memory_process_descends_from(process, pid)))
             largest = process;

@@ -34,7 +34,10 @@ static void print_phase(FILE *out, const char *name, const struct run_phase *pha
         AUTO_FREE char *description = describe_top_function(function);
         AUTO_FREE char *item =
             format_string("%s %s", description, format_duration(function->time_ns).text);
-        /* At shut-down, native frames after the top one are only the interpreter exiting. */
+        /*
+         * At shut-down, a native function that is not first in the list only shows the
+         * interpreter's exit. Native frames have no line number.
+         */
         bool is_interpreter_exit_frame =
             phase->kind == RUN_SHUTDOWN && i && function->frame && !function->frame->line;
 
@@ -66,7 +69,7 @@ void print_phases(FILE *out, const struct summary *summary)
         bool is_hang = summary->hangs.count && phase == vector_last(&summary->phases);
         bool is_long = period_length(phase->period) > max_u64(run_ns / MINOR_DIVISOR, 2 * STALL_NS);
 
-        /* An interpreter that is only exiting has no Python frames. */
+        /* An interpreter that is only exiting has no Python frames, and so no line numbers. */
         bool is_only_interpreter_exit =
             phase->kind == RUN_SHUTDOWN && phase->top.count && phase->top.items[0].frame &&
             !phase->top.items[0].frame->line && period_length(phase->period) < run_ns / 2;

@@ -80,12 +80,12 @@ static void print_heading(FILE *out, const struct rank_job *job)
                   format_duration(reference->totals.length_ns / reference->totals.steps).text);
 }
 
-static void print_straggler(FILE *out, const char *verdict, const struct rank_loop *waiter)
+static void print_straggler(FILE *out, const char *lead, const struct rank_loop *waiter)
 {
     AUTO_FREE char *name = name_rank(waiter->waits.main_delay->straggler);
     AUTO_FREE char *why = describe_lateness(waiter->waits.main_delay);
 
-    print_wrapped(out, verdict, "%s%s of step time waits for %s. Cause: %s.",
+    print_wrapped(out, lead, "%s%s of step time waits for %s. Cause: %s.",
                   waiter->job->ranks.count > 2 ? "up to " : "",
                   format_share(waiter->waits.waited_ns, waiter->waits.shared_ns).text,
                   is_lateness_shared(waiter) ? "one rank after another" : name, why);
@@ -109,7 +109,7 @@ static void print_ok(FILE *out, const struct rank_job *job)
 static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
 {
     const struct rank_loop *waiter = main_waiter(job), *slow_rank = rank_losing_most(job, false);
-    uint64_t unknown_ns = 0, length_ns = 0;
+    uint64_t unknown_ns = 0, whole_ns = 0;
     size_t ranks_without_collectives = 0, unsure_ranks = 0;
 
     vector_for_each (loop, &job->ranks) {
@@ -118,7 +118,7 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
         if ((*loop)->own.verdict == VERDICT_UNSURE)
             unsure_ranks++;
         unknown_ns += (*loop)->totals.categories_ns[CATEGORY_UNKNOWN];
-        length_ns += (*loop)->totals.whole_ns;
+        whole_ns += (*loop)->totals.whole_ns;
     }
     AUTO_FREE char *name = slow_rank ? name_rank(slow_rank) : NULL;
     AUTO_FREE char *link = job->slow_link.group ? describe_slow_link(&job->slow_link) : NULL;
@@ -144,9 +144,9 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
             out, "UNSURE: ",
             "no collectives were seen on %s of the ranks, so a straggler would be missed.",
             format_count(ranks_without_collectives).text);
-    else if (unknown_ns >= length_ns / MINOR_DIVISOR)
+    else if (unknown_ns >= whole_ns / MINOR_DIVISOR)
         print_wrapped(out, "UNSURE: ", "no straggler was seen, but %s of step time is unexplained.",
-                      format_share(unknown_ns, length_ns).text);
+                      format_share(unknown_ns, whole_ns).text);
     else if (unsure_ranks)
         print_wrapped(out,
                       "UNSURE: ", "no straggler was seen, but %s of the ranks cannot be judged.",

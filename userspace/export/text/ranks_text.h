@@ -6,7 +6,7 @@
 
 #include "export/text/loop_text.h"
 
-/* The job must have several ranks. With `has_hung`, a verdict of OK is not printed. */
+/* The job must have several ranks. If `has_hung` is true, a verdict of OK is not printed. */
 void print_job(FILE *out, const struct rank_job *job, bool has_hung);
 
 /* Returns the rank whose steps best explain the verdict, which is usually the straggler. */

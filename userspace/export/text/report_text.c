@@ -47,12 +47,12 @@ static void print_thread_waits(FILE *out, const struct summary *summary,
         if (waits[i].blocked_ns >= thread->state_ns[STATE_BLOCKED] / 10)
             print_wrapped(out, lead, "%s", wait);
     }
-    const struct long_wait *open = open_wait_of(analysis_progress(summary->analysis), thread);
+    const struct long_wait *unfinished = open_wait_of(analysis_progress(summary->analysis), thread);
 
-    if (open && (open->python || open->native)) {
-        uint64_t length_ns = long_wait_length(open, summary->model->recording.period.end_ns);
+    if (unfinished && (unfinished->python || unfinished->native)) {
+        uint64_t length_ns = long_wait_length(unfinished, summary->model->recording.period.end_ns);
         AUTO_FREE char *lead = format_string("%38s  ", format_duration(length_ns).text);
-        AUTO_FREE char *site = describe_frame(stack_site(open->python ?: open->native));
+        AUTO_FREE char *site = describe_frame(stack_site(unfinished->python ?: unfinished->native));
 
         print_wrapped(out, lead, "so far at %s", site);
     }
@@ -233,7 +233,10 @@ static void print_report(FILE *out, const struct summary *summary, const char *v
     print_viewer(out, viewer_command);
 }
 
-/* Prints a trial report to a memfd, because print_wrapped does not wrap a memory stream. */
+/*
+ * Counts the lines of a trial report. The trial goes to a memfd, because print_wrapped does not
+ * wrap text in a stream that has no fd.
+ */
 static bool fits_screen(const struct summary *summary, const char *viewer_command,
                         enum text_detail detail)
 {
@@ -258,7 +261,10 @@ static bool fits_screen(const struct summary *summary, const char *viewer_comman
 void report_write_text(const struct summary *summary, const char *viewer_command, FILE *out)
 {
     enum text_detail detail = DETAIL_FULL;
-    /* The HTML page's stream has no fd. That page and a host's or cgroup's report may be longer. */
+    /*
+     * Two reports may be longer than a screen: the one in the HTML page, whose stream has no fd,
+     * and that of a host or cgroup.
+     */
     bool must_fit_screen =
         fileno(out) >= 0 && !scope_has_many_jobs(summary->model->recording.settings.scope);
 

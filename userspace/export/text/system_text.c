@@ -69,6 +69,7 @@ static void print_busiest(FILE *out, const struct system_view *view, uint64_t wh
     }
 }
 
+/* Prints the CPU quota and the preemptors that caused the process's run-queue delay. */
 static void print_delay_sources(FILE *out, const struct process_use *process)
 {
     uint64_t delay_ns = max_u64(process->usage.runnable_ns,
@@ -120,11 +121,11 @@ static void print_slow_work(FILE *out, const char *heading, struct slow_work *ta
         AUTO_FREE char *lead =
             format_string("%11s %9s %7s  ", format_duration(work->total_ns).text,
                           format_duration(work->longest_ns).text, format_count(work->count).text);
-        const char *on = work->longest_on;
+        const char *longest_on = work->longest_on;
         const char *preposition = is_syscall_table ? " on " : " in ";
 
-        print_wrapped(out, lead, "%s%s%s, by %s%s", work->key.name, on ? preposition : "", on ?: "",
-                      who, work->has_other_processes ? " and others" : "");
+        print_wrapped(out, lead, "%s%s%s, by %s%s", work->key.name, longest_on ? preposition : "",
+                      longest_on ?: "", who, work->has_other_processes ? " and others" : "");
     }
 }
 

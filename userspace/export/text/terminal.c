@@ -33,7 +33,10 @@ static size_t columns_of(FILE *out)
                                                                       : WIDEST_COLUMNS;
 }
 
-/* Counts every character from U+3000 up as two columns, so a line may wrap early but not late. */
+/*
+ * Counts every character from U+3000 up as two columns. That can overestimate the width, which only
+ * makes a line wrap early.
+ */
 static size_t width_of(const char *text, size_t length)
 {
     size_t width = 0;
@@ -82,6 +85,7 @@ static void wrap(FILE *out, const char *lead, const char *text)
     size_t columns = columns_of(out), margin = width_of(lead, strlen(lead)), column = margin;
     size_t indent = margin + strspn(safe, " ");
 
+    /* A stream with no fd is the HTML page's: see print_wrapped. */
     if (fileno(out) < 0) {
         fprintf(out, "%s\t%s\n", lead, safe);
         return;
@@ -91,7 +95,7 @@ static void wrap(FILE *out, const char *lead, const char *text)
 
     while (!*safe && lead_length && lead[lead_length - 1] == ' ')
         lead_length--;
-    /* If the first word does not fit after a blank lead, move it left instead of down a line. */
+    /* If the first word does not fit after a blank lead, move the word left, not to a new line. */
     const char *first_word = safe + strspn(safe, " ");
     bool is_lead_blank = strspn(lead, " ") == lead_length;
     bool is_lead_wide = margin > columns / 4;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Writes a timeline as a Chrome trace. Each process of the job is a process in the trace, and each
- * of its rows is a thread. Each loop, each GPU and the set of CPUs also appear as processes.
+ * Writes a timeline as a Chrome trace. Each process of the job becomes a process in the trace, and
+ * each of its rows becomes a thread there, called a track. Each loop, each GPU and the set of CPUs
+ * also appear as processes.
  */
 #include "export/timeline/chrome.h"
 
@@ -56,10 +57,10 @@ struct trace {
     struct arrow_source *sources;
     VECTOR(struct arrow_target) targets;
 
-    /* The state of the plane and the lane that are being written. */
+    /* These describe the plane and the lane (see row_take_lane) that are being written. */
     VECTOR(struct event_names) types;
     struct chrome_track track;
-    const char *category;
+    const char *category; /* the "cat" of Chrome's events, not an enum category */
 };
 
 static void trace_deinit(struct trace *trace)
@@ -76,6 +77,7 @@ static void trace_deinit(struct trace *trace)
 static void find_owners(struct trace *trace)
 {
     vector_for_each (thread, &trace->timeline.summary->model->threads.all) {
+        /* Start synthetic ids above the real tids, except tids so large as to risk overflow. */
         if ((*thread)->tid < INT32_MAX / 2)
             trace->last_id = (uint32_t)max_u64(trace->last_id, (*thread)->tid);
         for (enum thread_row kind = 0; kind < THREAD_ROWS; kind++) {
@@ -226,8 +228,8 @@ static void put_host(struct trace *trace)
 }
 
 /*
- * Adds the categories to the open slice, which is a step or the gap before a step. Then closes the
- * slice, and writes the waits for input that fall within it.
+ * Adds the times by category to the slice that is being written, which is a step or the gap before
+ * a step. Then closes the slice, and writes the waits for input that fall within it.
  */
 static void finish_step_slice(struct chrome_stream *stream, struct chrome_track track,
                               const struct period_set *inputs, struct period period,
@@ -266,7 +268,7 @@ static void put_step(struct chrome_stream *stream, struct chrome_track track,
     finish_step_slice(stream, track, &loop->inputs, step->period, step->categories_ns);
 }
 
-/* Writes every step: only XProf needs the limit in timeline_shown_steps. */
+/* Writes every step. The limit of timeline_shown_steps is needed only for XProf. */
 static void put_loop(struct trace *trace, const struct loop_summary *loop)
 {
     struct timeline *timeline = &trace->timeline;
@@ -287,7 +289,10 @@ static void put_loop(struct trace *trace, const struct loop_summary *loop)
     put_row(trace, causes, pid, 0, "cause");
 }
 
-/* Writes an arrow to each target whose source is in the trace. A CUDA graph has many targets. */
+/*
+ * Writes an arrow to each target whose source is in the trace. One source can have many targets, as
+ * the launch of a CUDA graph does.
+ */
 static void put_arrows(struct trace *trace)
 {
     for (size_t i = 0; i < trace->targets.count; i++) {

@@ -9,8 +9,8 @@
 
 /*
  * Escapes as little as possible, because Perfetto 52 decodes escapes only in strings that contain a
- * quote. A final backslash is written as a Unicode escape, because Perfetto rejects a whole file if
- * one string ends in two backslashes.
+ * quote. A backslash that ends the text is written as a Unicode escape, because Perfetto rejects a
+ * whole file if one string ends in two backslashes.
  */
 void chrome_put_text(struct chrome_stream *stream, const char *text)
 {

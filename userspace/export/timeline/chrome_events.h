@@ -16,13 +16,16 @@ struct chrome_stream {
     FILE *out;
     uint64_t origin_ns; /* the time that is written as 0 */
     bool has_events;
-    bool has_arguments; /* of the open event */
+    bool has_arguments; /* the event that is being written has at least one */
 };
 
 /* Writes arbitrary bytes as a JSON string. */
 void chrome_put_text(struct chrome_stream *stream, const char *text);
 
-/* Both functions open an event. Add its arguments with chrome_add_*, then call chrome_close. */
+/*
+ * Both functions begin an event. A slice is an event with a duration, and `category` is its "cat"
+ * field. Add the event's arguments with chrome_add_*, then call chrome_close.
+ */
 void chrome_open_slice(struct chrome_stream *stream, struct chrome_track track,
                        const char *category, const char *name, struct period period);
 void chrome_open_counter(struct chrome_stream *stream, uint32_t pid, const char *name,
@@ -39,7 +42,10 @@ void chrome_name_process(struct chrome_stream *stream, uint32_t pid, const char 
 void chrome_name_track(struct chrome_stream *stream, struct chrome_track track, const char *name,
                        int64_t order);
 
-/* One end of an arrow. Viewers attach it to the innermost slice written so far at that point. */
+/*
+ * One end of an arrow. Viewers attach it to the innermost slice at that time, among the slices
+ * written before the arrow.
+ */
 struct chrome_point {
     struct chrome_track track;
     uint64_t time_ns;

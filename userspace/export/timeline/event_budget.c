@@ -9,8 +9,8 @@ struct chooser {
 };
 
 /*
- * Adds the period if that leaves at least `reserved_events`, and returns false otherwise. A period
- * that overlaps one already chosen is not added, but returns true.
+ * Adds the period, or returns false if that would leave fewer than `reserved_events` in the budget.
+ * If the period overlaps one already chosen, adds nothing and returns true.
  */
 static bool try_to_add(struct chooser *chooser, struct period period, uint64_t reserved_events)
 {
@@ -58,8 +58,9 @@ static void choose_steps(struct chooser *chooser, const struct loop_summary *loo
 }
 
 /*
- * Adds each hang, with one median step before it. If other threads make too many events during a
- * hang, adds only the start of the hang, or nothing. Hangs get up to half of the budget.
+ * Adds each hang, with a margin before it of one median step, or of 100 ms if there are no steps.
+ * If other threads make too many events during a hang, adds only the start of the hang, or nothing.
+ * Hangs get up to half of the budget.
  */
 static void choose_hangs(struct chooser *chooser, const struct summary *summary)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Chooses the periods that a timeline shows in detail, when a viewer could not open them all. */
+/* Chooses the periods that a timeline shows in detail, if a viewer cannot load all events. */
 #pragma once
 
 #include "analyze/summary/summary.h"

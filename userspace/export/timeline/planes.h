@@ -55,14 +55,14 @@ enum stat_key {
 
 struct event_stat {
     enum stat_key key;
-    uint32_t text_id; /* in the plane's texts; 0 for a number */
+    uint32_t text_id; /* an id in the plane's `texts`; 0 if the stat is a number */
     uint64_t number;
 };
 
 struct row_event {
     struct period period;
     uint32_t type_id;
-    uint32_t first_stat; /* an index in the row's stats, which continue up to a STAT_END */
+    uint32_t first_stat; /* the event's stats run from this index in row.stats to a STAT_END */
 };
 
 struct row {
@@ -110,6 +110,7 @@ enum flow_end {
     FLOW_TARGET = 1,
     FLOW_SOURCE = 2
 };
+/* XProf's type of arrow. This is unrelated to enum category. */
 enum flow_category {
     FLOW_WAKE_UP = 0,
     FLOW_LAUNCH = 9
@@ -131,7 +132,7 @@ typedef void event_sink(void *context, const struct row *row, const struct row_e
 
 /*
  * Passes to `sink` one lane of a sorted row: events that nest or are disjoint. Removes those
- * events, and leaves the ones that partly overlap them for the next lane. `lane` counts from 0, and
- * the last lane allowed takes all remaining events.
+ * events, and leaves the ones that partly overlap them for the next lane. `lane` counts from 0. The
+ * number of lanes is limited, and the last one takes all remaining events.
  */
 void row_take_lane(struct row *row, int64_t lane, event_sink *sink, void *context);

@@ -17,7 +17,7 @@ bool timeline_shows(struct timeline *timeline, struct period period)
     return !timeline->has_hit_limit;
 }
 
-/* Returns the thread as the first reading of the capture left it, with its final name. */
+/* Returns the thread as the summary's model has it, and so with its final name. */
 static const struct thread *summary_thread(const struct timeline *timeline,
                                            const struct thread *thread)
 {

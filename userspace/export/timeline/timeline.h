@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "export/timeline/planes.h"
 
-/* In the order in which a thread's rows are shown. */
+/* The kinds of row that a thread has, in the order in which they are shown. */
 enum thread_row {
     ROW_SPANS, /* named ranges and instant marks */
     ROW_OPERATORS,
@@ -29,7 +29,7 @@ struct thread_rows {
         size_t index;
     } latest[2];
     enum thread_state latest_state;
-    uint64_t latest_limit_ns; /* how far those events may be lengthened */
+    uint64_t latest_limit_ns; /* the events in `latest` may be lengthened up to this time */
     uint64_t stack_end_ns;    /* the end of the thread's latest stack event */
 };
 
@@ -47,7 +47,7 @@ struct keyed_row {
 
 struct timeline {
     const struct summary *summary;
-    const struct loop_summary *main_loop; /* the one that XProf's step pages show; may be NULL */
+    const struct loop_summary *main_loop; /* the loop on XProf's step pages; may be NULL */
     const struct model *model;            /* set only while the capture is being read again */
     struct plane_set plane_set;
     struct period_set detailed; /* the periods whose events are shown */
@@ -72,7 +72,10 @@ struct gpu_plane {
     const struct loop_summary *loop; /* the loop whose steps the plane shows, or NULL */
 };
 
-/* Whether to add an event: its period must be shown in detail, and `event_limit` not reached. */
+/*
+ * Whether to add an event: true if its period overlaps `detailed` and the timeline is still under
+ * `event_limit`.
+ */
 bool timeline_shows(struct timeline *timeline, struct period period);
 
 /* Returns a label such as "python 1234", with the thread's final name. The timeline owns it. */

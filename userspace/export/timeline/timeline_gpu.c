@@ -21,7 +21,7 @@ struct kernel_name {
     UT_hash_handle hh;
 };
 
-/* XProf classifies by these exact prefixes. Any other spelling would count as compute. */
+/* XProf recognises transfers by these exact prefixes. Any other spelling would count as compute. */
 static const char *const transfer_names[] = {
     [GPU_MEMSET] = "Memset",
     [GPU_COPY_TO_DEVICE] = "MemcpyHToD",
@@ -77,9 +77,10 @@ void timeline_add_gpu_planes(struct timeline *timeline)
         if (!gpu_device_was_used(device))
             continue;
         /*
-         * If any GPU plane exists, XProf reads steps only from GPU planes. So a device gets a
-         * custom plane if it ran no kernels. If there is a main loop, the device also gets one
-         * unless that loop used a GPU and some loop used this device.
+         * If any GPU plane exists, XProf reads steps only from GPU planes. So a device gets a GPU
+         * plane only if it ran kernels and can supply steps: the main loop used a GPU, and some
+         * loop used this device. Without a main loop, kernels are enough. Other devices get custom
+         * planes.
          */
         bool has_steps = main_loop && main_loop->devices && gpu.loop;
 

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "export/timeline/timeline_steps.h"
 
-#define WAKE_UP_FLOW_BIT (UINT64_C(1) << 55) /* keeps these ids distinct from those of launches */
+#define WAKE_UP_FLOW_BIT (UINT64_C(1) << 55) /* keeps wake-up flow ids distinct from launch ids */
 #define NAME_BYTES 96
 
 static void remember_latest(struct thread_rows *rows, size_t which, struct row *row)
@@ -17,8 +17,8 @@ static void remember_latest(struct thread_rows *rows, size_t which, struct row *
 }
 
 /*
- * An interval that was reported while still open arrives in pieces. Extends the previous piece's
- * events over `period`, and returns the part of `period` that they could not cover.
+ * An interval arrives in pieces if it was first reported before it ended. Extends the previous
+ * piece's events over `period`, and returns the part of `period` that they could not cover.
  */
 static struct period lengthen_latest(struct thread_rows *rows, struct period period)
 {
@@ -82,7 +82,7 @@ static void add_blocked(struct row *row, struct period period, const struct cycl
         row_add_text(row, STAT_NOTE, "uninterruptible");
 }
 
-/* Loopback traffic wakes its reader from a softirq, on the sender's own thread. */
+/* A softirq counts as a thread for loopback traffic, since it runs on the sender's own thread. */
 static bool was_woken_by_thread(const struct cycle_record *cycle)
 {
     bool is_loopback = cycle->resource && (starts_with(cycle->resource, "127.") ||

@@ -5,15 +5,18 @@
 #include "export/timeline/timeline_steps.h"
 
 #define MAX_PROCESSES 16
-#define MAX_POINTS 1000   /* XProf draws no more */
+#define MAX_POINTS 1000   /* XProf draws no more points than this for one curve */
 #define BUDGET_DIVISOR 20 /* memory curves get a twentieth of the timeline's events */
 #define MEMORY_ROW_IDS (INT64_C(1) << 41)    /* above the ids of threads' and steps' rows */
 #define MEMORY_ROW_ORDER (UINT64_C(4) << 60) /* after all threads' rows */
 
-/* A curve's period is cut into slices. Each keeps its highest reading, so the peak is kept. */
+/*
+ * A curve's period is cut into slices. Each slice keeps its highest reading, so that the curve's
+ * peak is never lost.
+ */
 struct memory_curve {
     const struct memory_process *process;
-    unsigned priority; /* 0 for the first loop's process, 1 for other loops', 2 for the rest */
+    unsigned priority; /* 0 if the process runs the first loop, 1 if another loop, 2 if none */
     struct period period;
     uint64_t slice_ns;
     VECTOR(struct memory_reading) points;

@@ -66,7 +66,10 @@ static bool is_known_to_xprof(const struct host_op_record *op, const char *name)
            (starts_with(name, "Iterator::") || (colon && colon[1] && !strpbrk(colon + 1, ": ")));
 }
 
-/* Without probes there is no on-CPU time, so XProf counts operators as a step's compute. */
+/*
+ * Tags the operator with its step, so that XProf counts it as that step's compute. This is only for
+ * a recording without probes, which has no on-CPU time for XProf to count.
+ */
 static void add_to_step(struct timeline *timeline, struct row *row, const struct record *record,
                         const char *name, uint64_t start_ns)
 {

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define MAX_STEPS 50000 /* of one loop */
+#define MAX_STEPS 50000 /* the limit for each loop */
 #define MAX_LOOPS 64
 #define DERIVED_NOTE "a total for the step: its length is measured, its position is not"
 
@@ -108,7 +108,10 @@ static bool has_causes(const struct loop_summary *loop)
            loop->totals.categories_ns[CATEGORY_GROWTH];
 }
 
-/* These causes come from comparing steps and have no position, so draw them at the step's end. */
+/*
+ * Growth and slow steps are causes found by comparing steps. They have no position within a step,
+ * so they are drawn at its end.
+ */
 static void add_causes_from_comparison(struct row *row, const struct loop_summary *loop,
                                        size_t step_count)
 {
@@ -167,7 +170,10 @@ static void add_host_steps(struct timeline *timeline, const struct loop_summary 
 
         add_step_marker(steps, loop, i, timeline_step_period(step), true);
         add_inputs(steps, loop, i, "IteratorGetNext");
-        /* XProf drops a step in which nothing ran, so add a total where there is no detail. */
+        /*
+         * XProf drops a step in which nothing ran. So if the timeline does not show the step's
+         * running time, add one event that stands for its total.
+         */
         if (!is_detailed(timeline, step) || !compute_ns)
             add_total(totals, loop, i, (struct period){end_ns - max_u64(compute_ns, 1), end_ns},
                       "running", NULL);
@@ -194,10 +200,10 @@ static void add_other_steps(struct timeline *timeline, const struct loop_summary
 }
 
 /*
- * With a GPU, XProf ignores the host. XProf clips work to the marker, the event that spans a step,
- * so the marker is extended to the end of the step's GPU work. XProf counts only copies as input,
- * so the host's waits for input are named as copies. Where a kernel runs during such a wait, XProf
- * counts the kernel instead.
+ * If there is a GPU plane, XProf ignores the host's steps, so they are repeated here. A step's
+ * marker is the event that spans it. XProf clips work to the marker, so the marker is extended to
+ * the end of the step's GPU work. XProf counts only copies as input, so the host's waits for input
+ * are named as copies. Where a kernel runs during such a wait, XProf counts the kernel instead.
  */
 static void add_gpu_steps(struct timeline *timeline, const struct gpu_plane *gpu)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The event file by which TensorBoard, and XProf before 2.19.5, recognise a run's directory. */
+/* TensorBoard, and XProf before 2.19.5, recognise a run's directory by an event file in it. */
 #pragma once
 
 #include <stdbool.h>

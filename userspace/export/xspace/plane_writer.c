@@ -12,8 +12,8 @@
     ((uint64_t)INT64_MAX / 2000) /* half the range of int64 picoseconds: 53 days */
 
 /*
- * XProf reads one particular member of each stat's oneof, and sees 0 if another is set. So the
- * signedness must match what XProf expects.
+ * A stat's value is a protobuf oneof. XProf reads one particular member, and sees 0 if another is
+ * set. So the signedness must match what XProf expects.
  */
 static const struct {
     const char *name;
@@ -62,7 +62,10 @@ const char *stat_name(enum stat_key key)
     return stat_keys[key].name;
 }
 
-/* Each text is stored once, as the name of a stat type whose id comes after those of the keys. */
+/*
+ * The value of a text stat is a reference. Each text is stored once, as the name of an extra stat
+ * type, and those types' ids come after STAT_KEYS.
+ */
 static uint64_t stat_value(const struct event_stat *stat)
 {
     return stat->text_id ? STAT_KEYS + stat->text_id : stat->number;
@@ -181,7 +184,7 @@ static void put_event(void *context, const struct row *row, const struct row_eve
 static void put_lane(struct proto_stream *stream, struct row *row, int64_t lane, int64_t display_id)
 {
     AUTO_FREE char *name = text_as_utf8(row->name);
-    off_t opened = proto_open(stream, &xplane__plane__descriptor, "lines");
+    off_t body_offset = proto_open(stream, &xplane__plane__descriptor, "lines");
     Xplane__Line line = XPLANE__LINE__INIT;
 
     line.id = row->id ^ (lane << LANE_ID_SHIFT);
@@ -189,13 +192,13 @@ static void put_lane(struct proto_stream *stream, struct row *row, int64_t lane,
     line.name = name;
     proto_put(stream, &line.base);
     row_take_lane(row, lane, put_event, stream);
-    proto_close(stream, opened);
+    proto_close(stream, body_offset);
 }
 
 /* Every plane declares group_id. That makes XProf use our steps instead of deriving its own. */
 static off_t open_plane(struct proto_stream *stream, int64_t id, const char *name)
 {
-    off_t opened = proto_open(stream, &xplane__space__descriptor, "planes");
+    off_t body_offset = proto_open(stream, &xplane__space__descriptor, "planes");
     Xplane__Plane plane = XPLANE__PLANE__INIT;
 
     plane.id = id;
@@ -203,12 +206,12 @@ static off_t open_plane(struct proto_stream *stream, int64_t id, const char *nam
     proto_put(stream, &plane.base);
     for (int key = STAT_END + 1; key < STAT_KEYS; key++)
         put_stat_type(stream, key, stat_keys[key].name);
-    return opened;
+    return body_offset;
 }
 
 static void put_plane(struct proto_stream *stream, struct plane *plane)
 {
-    off_t opened = open_plane(stream, plane->id, plane->name);
+    off_t body_offset = open_plane(stream, plane->id, plane->name);
     int64_t display_id = 0;
 
     for (uint32_t id = 1; id <= plane->texts.strings.count; id++)
@@ -226,7 +229,7 @@ static void put_plane(struct proto_stream *stream, struct plane *plane)
     vector_for_each (row, &plane->rows)
         for (int64_t lane = 0; (*row)->events.count; lane++)
             put_lane(stream, *row, lane, ++display_id);
-    proto_close(stream, opened);
+    proto_close(stream, body_offset);
 }
 
 /* Packs an XLA module of one empty instruction, named like a gradient so as to look like training.
@@ -262,7 +265,7 @@ static size_t pack_training_module(uint8_t *out)
 /* XProf hides its step-time graph unless the file holds an XLA module that looks like training. */
 static void put_training_marker(struct proto_stream *stream)
 {
-    off_t opened = open_plane(stream, 0, "/host:metadata");
+    off_t body_offset = open_plane(stream, 0, "/host:metadata");
     Xplane__EventType type = XPLANE__EVENT_TYPE__INIT;
     Xplane__Stat stat = XPLANE__STAT__INIT;
     uint8_t module[256];
@@ -275,7 +278,7 @@ static void put_training_marker(struct proto_stream *stream)
     type.n_stats = 1;
     type.stats = (Xplane__Stat *[]){&stat};
     put_event_type_entry(stream, &type);
-    proto_close(stream, opened);
+    proto_close(stream, body_offset);
 }
 
 void plane_set_write(struct plane_set *plane_set, struct proto_stream *stream)

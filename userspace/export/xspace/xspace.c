@@ -33,7 +33,10 @@ static void add_environment(struct timeline *timeline, struct xspace_alignment a
                      alignment.realtime_ns + alignment.delay_ns + period_length(recording->period));
 }
 
-/* Moving the origin earlier instead could put the origin before the zero of this host's clock. */
+/*
+ * Shifts the events rather than the origin, since an earlier origin could be before the zero of
+ * this host's clock.
+ */
 static void shift_events_later(struct plane_set *plane_set, uint64_t delay_ns)
 {
     vector_for_each (plane, &plane_set->planes) {
@@ -78,7 +81,7 @@ static char *describe_verdict(const struct summary *summary, const struct findin
                          category_info[finding->cause].phrase);
 }
 
-/* The total follows the findings, so that the largest finding is the first warning. */
+/* Call this after writing the findings, so that the largest finding is the first warning. */
 static void put_total_loss(struct proto_stream *stream, const struct summary *summary)
 {
     const struct loop_summary *loop = summary->loops.items;
@@ -141,8 +144,8 @@ static struct error *produce_xspace(FILE *out, void *context)
     put_preamble(&stream, summary, *request->omission);
     plane_set_write(&timeline.plane_set, &stream);
     /*
-     * A seek flushes the buffer, so a full disk shows as a failed seek. In that case write_file
-     * reports errno.
+     * A seek flushes the buffer, so a full disk shows as a failed seek. In that case ferror is set,
+     * and write_file reports the errno that is restored here.
      */
     if (!stream.failure)
         return NULL;

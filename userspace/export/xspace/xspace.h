@@ -4,7 +4,7 @@
 
 #include "analyze/summary/summary.h"
 
-/* Above this many events, XProf's trace viewer hides some. This many take it about 0.25 GiB. */
+/* Above this many events, XProf's trace viewer hides some. At this many, it uses about 0.25 GiB. */
 #define XSPACE_EVENT_BUDGET 500000
 
 /* Where a capture lies on a time axis that it shares with others. */
