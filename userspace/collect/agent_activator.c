@@ -8,8 +8,8 @@
 
 /*
  * An agent creates its ring just after the library is mapped or the process is forked, and the
- * previous recording may still be releasing the ring. So retry for about five seconds, doubling the
- * delay each time.
+ * previous recording may not have unlocked the ring yet. So retry for about five seconds, doubling
+ * the delay each time.
  */
 #define INITIAL_RETRY_DELAY_NS (10 * MILLISECOND)
 #define MAX_ATTEMPTS 10
@@ -89,7 +89,10 @@ static bool try_activate(struct agent_activator *activator, struct agent_source 
     struct dormant_rings rings;
 
     dormant_rings_find_for(candidate->pid, activator->activation.role, &rings);
-    /* Check this after listing the rings: an agent creates them only after trying to connect. */
+    /*
+     * Check for a connection only after listing the rings: an agent creates them after it has tried
+     * to connect.
+     */
     if (activator->job_has_agent_address && agent_source_has_connected(agents, candidate->pid))
         return false;
     bool should_retry = rings.has_library && !rings.count;

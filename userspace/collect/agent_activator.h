@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Activates the dormant agents in a job's processes, including agents that appear later. A
- * recording that attached to a running job activates every agent. A recording that started the job
+ * Activates the dormant agents in a job's processes, including agents that appear later. If the
+ * recording attached to a running job, it activates every agent. If it started the job, it
  * activates only the agents that do not connect by themselves: those whose process runs under
  * another `record`, has a cleared environment, or is in a network namespace or a sandbox.
  */
@@ -41,12 +41,15 @@ void agent_activator_add_candidate(struct agent_activator *activator, uint32_t p
 void agent_activator_check_without_probes(struct agent_activator *activator,
                                           struct agent_source *agents, const struct id_list *pids);
 
-/* Warns about a process whose agent has neither connected nor been activated. */
+/*
+ * Call at the end. Warns about the first candidate whose agent has neither connected nor been
+ * activated.
+ */
 void agent_activator_finish(struct agent_activator *activator, struct agent_source *agents);
 
 /*
- * Adds the forked child of an activated process, or of one that will be activated, as a candidate.
- * `change` may be from any process on the host.
+ * If `change` is a fork by a process whose agent is or will be activated, adds the child as a
+ * candidate. `change` may be from any process on the host.
  */
 void agent_activator_on_space_change(struct agent_activator *activator,
                                      const struct agent_source *agents,

@@ -26,7 +26,7 @@
 
 /*
  * Detaching a uprobe delays every user's perf events, so an untrusted client may attach only enough
- * for 16 libraries and a step function.
+ * uprobes for 16 libraries and a step function.
  */
 #define MAX_UNTRUSTED_UPROBES ((size_t)17 * MAX_UPROBE_SITES)
 #define CHILD_TIMEOUT_S 20 /* a user can stop the broker's child, or make its file reads slow */
@@ -38,13 +38,13 @@ struct job_file_request {
     const struct code_handles *handles;
     const struct identity *job;
     int namespace_fd;       /* the job's user namespace, or -1 if that is ours */
-    bool is_for_other_user; /* if so, the collector's ids may be unmapped in that namespace */
+    bool is_for_other_user; /* the file is for root's collector, whose ids may be unmapped there */
 };
 
 struct opened_code {
     int fd;
     struct code_file_status status;
-    bool has_reader;        /* opening needed the job's rights, so reading may need its ids too */
+    bool has_reader;        /* the file was opened as the job, so reading may need the job's ids */
     struct identity reader; /* the job's ids, if `has_reader` */
 };
 
@@ -61,8 +61,9 @@ struct broker {
     struct opened_code selected; /* the file that BROKER_SELECT_CODE chose */
     struct uprobe_sites sites;   /* in the selected file */
     VECTOR(struct attached_uprobe) attached;
-    size_t total_uprobes;  /* every attempt to attach one; detaching does not lower it */
-    uint64_t start_cpu_ns; /* start-up is not counted as overhead: it precedes the job */
+    size_t total_uprobes; /* counts every attempt to attach; detaching does not lower it */
+    /* CPU time used by start-up, which precedes the job and is not overhead. */
+    uint64_t start_cpu_ns;
 };
 
 struct child {
@@ -89,8 +90,8 @@ static void close_all_but(int *fds, size_t count)
 }
 
 /*
- * Forks a child. The returned pid is 0 in the child, and -1 on failure. The child releases the
- * probes, and closes all descriptors except the standard three, `kept` and its socket.
+ * Forks a child. The returned pid is 0 in the child, and -1 on failure. The child destroys its copy
+ * of the probes, and closes all descriptors except the standard three, `kept` and its socket.
  */
 static struct child start_child(const struct broker_settings *settings, const int *kept,
                                 size_t kept_count)
@@ -130,8 +131,8 @@ static int receive_answer_and_kill(struct child child, void *answer, size_t size
 }
 
 /*
- * Copies a file into a memfd. A FUSE mount that was made in a user namespace refuses reads by ids
- * that are not mapped there, so the collector could not read the original.
+ * Copies a file into a memfd. The collector may be unable to read the original: if a FUSE file
+ * system was mounted in a user namespace, it refuses readers whose ids are not mapped there.
  */
 static int copy_into_memory(int fd, off_t size)
 {
@@ -261,8 +262,8 @@ static bool client_may_access_now(const struct broker_settings *settings, uint32
 static bool may_attach(const struct broker_settings *settings, uint32_t pid)
 {
     /*
-     * For an untrusted client the probes decide. They check the task itself, while a pid may be
-     * reused after a check here.
+     * For an untrusted client the probes decide. They check the task itself, whereas a check here
+     * would use a pid, which may then be reused.
      */
     if (!client_identity() || untrusted_client_uid())
         return true;
@@ -303,10 +304,11 @@ static int open_process_file(const struct broker_settings *settings,
 }
 
 /*
- * Opens a program or library. A user's recording opens it with the rights of the user's process, or
- * with the user's own rights if there is no such process. Root's recording tries root's rights
- * first, and the process's rights if root is refused. If `may_copy`, the result may be a copy in
- * memory. Returns 0 or an errno, as described for code_file_open.
+ * Opens a program or library. For a client that is not fully trusted, it is opened with the rights
+ * of the process in `location`, or with the client's own rights if that process is gone or is not
+ * the client's. For a trusted client, the broker tries its own rights first, and the process's
+ * rights if it is refused. If `may_copy`, the result may be a copy in memory. Returns 0 or an
+ * errno, as described for code_file_open.
  */
 static int open_code(const struct broker_settings *settings, struct code_location *location,
                      bool may_copy, struct opened_code *code)
@@ -356,8 +358,8 @@ static struct error *refusal_error(void)
 }
 
 /*
- * Lists pids for the collector, which cannot list them itself under hidepid or in a cgroup that
- * only root may read.
+ * Lists pids for the collector. It cannot list them itself if /proc is mounted with hidepid, or if
+ * only root may read the cgroup.
  */
 static struct error *list_pids(const struct broker *broker, enum broker_verb verb,
                                struct broker_reply *reply, int *fd)
@@ -573,8 +575,8 @@ static bool handle_next_request(struct broker *broker, int socket_fd)
     if (!socket_receive(socket_fd, &request, sizeof(request), NULL, 0))
         return false;
     /*
-     * Close the selected file unless this request uses it, because an open file keeps its mount
-     * busy. The sites are valid only for that file.
+     * An open file keeps its mount busy, so close the selected file unless this request uses it.
+     * The sites are valid only for that file.
      */
     if (request.verb != BROKER_FIND_SITES && request.verb != BROKER_ATTACH) {
         close_indirect(&broker->selected.fd);
@@ -620,8 +622,8 @@ struct error *broker_start(const struct broker_settings *settings, struct rings 
         broker_serve(socket_fd, settings);
     }
     /*
-     * The collector must keep none of the probes' maps: with one, it could make the probes read any
-     * kernel address.
+     * The collector must keep none of the probes' maps: with access to a map, it could make the
+     * probes read any kernel address.
      */
     if (settings->probes)
         probes_destroy(settings->probes);

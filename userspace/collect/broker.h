@@ -9,13 +9,15 @@
 #include "collect/probes/probes.h"
 #include "collect/proc/scope.h"
 
-/* The fork copies these settings before the collector has read any of the job's data. */
+/*
+ * The broker can trust these settings: it inherits them before the collector reads the job's data.
+ */
 struct broker_settings {
     struct probes *probes; /* NULL if there are none */
     const struct scope_request *scope;
     enum level level;
     const char *step_function; /* empty if there is none */
-    bool is_from_daemon;
+    bool is_from_daemon;       /* the daemon started this collector */
 };
 
 /*

@@ -27,19 +27,22 @@
 #include "collect/sources/memory_source.h"
 #include "privilege/privilege.h"
 
-/* A wake-up costs more than reading a few events, so the pause is longer while events are few. */
+/*
+ * A wake-up costs more than reading a few events, so the pause between drains is longer when events
+ * are rare.
+ */
 #define QUIET_PAUSE_MS 40
 #define BUSY_PAUSE_MS 10
 #define URGENT_PAUSE_MS 1       /* the shortest pause; see kernel_source_urgent_fd */
-#define BUSY_NS_PER_EVENT 40000 /* a shorter mean gap between events counts as busy */
+#define BUSY_NS_PER_EVENT 40000 /* use BUSY_PAUSE_MS if the mean gap between events is shorter */
 
 #define CONTROL_FD 3
-#define KEPT_HEAP_BYTES (16 << 20)
+#define KEPT_HEAP_BYTES (16 << 20) /* see keep_freed_memory */
 
 struct collector {
     enum collector_role role;
     bool is_from_daemon;
-    const char *no_sudo_reason;
+    const char *no_sudo_reason;   /* see collector_run */
     const char *missing_features; /* from privilege_missing_features, before dropping privileges */
     int capture_fd;
     int listener_fd; /* the socket to which agents connect */
@@ -52,7 +55,7 @@ struct collector {
     struct rank_source *ranks;
     struct cuda_users cuda_users;
     struct gpu_monitor gpu_monitor;
-    const char *step_range; /* empty for the default range names */
+    const char *step_range; /* the name of the NVTX ranges that are steps; empty for the defaults */
     uint64_t start_cpu_ns;
 };
 
@@ -97,8 +100,8 @@ static void raise_descriptor_limit(void)
 }
 
 /*
- * Faulting in new pages is expensive on a virtual machine. So keep the heap memory that was freed
- * after loading the probes. It is enough for the rest of the recording.
+ * Faulting in new pages is expensive on a virtual machine. So make malloc keep the memory that is
+ * freed after the probes load. That memory is enough for the rest of the recording.
  */
 static void keep_freed_memory(void)
 {
@@ -267,9 +270,9 @@ static void set_failure(struct collector_reply *reply, struct error *error)
 
 /*
  * Does all the work that needs privileges, starts a broker that keeps them, and drops them in this
- * process. If the probes are not loaded, sets `no_probes_error` to the reason, unless it already
- * holds one. This function reads none of the job's data. Call it while the process has only one
- * thread.
+ * process. If `no_probes_error` is already set, the probes are not loaded. Otherwise it is set if
+ * they are unwanted or fail to load. This function reads none of the job's data. Call it while the
+ * process has only one thread.
  */
 static struct error *load_and_drop_privileges(struct collector *collector,
                                               const struct collector_request *request,
@@ -341,7 +344,10 @@ static struct error *create_sources(struct collector *collector,
         (struct cuda_users){.writer = collector->writer, .reason = request->no_gpu_reason};
     collector->step_range = request->step_range;
     bool job_has_agent_address = scope_has_agents(request->scope.kind);
-    /* A request to attach always has a no_gpu_reason, for the processes that have no agent. */
+    /*
+     * When attaching, no_gpu_reason is always set, but applies only to processes without an agent.
+     * So it does not rule out GPU tracing.
+     */
     bool wants_gpu =
         request->level != LEVEL_LIGHT && !(job_has_agent_address && request->no_gpu_reason[0]);
 
@@ -372,7 +378,7 @@ static struct error *create_sources(struct collector *collector,
 
 /*
  * Starts the recording. Takes ownership of `no_probes_error`, which is NULL unless the probes are
- * already ruled out. A command can be recorded without probes.
+ * already ruled out. Without probes, a job can be recorded only if stallplane set up its agents.
  */
 static struct collector_reply begin_recording(struct collector *collector,
                                               const struct collector_request *request,
@@ -431,9 +437,9 @@ static void run_tick(struct collector *collector, bool is_last)
 }
 
 /*
- * Sleeps until the next drain is due. Events cost far less in a large batch, because the tables
- * that name them stay in the CPU's caches. So when it is safe, this function sleeps until the next
- * tick. Returns false if the client sends a message or disconnects.
+ * Sleeps until the next drain is due. Events cost far less when many are handled together, because
+ * the tables for naming them stay in the CPU's caches. So when it is safe, this function sleeps
+ * until the next tick. Returns false if the client sends a message or disconnects.
  */
 static bool wait_for_next_drain(struct collector *collector, int pause_ms, uint64_t next_tick_ns)
 {
@@ -451,7 +457,10 @@ static bool wait_for_next_drain(struct collector *collector, int pause_ms, uint6
             poll(fds, 2, pause_ms - URGENT_PAUSE_MS);
         return !fds[0].revents;
     }
-    /* A short pause comes first, so that a series of wake-ups cannot become a busy loop. */
+    /*
+     * A short pause comes first, so that a series of wake-ups cannot become a busy loop. The
+     * monitor skips the pause if its last wait ended without a wake-up.
+     */
     if (!(is_monitor && collector->last_wait_timed_out) && poll(fds, 1, pause_ms) > 0)
         return false;
     collector->last_wait_timed_out = false;
@@ -504,12 +513,13 @@ static int collect(struct collector *collector)
     return failure;
 }
 
+/* Writes the last records. Returns 0 or the errno of a failed write. */
 static int finish_recording(struct collector *collector, struct collector_reply *reply)
 {
     struct collector_stop stop = {0};
     struct pollfd control = {.fd = CONTROL_FD, .events = POLLIN};
     bool stopped_at_size_limit = capture_is_full(collector->writer) && poll(&control, 1, 0) <= 0;
-    bool is_orderly =
+    bool has_stopped_cleanly =
         stopped_at_size_limit || socket_receive(CONTROL_FD, &stop, sizeof(stop), NULL, 0);
 
     memory_source_poll(collector->memory, true);
@@ -519,7 +529,7 @@ static int finish_recording(struct collector *collector, struct collector_reply 
     if (collector->kernel)
         set_failure(reply, kernel_source_check(collector->kernel));
     capture_report_overflow(collector->writer);
-    if (is_orderly)
+    if (has_stopped_cleanly)
         capture_add(collector->writer, &(struct record){.kind = RECORD_STOP,
                                                         .time_ns = monotonic_ns(),
                                                         .stop = {.job_ended = stop.job_ended}});
@@ -565,7 +575,7 @@ static int run_recording(int control_fd, bool is_verbose, bool is_from_daemon,
         return EXIT_FAILURE;
     if (!reply.write_errno)
         reply.write_errno = capture_failure(collector.writer);
-    /* Close it now, so that the capture's reader need not wait for the probes to unload. */
+    /* Close the capture now, so that its reader need not wait for the probes to unload. */
     close_indirect(&collector.capture_fd);
     socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0);
     return reply.write_errno ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -9,8 +9,9 @@
 #include <stdbool.h>
 
 /*
- * Detaches from the client's session and terminal, makes the recording, and returns an exit status.
- * `no_sudo_reason` is the reason why the collector could not be started through sudo, or NULL.
+ * Detaches from the client's terminal (with setsid), makes the recording, and returns an exit
+ * status. `no_sudo_reason` is the reason why the collector could not be started through sudo, or
+ * NULL.
  */
 int collector_run(int control_fd, bool is_verbose, const char *no_sudo_reason);
 

@@ -53,9 +53,9 @@ struct error *request_check(struct collector_request *request, int capture_fd, s
         !is_one_process_and_child_of(&request->scope, client))
         return error_new("the command to record is not a child of the process that asks");
     /*
-     * Writes to a regular file would bypass the user's quota, and count against the daemon's
-     * memory. For a socket or a file in /proc, the kernel would also treat the data as coming from
-     * root.
+     * Require a pipe. Writes to a regular file would bypass the user's quota, and count against the
+     * daemon's memory. For a socket or a file in /proc, the kernel would also treat the data as
+     * coming from root.
      */
     if (trust == CLIENT_UNTRUSTED && fcntl(capture_fd, F_GETPIPE_SZ) < 0)
         return error_new("the daemon writes a user's capture only to a pipe");

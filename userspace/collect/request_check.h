@@ -14,12 +14,12 @@ MUST_CHECK struct error *request_check(struct collector_request *request, int ca
                                        struct peer client, enum client_trust trust);
 
 /*
- * Receives a request, and in `fds` the capture's descriptor and the agents' listener. On false, the
- * client has gone or has been sent an error.
+ * Receives a request. Stores the capture's descriptor and the agents' listening socket in `fds`. If
+ * this returns false, the client has gone or has been sent an error.
  */
 bool request_receive(int control_fd, struct collector_request *request, int fds[2]);
 /*
- * Checks the request, and stores the client's identity; see client_identity.h. On false, the client
- * has been sent an error.
+ * Checks the request, and stores the client's identity; see client_identity.h. If this returns
+ * false, the client has been sent an error.
  */
 bool request_accept(int control_fd, struct collector_request *request, int capture_fd);

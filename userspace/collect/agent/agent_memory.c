@@ -9,7 +9,9 @@
 #define MAX_WAITING_CHANGES 65536
 #define MAX_LIVE_ALLOCATIONS 65536
 #define MAX_PLAUSIBLE_BYTES (INT64_C(1) << 56)
-/* Of the totals within a window of this length, only the highest and the last are written. */
+/*
+ * Totals are grouped into windows of this length. Only a window's peak and last total are written.
+ */
 #define WINDOW_NS (10 * MILLISECOND)
 
 struct live_allocation {

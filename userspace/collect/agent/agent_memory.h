@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Sums one process's allocations and releases of GPU memory into totals over time. */
+/* Sums one process's allocations and frees of GPU memory into totals over time. */
 #pragma once
 
 #include "base/vector.h"
@@ -12,11 +12,14 @@
 struct agent_memory {
     struct capture_writer *writer;
     uint32_t pid;
-    bool is_late; /* tracing began late, so some releases have no known allocation */
+    bool is_late; /* tracing began late, so some frees have no known allocation */
 
-    /* Changes that are not yet in the totals. Unsorted, since each thread sends its own batches. */
+    /*
+     * Changes that are not yet in the totals. They arrive out of order, because each thread sends
+     * several at a time.
+     */
     VECTOR(struct agent_gpu_allocation) waiting;
-    struct live_allocation *live; /* tracked only if `is_late` */
+    struct live_allocation *live; /* the allocations not yet freed; tracked only if `is_late` */
     struct device_total {
         int64_t bytes;
         struct reading {
@@ -25,7 +28,7 @@ struct agent_memory {
         } peak, last;             /* the highest and the latest total among the unwritten changes */
         uint64_t window_start_ns; /* time of the first unwritten change, or 0 */
     } devices[AGENT_MEMORY_DEVICES];
-    uint64_t uncounted; /* allocations that did not fit in `live` */
+    uint64_t uncounted; /* the number of allocations that did not fit in `live` */
 };
 
 void agent_memory_deinit(struct agent_memory *memory);

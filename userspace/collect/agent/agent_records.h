@@ -8,13 +8,13 @@
 #include "formats/records.h"
 
 struct agent_identity {
-    uint32_t pid;         /* from the kernel, not from the agent */
-    bool is_in_namespace; /* its thread ids differ from the collector's */
-    /* The recording may hold other users' jobs, whose thread ids the agent could claim. */
+    uint32_t pid;         /* as the kernel reports it, not as the agent claims */
+    bool is_in_namespace; /* the agent's thread ids differ from the collector's */
+    /* The recording may hold other users' jobs, so check that a thread id is this process's own. */
     bool has_many_jobs;
-    int64_t clock_offset_ns; /* how far its time namespace is ahead of the collector's */
+    int64_t clock_offset_ns; /* how far the agent's clock is ahead of the collector's */
     struct tid_pair *tids;   /* cache from the agent's thread ids to the collector's */
-    bool is_gpu_trace_late;  /* according to its latest status */
+    bool is_gpu_trace_late;  /* the agent's latest status says that GPU tracing began late */
     char uuid[48];           /* storage for the current record's UUID */
 };
 
@@ -27,6 +27,6 @@ void agent_identity_deinit(struct agent_identity *identity);
 bool agent_parse_record(struct agent_identity *identity, uint32_t kind, struct cursor body,
                         struct period plausible, struct record *record);
 
-/* Parses and checks an AGENT_GPU_ALLOCATION, which agent_memory.h sums into records. */
+/* Parses and checks an AGENT_GPU_ALLOCATION message. Pass the result to agent_memory_add. */
 bool agent_parse_allocation(const struct agent_identity *identity, struct cursor body,
                             struct period plausible, struct agent_gpu_allocation *allocation);

@@ -13,8 +13,8 @@
 
 #define HEAD_LOCK 1 /* this bit misaligns the head, which stops writers from claiming space */
 /*
- * Rewind only past this offset: after a rewind has moved the head and until it moves the tail, the
- * agent has only this much room.
+ * Rewind only once the tail's offset has reached this. A rewind moves the head before the tail, and
+ * in between the agent has only as much room as that offset.
  */
 #define REWIND_FROM_BYTES (512U << 10)
 
@@ -39,7 +39,7 @@ bool agent_ring_init(struct agent_ring *ring, int fd)
     struct statfs filesystem;
     struct stat status;
 
-    /* Huge pages can be sealed too, but touching one may raise SIGBUS. */
+    /* Require tmpfs: a memfd of huge pages can be sealed too, but touching it may raise SIGBUS. */
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &filesystem) < 0 ||
         filesystem.f_type != TMPFS_MAGIC || fstat(fd, &status) < 0 ||
         (status.st_size != AGENT_MAPPING_BYTES &&
@@ -69,7 +69,8 @@ static bool message_fits(const struct agent_ring *ring, uint64_t size_bytes)
            size_bytes <= ring->capacity - offset_of_tail(ring);
 }
 
-static void release_space(struct agent_ring *ring, uint64_t size_bytes)
+/* Zeroes the bytes at the tail, and gives their space back to the agent. */
+static void consume_bytes(struct agent_ring *ring, uint64_t size_bytes)
 {
     __atomic_store_n(&ring->shared->next_tail, ring->tail + size_bytes, __ATOMIC_RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -96,7 +97,7 @@ bool agent_ring_next(struct agent_ring *ring, uint32_t *kind, struct cursor *bod
         return false;
 
     memcpy(ring->copy, message, size_bytes);
-    release_space(ring, size_bytes);
+    consume_bytes(ring, size_bytes);
 
     struct agent_message header;
     *body = cursor_over(ring->copy, size_bytes);
@@ -126,6 +127,7 @@ void agent_ring_rewind(struct agent_ring *ring)
 {
     uint64_t head = ring->tail, start = next_wrap_position(ring);
 
+    /* Never skip a gap that could be one message: recover_rewind could not tell the two apart. */
     if (ring->is_corrupt || offset_of_tail(ring) < REWIND_FROM_BYTES ||
         message_fits(ring, start - ring->tail))
         return;
@@ -180,12 +182,13 @@ void agent_ring_reopen(struct agent_ring *ring, bool wants_gpu)
     __atomic_fetch_and(&shared->head, ~(uint64_t)HEAD_LOCK, __ATOMIC_RELAXED);
     ring->tail = __atomic_load_n(&shared->tail, __ATOMIC_ACQUIRE) & ~(AGENT_MESSAGE_ALIGN - 1ULL);
     recover_rewind(ring);
+    /* A killed collector may have left a message partly zeroed. */
     uint64_t half_read_bytes = __atomic_load_n(&shared->next_tail, __ATOMIC_RELAXED) - ring->tail;
 
     ring->is_corrupt = !message_fits(ring, half_read_bytes);
     if (ring->is_corrupt)
         return;
-    release_space(ring, half_read_bytes);
+    consume_bytes(ring, half_read_bytes);
     discard_all(ring);
     for (size_t i = 0; i < AGENT_COUNTERS; i++)
         __atomic_store_n(&shared->lost[i], 0, __ATOMIC_RELAXED);

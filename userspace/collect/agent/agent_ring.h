@@ -18,8 +18,8 @@ struct agent_ring {
 };
 
 /*
- * Maps the ring, and starts an agent that waits for a delayed start. Returns false unless `fd` is a
- * memfd of a ring's size that cannot shrink.
+ * Maps the ring, and lets the agent start if it is waiting for a delayed start. Returns false
+ * unless `fd` is a memfd that has a ring's size and is sealed against shrinking.
  */
 bool agent_ring_init(struct agent_ring *ring, int fd);
 void agent_ring_deinit(struct agent_ring *ring);
@@ -34,7 +34,7 @@ bool agent_ring_next(struct agent_ring *ring, uint32_t *kind, struct cursor *bod
 bool agent_ring_has_unread(const struct agent_ring *ring);
 
 /*
- * If the ring is empty, restarts it from its first page. Every page that an agent writes counts as
+ * If the ring is empty, restarts it from its first page. Every page that an agent writes to adds to
  * its process's resident memory, so using the whole ring would look like a memory leak in the job.
  */
 void agent_ring_rewind(struct agent_ring *ring);
@@ -49,5 +49,7 @@ void agent_ring_request_stop(struct agent_ring *ring);
  */
 void agent_ring_reopen(struct agent_ring *ring, bool wants_gpu);
 
-/* Frees the pages of a dormant ring that has been stopped, since the job may run for weeks. */
+/*
+ * Frees the pages of a stopped dormant ring. Otherwise the job would hold them, perhaps for weeks.
+ */
 void agent_ring_trim(struct agent_ring *ring);

@@ -30,15 +30,16 @@ static const char *const counter_names[AGENT_COUNTERS] = {
 };
 
 struct agent {
-    int socket_fd;  /* open until the hello message arrives */
+    int socket_fd;  /* closed once the agent's first message, the hello, arrives */
     int process_fd; /* a pidfd, opened after the hello; -1 if the process has gone */
     uint64_t accepted_ns;
-    uint64_t dormant_inode;        /* of its ring, if it was activated; 0 if it connected */
+    /* The ring's inode if the agent was activated; 0 if it connected. */
+    uint64_t dormant_inode;
     uint64_t execed_ns;            /* when its process called exec; or 0 */
-    uint64_t superseded_ns;        /* when a newer agent in its process got CUPTI; or 0 */
+    uint64_t superseded_ns;        /* when a newer agent in its process began GPU tracing; or 0 */
     bool has_begun_gpu;            /* whether it has ever traced the GPU */
     bool is_tracing_gpu;           /* according to its latest status */
-    uint64_t lost[AGENT_COUNTERS]; /* as last read while the ring was not corrupt */
+    uint64_t lost[AGENT_COUNTERS]; /* the ring's loss counters, as last read while it was intact */
     struct agent_identity identity;
     struct agent_memory memory;
     struct agent_ring ring;
@@ -54,7 +55,7 @@ struct agent_source {
     uint64_t invalid_messages;
     uint64_t refused_agents;
     uint64_t uncounted_allocations;
-    struct string_pool warnings; /* to drop duplicates: every rank sends the same warnings */
+    struct string_pool warnings; /* those already written; every rank sends the same ones */
 };
 
 struct agent_source *agent_source_create(const struct agent_settings *settings,
@@ -168,8 +169,8 @@ static void accept_agents(struct agent_source *source)
         uid_t owner = source->settings.owner;
 
         /*
-         * Root's job may become any user. Another user's job may become root through sudo, which
-         * counts unless the client is untrusted.
+         * Root's job may become any user. Another user's job may become root through sudo, so
+         * accept root too, unless the client is untrusted.
          */
         bool may_be_in_job =
             owner == 0 || peer.uid == owner || (peer.uid == 0 && !untrusted_client_uid());
@@ -221,8 +222,9 @@ static bool receive_hello(struct agent_source *source, struct agent *agent)
 }
 
 /*
- * A process has only one CUPTI. So if an older agent in the same process was using CUPTI, the
- * process has called exec, whether or not the collector saw the exec.
+ * Marks the process's older agents as superseded. Only one agent in a process can use CUPTI. So if
+ * an older one was using it, the process has called exec, whether or not the collector saw the
+ * exec.
  */
 static void begin_gpu(struct agent_source *source, struct agent *agent, uint64_t time_ns)
 {
@@ -276,6 +278,7 @@ static bool handle_message(struct agent_source *source, struct agent *agent, uin
     if (kind == AGENT_PADDING || (may_be_stale && is_gpu_work))
         return true;
     if (kind == AGENT_GPU_ALLOCATION)
+        /* An allocation from before GPU tracing began is ignored, not invalid. */
         return !agent->has_begun_gpu ||
                (agent_parse_allocation(&agent->identity, body, plausible, &allocation) &&
                 agent_memory_add(&agent->memory, &allocation));
@@ -347,7 +350,9 @@ static bool drain_agent(struct agent_source *source, struct agent *agent, size_t
                        agent->identity.pid);
         report_gpu_cut_short(source, agent, "the process overwrote its ring");
     } else if (agent->execed_ns && agent->is_tracing_gpu) {
-        /* The new program's GPU status may replace this one, so write a notice too. */
+        /*
+         * The new program's GPU status may replace the status written here, so write a notice too.
+         */
         capture_notice(source->writer,
                        "Process %u called exec, so its last GPU work before that is missing.",
                        agent->identity.pid);

@@ -12,10 +12,10 @@
 struct agent_source;
 
 struct agent_settings {
-    int listener_fd; /* borrowed */
-    uid_t owner;     /* the user who owns the job */
-    bool has_many_jobs;
-    char token[AGENT_TOKEN_BYTES]; /* an agent's hello must match it */
+    int listener_fd;               /* borrowed */
+    uid_t owner;                   /* the user who owns the job */
+    bool has_many_jobs;            /* the recording may hold other users' jobs */
+    char token[AGENT_TOKEN_BYTES]; /* an agent's hello message must contain this token */
     void (*on_mark)(void *context, const struct mark_record *mark);
     void (*on_gpu_status)(void *context, uint32_t pid);
     void *context;
@@ -29,8 +29,8 @@ void agent_source_destroy(struct agent_source *source);
 size_t agent_source_drain(struct agent_source *source);
 
 /*
- * Activates a dormant agent and starts reading its ring, unless that has already been done. The
- * errors are those of dormant_ring_activate.
+ * Activates a dormant agent and starts reading its ring, unless that has already been done or there
+ * are too many agents. The errors are those of dormant_ring_activate.
  */
 MUST_CHECK struct error *agent_source_activate(struct agent_source *source, uint32_t pid,
                                                const struct dormant_mapping *mapping,

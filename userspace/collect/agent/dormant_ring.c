@@ -112,8 +112,8 @@ static struct error *lock_ring(uint32_t pid, int fd, const struct agent_ring *ri
 }
 
 /*
- * Makes each agent's thread check its other rings. The thread sleeps on the ring for users'
- * recordings. Another collector may be using that ring, so set only STOP_RECHECK in it.
+ * Makes each agent's thread check its other rings. The thread waits on the futex of its
+ * ROLE_RECORDING ring. Another collector may be using that ring, so set only STOP_RECHECK in it.
  */
 static void request_recheck(uint32_t pid, uid_t owner)
 {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Finds the dormant agents of a running process, and activates them; see formats/agent_ring.h. An
- * agent becomes dormant again once its ring is stopped and released, including when the collector
- * is killed.
+ * agent becomes dormant again once the collector has stopped and unlocked its ring, or if the
+ * collector is killed.
  */
 #pragma once
 
@@ -13,11 +13,11 @@
 
 bool is_agent_library(const char *path);
 
-/* A process has one ring per collector role for each copy of the library that it has loaded. */
+/* For each collector role, a process has one ring per copy of the library that it has loaded. */
 #define MAX_DORMANT_RINGS 4
 
 struct dormant_rings {
-    bool has_library; /* if so and `count` is 0, the agent is about to create its ring */
+    bool has_library; /* the agent is loaded; if `count` is 0, it is about to create its ring */
     size_t count;
     struct dormant_mapping {
         uint64_t start;
@@ -26,13 +26,13 @@ struct dormant_rings {
     } mappings[MAX_DORMANT_RINGS];
 };
 
-/* Finds the rings that users' recordings activate. */
+/* Like dormant_rings_find_for, with ROLE_RECORDING: the role of a recording that a user starts. */
 void dormant_rings_find(uint32_t pid, struct dormant_rings *rings);
 /* Finds the rings that are reserved for collectors with the given role. */
 void dormant_rings_find_for(uint32_t pid, enum collector_role role, struct dormant_rings *rings);
 
 struct activation_settings {
-    uid_t owner; /* whose agents may be activated; root may activate any */
+    uid_t owner; /* only this user's agents may be activated; 0 allows any */
     bool wants_gpu;
     enum collector_role role;
 };

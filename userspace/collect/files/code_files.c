@@ -35,8 +35,9 @@ void code_handles_close(struct code_handles *handles)
 }
 
 /*
- * Checks the inode, because the path may now lead to another file. The device is checked only for a
- * path in the caller's root, because on btrfs and overlayfs stat reports a different device.
+ * Checks the inode, because the path may now lead to another file. On btrfs and overlayfs, stat
+ * reports a different device than the mapping does. So the device is checked only for a path under
+ * the caller's own root directory.
  */
 static int open_by_path(int root_fd, const struct code_location *location)
 {

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 struct code_location {
-    uint32_t pid; /* the process in whose root the path lies; 0 for the caller's root */
+    uint32_t pid; /* `path` is under this process's root directory; 0 for the caller's */
     /* The addresses at which that process maps the file; both are 0 if there is no mapping. */
     uint64_t start;
     uint64_t end;

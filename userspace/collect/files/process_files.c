@@ -15,7 +15,7 @@
 #include "base/files.h"
 #include "formats/agent_ring.h"
 
-#define COPY_TIMEOUT_NS (200 * MILLISECOND) /* a process may have a million descriptors */
+#define COPY_TIMEOUT_NS (200 * MILLISECOND) /* for fdinfo, which may have a million files */
 #define RING_LINK(name) "/memfd:" name " (deleted)"
 
 static const char *const plain_names[] = {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The files in /proc/PID that a collector reads, which are the only ones that the broker opens for
- * it. These functions open them with the caller's own rights, and never parse their contents.
+ * The files in /proc/PID that a collector reads. The broker opens no other file there for it. These
+ * functions open them with the caller's own rights, and never parse their contents.
  */
 #pragma once
 
@@ -19,15 +19,13 @@ enum process_file_kind {
     PROC_ENVIRON,
     PROC_MEMORY,
     PROC_THREADS,       /* the directory */
-    PROC_THREAD_STATUS, /* of the thread `number` */
-    PROC_DORMANT_RING,  /* an agent's ring, mapped from `number` to `end`; opened read-write */
-    /*
-     * For the kinds below, the kernel checks rights at each read, so they are copied into a memfd.
-     */
+    PROC_THREAD_STATUS, /* `number` is the tid */
+    PROC_DORMANT_RING,  /* an agent's ring at the addresses `number` to `end`; read-write */
+    /* The files below are copied into a memfd, because the kernel checks rights at each read. */
     PROC_ROOT_LINK,
-    PROC_THREAD_SYSCALL, /* of the thread `number` */
-    PROC_FD_INFO,        /* of the descriptor `number` */
-    PROC_ALL_FD_INFO,    /* concatenated; each entry begins with "pos:" */
+    PROC_THREAD_SYSCALL, /* `number` is the tid */
+    PROC_FD_INFO,        /* `number` is the descriptor */
+    PROC_ALL_FD_INFO,    /* all the fdinfo files, joined; each entry begins with "pos:" */
     PROC_FILE_KINDS,
 };
 

@@ -6,7 +6,7 @@
 
 #include "formats/array_length.h"
 
-/* Measured on a virtual machine. */
+/* The cost of one uprobe hit, as measured on a virtual machine. */
 #define EMULATED_HIT_NS 1300
 #define STEPPED_HIT_NS 12000
 
@@ -15,8 +15,8 @@
 #define LONGEST_MATCH_BYTES 4
 
 /*
- * Instructions that a uprobe may be placed after: none branches or moves the stack. PyTorch's
- * function that ends a range consists of the last two in this table and a tail call.
+ * Instructions that a uprobe may be placed after: none branches or moves the stack. The last two
+ * are for PyTorch's record_function_exit_new, which consists of them and a tail call.
  */
 static const struct {
     const char *opcode;

@@ -11,13 +11,17 @@
 #define UPROBE_CODE_BYTES 16
 
 struct uprobe_offset {
-    uint64_t skipped_bytes; /* from the entry; every call gets there with the stack unchanged */
-    uint64_t hit_ns;        /* the estimated cost of one hit */
+    /*
+     * The probe's distance from the function's entry. Every call reaches the probe with the stack
+     * unchanged.
+     */
+    uint64_t skipped_bytes;
+    uint64_t hit_ns; /* the estimated cost of one hit */
 };
 
 /*
  * `code` is the function's first bytes, padded with zeros. If the probe `reads_arguments`, no
- * instruction that changes them is skipped.
+ * instruction that changes the function's arguments is skipped.
  */
 struct uprobe_offset uprobe_offset_choose(const uint8_t code[UPROBE_CODE_BYTES],
                                           bool reads_arguments);

@@ -28,11 +28,16 @@ static const struct symbol_row {
      "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKSt8optionalIS7_E"},
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_END,
      "_ZN5torch8autograd8profilerL24record_function_exit_newE"},
-    /* The fallback for stripped builds. It also fires once for each node of a backward pass. */
+    /*
+     * The fallback for stripped builds. Unlike the row above, it also fires for each node of a
+     * backward pass.
+     */
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_END, "_ZN2at14RecordFunctionD2Ev"},
     {TORCH, TORCH_BACKWARD, UPROBE_TORCH_BACKWARD, "_ZN5torch8autograd6Engine7executeE",
      "RKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_b"},
-    /* iter(loader) draws a seed just before it starts its workers. */
+    /*
+     * random_ reveals a new iterator: iter(loader) draws a seed just before it starts its workers.
+     */
     {TORCH, TORCH_ITERATORS, UPROBE_TORCH_NEW_ITERATOR, "_ZN2at4_ops7random_4callE",
      "RNS_6TensorESt8optionalINS_9GeneratorEE"},
     {TENSORFLOW, TF_ITERATORS, UPROBE_TF_NEW_ITERATOR, TF_ITERATOR "22SetIteratorFromDatasetE",
@@ -43,8 +48,9 @@ static const struct symbol_row {
 };
 
 /*
- * The driver's calls that wait for the GPU. The CUDA runtime's waits call these too. None of them
- * throws. An asynchronous copy also waits if its memory is pageable.
+ * The driver's calls that wait for the GPU. The CUDA runtime waits through these too. None of them
+ * throws, so return probes are safe. Asynchronous copies are listed because they wait if the memory
+ * is pageable.
  */
 static const char *const cuda_waits[] = {
     "cuCtxSynchronize",          "cuCtxSynchronize_v2",
@@ -87,6 +93,7 @@ static void find_cuda_waits(const struct elf_file *file, struct uprobe_sites *si
                          is_defined_function(&symbol) &&
                          elf_offset_of(file, symbol.st_value, &offsets[i]);
 
+        /* Several names may refer to one function, which must be probed only once. */
         for (size_t earlier = 0; earlier < i; earlier++)
             is_wanted &= offsets[earlier] != offsets[i];
         if (!is_wanted)
@@ -130,7 +137,7 @@ static void find_framework(const struct elf_file *file, enum framework framework
         if (!found[first[i].uprobe].offset)
             sites->missing_groups |= 1U << first[i].group;
     /*
-     * Attach end probes before start probes, or a running job could open a range that never closes.
+     * Attach end probes before start probes, or a running job could begin a range that never ends.
      */
     for (enum uprobe_id uprobe = UPROBES; uprobe--;)
         if (found[uprobe].offset && !(sites->missing_groups >> found[uprobe].group & 1))

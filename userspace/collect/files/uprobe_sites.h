@@ -41,7 +41,7 @@ struct uprobe_site {
 };
 
 struct uprobe_sites {
-    uint32_t missing_groups; /* a bit for each of the framework's groups that the file lacks */
+    uint32_t missing_groups; /* bit N is set if the file lacks a function that group N needs */
     uint32_t count;
     struct uprobe_site each[MAX_UPROBE_SITES]; /* in the order in which to attach them */
 };

@@ -87,7 +87,8 @@ int process_open(struct process_file file)
     struct broker_reply reply;
 
     /*
-     * A user's collector may not write to any file, so only the broker can copy one into a memfd.
+     * Leave the files that need copying to the broker: a user's collector is forbidden to write to
+     * files, even to a memfd.
      */
     if (!broker.pid || !process_file_is_copied(&file)) {
         AUTO_CLOSE int directory_fd = process_directory_open(file.pid);

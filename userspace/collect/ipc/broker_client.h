@@ -21,8 +21,8 @@ bool broker_is_admin(void);
 bool broker_is_lost(void);
 
 /*
- * These two try this process's own rights first, and ask the broker only if there is one and it is
- * needed. They return a descriptor, or -1 with errno set.
+ * These two try this process's own rights first, and then ask the broker, if there is one. They
+ * return a descriptor, or -1 with errno set.
  */
 int process_open(struct process_file file);
 int process_open_code(const struct code_location *location);

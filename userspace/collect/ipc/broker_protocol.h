@@ -32,8 +32,8 @@ enum broker_verb {
      * child reads only the selected file.
      */
     BROKER_SELECT_CODE,
-    BROKER_FIND_SITES, /* in the file that was just selected */
-    BROKER_ATTACH,     /* a group of the sites that were just found */
+    BROKER_FIND_SITES, /* searches the file that was just selected */
+    BROKER_ATTACH,     /* attaches one group of the sites that were just found */
     BROKER_DETACH,
 };
 
@@ -72,10 +72,12 @@ struct broker_request {
 struct broker_reply {
     int32_t errnum;
     char failure[400];     /* a message; empty on success, or if errnum is enough */
-    uint32_t uprobe_count; /* attached now */
-    uint64_t cpu_ns;       /* the broker's and its children's, with BROKER_READ_SKIPPED_RUNS */
+    uint32_t uprobe_count; /* the number of uprobes that are attached now */
+    /* CPU time of the broker and its children; BROKER_READ_SKIPPED_RUNS only. */
+    uint64_t cpu_ns;
     union {
-        uint64_t count; /* of skipped runs, or of the processes that a PID namespace hides */
+        /* The number of skipped probe runs, or of processes outside this PID namespace. */
+        uint64_t count;
         uint64_t sums[PROBE_SUMS];
         struct code_file_status code;
         struct uprobe_sites sites;

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "formats/probe_events.h"
 
-/* Heavy context switching makes about 40 MB/s per busy CPU, and a drain comes every 10 ms. */
+/* A CPU that switches tasks heavily makes about 40 MB/s of events, drained every 10 ms. */
 #define BYTES_PER_CPU (512 << 10)
 /*
  * A ring is mapped twice, so it counts double in resident memory. The daemon's own recordings
@@ -52,6 +52,7 @@ static int deliver(void *context, void *event, size_t size_bytes)
 
     rings->sink(rings->context, event, size_bytes);
     rings->delivered++;
+    /* A negative result makes libbpf stop reading this ring. */
     return header->time_ns > rings->until_ns ? -EAGAIN : 0;
 }
 
@@ -83,7 +84,7 @@ struct error *rings_create(enum collector_role role, uint64_t buffer_bytes, int 
         rings->each[i].fd = fd;
         if (fd >= 0 && bpf_map_update_elem(table_fd, &i, &fd, BPF_ANY) == 0)
             rings->each[i].reader = ring_buffer__new(fd, deliver, rings, NULL);
-        /* Edge-triggered, because a ring is readable whenever it holds any event. */
+        /* Use edge triggering, or any unread event would wake the collector. */
         if (!rings->each[i].reader ||
             epoll_ctl(rings->epoll_fd, EPOLL_CTL_ADD, fd,
                       &(struct epoll_event){.events = EPOLLIN | EPOLLET}) < 0) {

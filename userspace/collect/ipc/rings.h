@@ -19,7 +19,7 @@ uint32_t rings_count(enum collector_role role);
 /*
  * Creates the rings and stores them in `table_fd`, the probes' map of rings. `buffer_bytes` is
  * their total size; if it is 0, the size depends on the number of CPUs. The daemon's own recordings
- * ignore it.
+ * ignore `buffer_bytes`.
  */
 MUST_CHECK struct error *rings_create(enum collector_role role, uint64_t buffer_bytes, int table_fd,
                                       struct rings **rings);
@@ -27,8 +27,8 @@ void rings_destroy(struct rings *rings);
 
 /*
  * Delivers the events that were made before this call, plus at most one later event from each ring,
- * and returns their number. Stopping at that time keeps a busy ring from starving the others, and
- * keeps the collector off the cache lines that the job is writing.
+ * and returns their number. Leaving the later events keeps a busy ring from starving the others,
+ * and keeps the collector off the cache lines that the job is writing.
  */
 size_t rings_drain(struct rings *rings, event_sink *sink, void *context);
 
@@ -37,7 +37,7 @@ int rings_wake_fd(const struct rings *rings);
 
 /*
  * Reads the task iterator `fd` to its end, which needs no privilege. Unless `sink` is NULL, this
- * also drains the rings after each read, so that the iterator's events cannot fill them.
+ * also drains the rings after each read, so that the iterator's events cannot overflow the rings.
  */
 MUST_CHECK struct error *rings_run_iterator(int fd, struct rings *rings, event_sink *sink,
                                             void *context);

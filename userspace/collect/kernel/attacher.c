@@ -13,7 +13,7 @@
 
 struct listed_process {
     uint32_t key;   /* pid */
-    unsigned sweep; /* the latest one that listed it, counting from 1 */
+    unsigned sweep; /* the latest sweep that listed the process, counting from 1 */
     UT_hash_handle hh;
 };
 
@@ -81,7 +81,8 @@ static bool should_attach(struct attacher *attacher, uint32_t pid)
 
 /*
  * Reports the live processes in `offered` that the probes refused to trace. The probes can refuse
- * one that should_attach accepted: they check the task itself, while a pid may have been reused.
+ * one that should_attach accepted: they check the task itself, whereas should_attach checks a pid,
+ * which may since have been reused.
  */
 static void report_refusals_by_probes(struct attacher *attacher, const struct id_list *offered)
 {
@@ -156,7 +157,8 @@ static void prepare_process(struct attacher *attacher, uint32_t pid)
     AUTO_CLOSE int memory_fd = process_open_memory(pid);
 
     /*
-     * For an untrusted client the probes refuse an unreadable process, and report_refusal says so.
+     * An untrusted client needs no notice here: the probes refuse an unreadable process, and
+     * report_refusal says so.
      */
     if (memory_fd < 0 && errno == EACCES && !attacher->has_warned_of_unreadable_memory &&
         !untrusted_client_uid()) {
@@ -176,7 +178,7 @@ static void prepare_process(struct attacher *attacher, uint32_t pid)
 
 static struct error *sweep(struct attacher *attacher, size_t *attached)
 {
-    AUTO_IDS struct id_list pids = {0}, batch = {0};
+    AUTO_IDS struct id_list pids = {0}, offered = {0};
     struct error *error = NULL;
 
     attacher->hidden_count = scope_list(attacher->scope, &pids);
@@ -185,19 +187,19 @@ static struct error *sweep(struct attacher *attacher, size_t *attached)
     for (size_t i = 0; i < pids.ids.count && !error; i++) {
         if (should_attach(attacher, pids.ids.items[i])) {
             prepare_process(attacher, pids.ids.items[i]);
-            vector_push(&batch.ids, pids.ids.items[i]);
+            vector_push(&offered.ids, pids.ids.items[i]);
         }
-        if (batch.ids.count == PROBE_MAX_ATTACH_PIDS ||
-            (batch.ids.count && i + 1 == pids.ids.count)) {
+        if (offered.ids.count == PROBE_MAX_ATTACH_PIDS ||
+            (offered.ids.count && i + 1 == pids.ids.count)) {
             struct iterator_pass pass = {.purpose = ITERATE_TO_ATTACH,
-                                         .pids = batch.ids.items,
-                                         .pid_count = batch.ids.count};
+                                         .pids = offered.ids.items,
+                                         .pid_count = offered.ids.count};
 
             error = broker_run_iterator(pass, probe_records_add, attacher->records);
             if (untrusted_client_uid())
-                report_refusals_by_probes(attacher, &batch);
-            *attached += batch.ids.count;
-            batch.ids.count = 0;
+                report_refusals_by_probes(attacher, &offered);
+            *attached += offered.ids.count;
+            offered.ids.count = 0;
         }
     }
     return error;

@@ -12,7 +12,7 @@
 /* The pointers are borrowed. */
 struct attacher {
     const struct scope_request *scope;
-    uid_t owner; /* whose processes may be traced; root may trace any */
+    uid_t owner; /* only this user's processes may be traced; 0 allows any */
     uint32_t client_pid;
     struct probe_records *records;
     struct address_spaces *spaces;
@@ -41,5 +41,5 @@ MUST_CHECK struct error *attacher_begin(struct attacher *attacher);
  */
 MUST_CHECK struct error *attacher_update(struct attacher *attacher);
 
-/* Returns NULL if any thread has been seen, or else an error that says why none was. */
+/* Returns NULL if the probes have reported any thread, or else an error that says why not. */
 MUST_CHECK struct error *attacher_check(const struct attacher *attacher);

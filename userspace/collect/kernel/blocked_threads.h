@@ -18,9 +18,9 @@ struct blocked_thread {
 
 struct blocked_threads {
     struct address_spaces *spaces;
-    bool unwinds_main_threads; /* false for a whole host, where most belong to idle daemons */
-    uint64_t second_start_ns;
-    uint64_t spent_ns;          /* on holders and native stacks, since second_start_ns */
+    bool unwinds_main_threads;  /* false for a cgroup or host, where most are idle daemons' */
+    uint64_t second_start_ns;   /* start of the current second, for limiting spent_ns */
+    uint64_t spent_ns;          /* time spent on holders and native stacks in that second */
     struct blocked_thread last; /* storage for the result */
 };
 

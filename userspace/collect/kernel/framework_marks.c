@@ -13,17 +13,20 @@
 #include "privilege/client_identity.h"
 
 /* A group of uprobes is detached if it costs more than this for this many seconds in a row. */
-#define MAX_COST_PERCENT 10 /* of a CPU, for each process that may hit the uprobes */
+#define MAX_COST_PERCENT 10 /* percent of one CPU, for each process that may hit the uprobes */
 #define MAX_COSTLY_SECONDS 3
 #define TRACERS_WITHOUT_BREAKPOINTS " strace py-spy "
 #define MAX_UNTRUSTED_LIBRARIES 16 /* detaching a uprobe delays every other user's perf events */
 
-/* Each file is given as the start of its name, after any directories that it must be in. */
+/*
+ * Each file is given as "/NAME" or "/DIRECTORY/NAME". NAME need only be the start of the file's
+ * name.
+ */
 static const struct framework_files {
     const char *name;
-    const char *versions; /* as in docs/internals/versions.md */
+    const char *versions; /* the supported versions, as in docs/internals/versions.md */
     const char *library;
-    const char *older_library; /* only a stub in the versions that have both libraries */
+    const char *older_library; /* used if `library` is absent; a mere stub if both are present */
     const char *later_file; /* loaded after `library`; if it appears alone, `library` was renamed */
 } frameworks[FRAMEWORKS] = {
     [TORCH] = {.name = "PyTorch", .versions = "2.1 to 2.16", .library = "/libtorch_cpu.so"},
@@ -68,12 +71,12 @@ struct framework_marks {
     struct id_list processes;          /* the processes that may hit the uprobes */
     struct {
         uint64_t hit_ns; /* the estimated cost of one hit */
-        uint64_t hits;   /* the total at the last check */
+        uint64_t hits;   /* the total number of hits at the last check */
         enum uprobe_group group;
     } uprobes[UPROBES];
-    unsigned costly_seconds[GROUPS];
+    unsigned costly_seconds[GROUPS]; /* consecutive seconds over MAX_COST_PERCENT */
     uint64_t cost_checked_ns;
-    uint64_t cost_ns; /* of all hits so far */
+    uint64_t cost_ns; /* the estimated cost of all hits so far */
 };
 
 struct framework_marks *framework_marks_create(bool marks_cuda, bool avoids_debuggers,
@@ -167,6 +170,7 @@ static void attach_group(struct framework_marks *marks, const struct uprobe_site
     warn(marks, group, error);
 }
 
+/* Attaches to the library that was last passed to select_library. */
 static struct error *attach_to_selected_library(struct framework_marks *marks,
                                                 enum framework framework)
 {
@@ -355,7 +359,9 @@ bool framework_marks_attach_step_function(struct framework_marks *marks,
     struct uprobe_sites sites = {0};
     struct library library;
 
-    /* Most files lack the function, and checking here saves the broker from forking a child. */
+    /*
+     * Search the file here first: most files lack the function, and the broker would fork for each.
+     */
     uprobe_sites_find(file, NO_FRAMEWORK, name, &sites);
     if (!sites.count || check_for_debugger(marks, location->pid) ||
         select_library(location, &library))

@@ -25,14 +25,17 @@ void framework_marks_inspect(struct framework_marks *marks, uint32_t pid);
 
 /*
  * Attaches a uprobe to each function called `name` in the file, unless that has already been done.
- * Returns false if the file has no such function, or is skipped, as under a debugger.
+ * Returns false if the file has no such function, or if the file is skipped, for example because
+ * the process is under a debugger.
  */
 bool framework_marks_attach_step_function(struct framework_marks *marks,
                                           const struct elf_file *file,
                                           const struct code_location *location, const char *name);
 bool framework_marks_has_step_function(const struct framework_marks *marks);
 
-/* Adds a process that may hit the uprobes. Each one raises the CPU time that they may cost. */
+/*
+ * Adds a process that may hit the uprobes. Each process raises the limit on the uprobes' CPU time.
+ */
 void framework_marks_add_process(struct framework_marks *marks, uint32_t pid);
 
 /*

@@ -26,7 +26,7 @@
 #define MAX_FOLLOWED_THREADS 256
 /*
  * Python frames can be named only while their process lives, and a new process may be short-lived.
- * So the collector keeps draining often for this long after a loop or a worker starts.
+ * So after a loop or a worker starts, the collector does not idle for this long.
  */
 #define NEW_LOOP_NS (500 * MILLISECOND)
 #define NEW_WORKER_NS (10 * SECOND)
@@ -64,8 +64,8 @@ struct kernel_source {
     uint32_t job_pid;
     enum scope scope;
     const char *native_step_function; /* NULL unless the name could be a native function's */
-    struct id_list followed;          /* threads; see kernel_source_follow */
-    VECTOR(uint32_t) framework_pids;  /* to be inspected in this drain */
+    struct id_list followed;          /* the tids that kernel_source_follow has followed */
+    VECTOR(uint32_t) framework_pids;  /* processes that mapped a framework in this drain */
     struct cuda_users *cuda_users;
     VECTOR(uint32_t) cuda_pids; /* processes that mapped the CUDA driver in this drain */
     uint64_t lost_mappings;
@@ -131,8 +131,8 @@ static void find_step_function_in_mapping(void *context, uint32_t pid,
 }
 
 /*
- * Searches the files that the job will load, one path per line. A uprobe that was attached only
- * after the mapping event would miss the first calls.
+ * Searches the files that the job will load. `lines` has one path per line. Waiting for a file's
+ * mapping event would make the uprobe miss the first calls.
  */
 static void find_step_function_in_first_files(struct kernel_source *source, const char *lines)
 {
@@ -332,8 +332,9 @@ static void handle_space_change(void *context, const struct space_change *change
         address_space_at(&source->spaces, change->pid, change->time_ns))
         vector_push(&source->cuda_pids, change->pid);
     /*
-     * Mapping events come from the whole host. If stallplane set up the job's agents, report only
-     * the processes whose mappings are known. Otherwise, report any process that loads the agent.
+     * Mapping events come from the whole host. If stallplane set up the job's agents, call
+     * on_agent_loaded only for processes whose mappings are tracked. Otherwise, call it for any
+     * process that loads the agent.
      */
     if (change->kind == SPACE_MAPPED && source->on_agent_loaded && is_agent_library(change->path) &&
         (!scope_has_agents(source->scope) ||
@@ -400,7 +401,7 @@ int kernel_source_urgent_fd(const struct kernel_source *source)
     return mapping_events_wake_fd(source->mappings);
 }
 
-/* The first line of /proc/stat: "cpu USER NICE SYSTEM IDLE IOWAIT ...", in ticks. */
+/* The first line of /proc/stat: "cpu USER NICE SYSTEM IDLE IOWAIT ...", in clock ticks. */
 static uint64_t host_idle_ns(void)
 {
     AUTO_FCLOSE FILE *file = fopen("/proc/stat", "re");

@@ -15,9 +15,9 @@ struct rings;
 
 struct kernel_settings {
     const struct scope_request *scope; /* borrowed */
-    uid_t owner;                       /* whose processes may be traced; root may trace any */
+    uid_t owner;                       /* only this user's processes may be traced; 0 allows any */
     uint32_t client_pid;
-    bool samples_densely;          /* at any level, and whether or not steps are marked */
+    bool samples_densely;          /* sample densely at any level, even if steps are marked */
     const char *step_function;     /* borrowed; empty if there is none */
     const char *first_files;       /* as in struct collector_request */
     struct rank_source *ranks;     /* borrowed */
@@ -66,17 +66,20 @@ void kernel_source_tick(struct kernel_source *source, bool is_last, struct tick_
 
 bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid);
 
-/* Without perf events, mappings must be polled. Only in that case, lists the live processes. */
+/*
+ * Lists the live processes if their mappings must be polled, because there are no perf events.
+ * Otherwise lists nothing.
+ */
 void kernel_source_list_for_polling(const struct kernel_source *source, struct id_list *pids);
 
 /* See address_spaces_script. */
 char *kernel_source_script(struct kernel_source *source, uint32_t pid);
 
-/* Returns NULL if any thread has been seen, or else an error that says why none was. */
+/* Returns NULL if the probes have reported any thread, or else an error that says why not. */
 MUST_CHECK struct error *kernel_source_check(const struct kernel_source *source);
 
 /*
- * Call for a thread that makes marks. The probes then follow it: they report its every cycle, even
- * at `light`, so that all its time is accounted for.
+ * Call for a thread that makes marks. The probes then follow it: they report each of its cycles,
+ * even at `light`, so that all its time is accounted for.
  */
 void kernel_source_follow(struct kernel_source *source, uint32_t tid, bool begins_step);

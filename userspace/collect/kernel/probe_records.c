@@ -144,7 +144,8 @@ static const char *name_syscall(struct probe_records *records, uint32_t number)
 }
 
 /*
- * Joins null-terminated components, which take `end` bytes and are stored last first, into `path`.
+ * Joins a path's components into `path`. They are null-terminated, in reverse order, and take `end`
+ * bytes in all.
  */
 static const char *join_path(const char *components, size_t end, enum path_extent extent,
                              char *path)
@@ -189,6 +190,7 @@ static const char *name_path(const struct path_text *text, char *path)
     if (!text->has_argument || joined != path)
         return joined;
     simplify_path(path);
+    /* An argument that fills the probe's buffer may have been truncated. */
     if (strnlen(text->components, size_bytes) == PROBE_PATH_ARGUMENT_BYTES - 1)
         memcpy(path + strlen(path), "...", sizeof("..."));
     return path;
@@ -423,7 +425,9 @@ static void convert_stack(struct probe_records *records, const struct stack_even
     if (event->trigger == TRIGGER_JITTED)
         rank_source_on_training(records->ranks, event->pid);
     name_user_stacks(&records->stacks, event, frames, copy, stack);
-    /* The probes cannot tell a page fault from the work that follows an interrupt. */
+    /*
+     * The probes mistake the work that follows an interrupt for a page fault, so correct the flag.
+     */
     if (stack->kernel && (strstr(stack->kernel, "softirq") || strstr(stack->kernel, "schedule")))
         stack->flags &= ~(uint32_t)STACK_IN_FAULT;
 }
@@ -438,8 +442,8 @@ static void convert_probe_stack(struct probe_records *records, const struct stac
 }
 
 /*
- * The monitor reads stacks only in processes that make marks, and their workers. Reading the stack
- * of every thread that sleeps for a second would be most of the monitor's cost.
+ * The monitor reads stacks only in processes that make marks and in their workers. Reading the
+ * stack of every thread that sleeps for a second would be most of the monitor's cost.
  */
 static bool is_worth_examining(const struct probe_records *records,
                                const struct blocked_thread_event *event)
@@ -499,7 +503,7 @@ static void add_memory_of_event(struct probe_records *records, const struct even
     else if (header->kind == EVENT_STACK)
         add_memory(records, header->time_ns, stack->pid, stack->resident, KEEP_REPEATS);
     else if (header->kind != EVENT_THREAD || thread->event == THREAD_FORK)
-        return; /* other events have no reading, and a forked process's is still its parent's */
+        return; /* other events have no memory reading, and a fork's reading is the parent's */
     else if (thread->event == THREAD_EXIT && header->tid == thread->pid)
         memory_log_end(&records->memory, header->time_ns, thread->pid);
     else

@@ -23,8 +23,8 @@ void probe_records_destroy(struct probe_records *records);
 void probe_records_add(void *context, const void *event, size_t size_bytes);
 
 /*
- * Forgets the processes that are gone: their exit event was lost, or an earlier event from another
- * ring added them again.
+ * Forgets the processes that are gone: either their exit event was lost, or an older event arrived
+ * after it through another ring and added them again.
  */
 void probe_records_forget_gone(struct probe_records *records);
 
@@ -40,6 +40,8 @@ bool probe_records_has_seen_threads(const struct probe_records *records);
  */
 void probe_records_read_ranks(struct probe_records *records);
 
-/* Visits the live processes that were found, forked or called exec since the last call. */
+/*
+ * Visits each live process that has been attached, created or replaced by exec since the last call.
+ */
 void probe_records_visit_new_processes(struct probe_records *records,
                                        void (*visit)(void *context, uint32_t pid), void *context);

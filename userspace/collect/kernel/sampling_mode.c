@@ -5,10 +5,16 @@
 #include "base/clock.h"
 #include "collect/ipc/broker_client.h"
 
-/* Marks count as stopped after this long, or TIMEOUT_GAPS times mark_gap_ns if that is longer. */
+/*
+ * The job has stopped marking if no mark comes for this long, or for TIMEOUT_GAPS times mark_gap_ns
+ * if that is longer.
+ */
 #define MIN_MARK_TIMEOUT_NS (2 * SECOND)
 #define TIMEOUT_GAPS 3
-#define GAP_DECAY_DIVISOR 8 /* each mark shrinks the gap by 1/8, to forget one long compilation */
+/*
+ * Each mark shrinks mark_gap_ns by 1/8, so that one long gap, such as a compilation, is forgotten.
+ */
+#define GAP_DECAY_DIVISOR 8
 
 static void apply_mode(struct sampling_controller *sampling, bool renews_samplers)
 {

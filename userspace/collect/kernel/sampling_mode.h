@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Chooses the sampling mode. Inferring steps needs several samples in each step, but explaining
- * marked steps does not. So sampling is dense except while the job marks steps.
+ * Chooses the sampling mode. Several samples per step are needed to infer steps, but not to explain
+ * steps that are marked. So sampling is dense except while the job marks steps.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ struct sampling_controller {
     bool takes_samples;
     bool has_many_jobs; /* if so, the probes choose the mode for each thread */
     bool has_step_function;
-    bool stays_dense; /* even while the job marks steps */
+    bool stays_dense; /* sampling is dense even while the job marks steps */
 
     enum sampling_mode mode;
     uint64_t changed_ns;           /* when `mode` last changed */
@@ -21,8 +21,8 @@ struct sampling_controller {
     uint64_t mark_gap_ns;          /* the longest recent gap between two marks */
     uint64_t framework_mark_count; /* PyTorch's backward passes and tf.data's fetches so far */
     uint64_t framework_marked_ns;  /* when that count last rose */
-    uint64_t jitted_call_count;
-    bool has_new_step; /* from an agent or a uprobe, since the last update */
+    uint64_t jitted_call_count;    /* JAX's calls of compiled functions so far */
+    bool has_new_step; /* an agent or a uprobe has marked a step since the last update */
 };
 
 /* Before calling this, set the first group of members and zero the rest. */

@@ -84,7 +84,7 @@ static int64_t preempt_count_from_rq(const struct btf *btf)
     int64_t rq = per_cpu_offset(btf, "runqueues");
     int64_t preempt_count = per_cpu_offset(btf, "__preempt_count");
 
-    if (preempt_count < 0) { /* from 6.2 to 6.14 it is a member of pcpu_hot */
+    if (preempt_count < 0) { /* in Linux 6.2 to 6.14 it is a member of pcpu_hot */
         int64_t hot = per_cpu_offset(btf, "pcpu_hot");
         int64_t inner_offset =
             member_offset(btf, find_type(btf, "pcpu_hot", BTF_KIND_STRUCT), "preempt_count");
@@ -151,7 +151,7 @@ static bool uretprobe_bypasses_seccomp(void)
     return TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
 }
 
-/* The wrapper's name depends on which of its aliases the compiler kept. */
+/* The syscall's function has several aliases, and the compiler may have kept any one of them. */
 static bool has_uretprobe_syscall(const struct btf *btf)
 {
     return find_type(btf, "__x64_sys_uretprobe", BTF_KIND_FUNC) ||
@@ -160,7 +160,8 @@ static bool has_uretprobe_syscall(const struct btf *btf)
 }
 
 /*
- * From 6.11, a return probe makes a syscall. Only later kernels exempt that syscall from seccomp.
+ * Since Linux 6.11, a return probe makes a syscall. Only later kernels exempt that syscall from
+ * seccomp.
  */
 bool kernel_return_probes_are_safe(void)
 {

@@ -16,7 +16,8 @@
 #define HARDIRQ_BITS 0x0fff0000U
 
 /*
- * The symbols are hidden, or arm64 would reach them through the GOT, which fails for local labels.
+ * The symbols are declared hidden. Otherwise arm64 would reach them through the GOT, which fails
+ * for local labels.
  */
 __asm__(".pushsection .rodata\n"
         ".globl probe_object, probe_object_end\n"
@@ -141,9 +142,9 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
     if (error)
         return error;
     /*
-     * libbpf searches the kernel modules for any type that vmlinux lacks, and old releases fail if
-     * they lack the privilege for that. Naming the kernel's BTF prevents the search, but makes
-     * libbpf parse that BTF again.
+     * libbpf searches the kernel modules for any type that vmlinux lacks, and old versions of
+     * libbpf fail if they lack the privilege for that. Giving the path of the kernel's BTF prevents
+     * the search, but makes libbpf parse that BTF again.
      */
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "stallplane",
                 .btf_custom_path = privilege_is_admin() ? NULL : BTF_PATH);
@@ -185,7 +186,10 @@ struct error *probes_create(enum collector_role role, enum level level, bool has
     probes->copies_stacks = level == LEVEL_FULL;
     struct error *error = load(probes, role, level, has_perf, buffer_bytes);
 
-    /* An old verifier explores more paths, and gives up at a million instructions. */
+    /*
+     * Retry without stack copying: an old verifier explores more paths, and gives up at a million
+     * instructions.
+     */
     if (error && error->errnum == E2BIG && probes->copies_stacks) {
         error_destroy(error);
         bpf_object__close(take(probes->object));

@@ -18,8 +18,8 @@ struct bpf_link;
 void probes_log_to_stderr(bool is_wanted);
 
 /*
- * Loads and attaches the probes that `level` needs. Without `has_perf`, that includes a timer probe
- * for sampling. No task is traced yet.
+ * Loads and attaches the probes that `level` needs. If perf events are unavailable (`has_perf` is
+ * false), a timer probe takes the samples. No task is traced yet.
  */
 MUST_CHECK struct error *probes_create(enum collector_role role, enum level level, bool has_perf,
                                        uint64_t buffer_bytes, struct probes **probes);
@@ -74,7 +74,10 @@ static inline bool is_return_probe(enum uprobe_id uprobe)
     return uprobe == UPROBE_TF_FETCHED || uprobe == UPROBE_CUDA_WAITED;
 }
 
-/* Attaches in every process that maps the file: a uprobe for one pid would miss forked children. */
+/*
+ * The uprobe applies to every process that maps the file: a uprobe for one pid would miss forked
+ * children.
+ */
 MUST_CHECK struct error *probes_attach_uprobe(struct probes *probes, enum uprobe_id uprobe,
                                               int file_fd, uint64_t offset, uint64_t cookie,
                                               struct bpf_link **link);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The perf events that trigger stack samples. They are per CPU, because an event that the job
- * inherited would restart a timer at each of its context switches.
+ * The perf events that trigger stack samples. They are per CPU, because a per-task event would
+ * restart a timer at each of the job's context switches.
  */
 #pragma once
 

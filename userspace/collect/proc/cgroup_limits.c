@@ -14,9 +14,9 @@
 #define NO_LIMIT_BYTES (UINT64_C(1) << 62)
 
 static const struct hierarchy {
-    const char *controllers; /* as /proc/self/cgroup has them */
+    const char *controllers; /* as written in /proc/self/cgroup, with the colons */
     const char *mount, *limit, *usage;
-    const char *cached[2]; /* the labels in memory.stat of the page cache's sizes */
+    const char *cached[2]; /* the labels of the page cache's sizes in memory.stat */
 } hierarchies[] = {
     {
         .controllers = "::",
@@ -63,7 +63,8 @@ static uint64_t headroom_of(const struct hierarchy *hierarchy, const char *direc
 
 /*
  * Returns the least headroom among `group` and its ancestors. Some containers mount only their own
- * cgroup. The directory for `group` is then missing, and its limit is read at the mount's root.
+ * cgroup. The directory for `group` is then missing, and its limit is read from the mount's top
+ * directory.
  */
 static uint64_t headroom_up_from(const struct hierarchy *hierarchy, char *group)
 {

@@ -16,7 +16,9 @@
 /* Where `uv run` and similar tools find a project's programs. */
 #define PROJECT_PROGRAMS ".venv/bin"
 
-/* Rejects options and assignments, such as `--config=base.py` and `env CONFIG=base.py`. */
+/*
+ * Returns false for options and assignments, such as `--config=base.py` and `env CONFIG=base.py`.
+ */
 static bool is_file_with_suffix(const char *word, const char *suffix)
 {
     const char *assignment = strchr(word, '=');
@@ -106,7 +108,9 @@ static bool is_wrapper(const char *word)
     return search.is_found;
 }
 
-/* Returns the wrapper's arguments from the first one that is a program or a script, or NULL. */
+/*
+ * Returns the wrapper's arguments, starting at the first program or script; NULL if there is none.
+ */
 static char *const *wrapped_command(char *const *command)
 {
     for (char *const *word = command + 1; *word; word++) {

@@ -13,7 +13,7 @@
 #define SEARCH_TIMEOUT_NS (200 * MILLISECOND)
 
 struct file_lock {
-    uint64_t number; /* shared by a lock and its waiters */
+    uint64_t number; /* in /proc/locks, a lock and its waiters have the same number */
     bool is_waiting;
     int64_t pid; /* -1 for the lock of an open file description */
     uint32_t inode;
@@ -88,8 +88,8 @@ uint32_t holder_of_file_lock(uint32_t waiter_pid, uint32_t inode)
     if (is_acquirer_alive && has_lock(acquirer, &held))
         return acquirer;
     /*
-     * A lock belongs to its open file, so a child may have inherited it. Search the newest
-     * processes first, since they are the most likely holders.
+     * A lock belongs to an open file description, so a child may have inherited it. Search the
+     * newest processes first, since they are the most likely holders.
      */
     list_processes(&pids);
     for (size_t i = pids.ids.count; i-- && monotonic_ns() < deadline_ns;)

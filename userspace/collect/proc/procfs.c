@@ -24,8 +24,8 @@
 #define MAX_ARGUMENTS 64
 
 /*
- * NSpid has one id for each namespace from /proc's down to the process's. Count the ids instead of
- * comparing them, because they can be equal.
+ * NSpid has one id for each PID namespace, from that of /proc down to that of the process. Count
+ * the ids instead of comparing them, because they can be equal.
  */
 static bool has_single_nspid(const char *status_path)
 {
@@ -241,7 +241,7 @@ uint32_t thread_with_inner_id(uint32_t pid, uint32_t inner_tid)
     return 0;
 }
 
-/* "monotonic SECONDS NANOSECONDS" */
+/* The file begins with "monotonic SECONDS NANOSECONDS". */
 int64_t process_clock_offset_ns(uint32_t pid)
 {
     char text[256], *at = text + strlen("monotonic");
@@ -256,7 +256,7 @@ int64_t process_clock_offset_ns(uint32_t pid)
 
 /*
  * Scores a line of /proc/PID/cgroup. v1's CPU controller scores highest, then v2, then the rest of
- * v1. A root cgroup scores lowest in any hierarchy.
+ * v1. The top cgroup, "/", scores lowest in any hierarchy.
  */
 static int cgroup_preference(const char *controllers, const char *path)
 {
@@ -344,8 +344,8 @@ int process_list_code_mappings(uint32_t pid, space_change_sink *sink, void *cont
     if (!maps)
         return errno;
     /*
-     * /proc gives paths relative to the reader's root, but mapping events give them relative to the
-     * process's root. Strip the prefix so that both agree.
+     * /proc gives paths relative to the reader's root directory, but mapping events give them
+     * relative to the process's. Strip the process's root directory so that both agree.
      */
     size_t root_length = read_root(pid, root);
 
@@ -362,7 +362,7 @@ int process_list_code_mappings(uint32_t pid, space_change_sink *sink, void *cont
     return 0;
 }
 
-/* "NUMBER 0xARGUMENT ...", or "running", or "-1 ..." outside a syscall. */
+/* The file holds "NUMBER 0xARGUMENT ...", or "running", or "-1 ..." outside a syscall. */
 bool thread_read_syscall(uint32_t pid, uint32_t tid, uint64_t *number, uint64_t arguments[3])
 {
     AUTO_CLOSE int fd =

@@ -41,7 +41,7 @@ void list_threads(uint32_t pid, struct id_list *tids);
 struct process_status {
     uint32_t parent_pid;
     uint32_t flags; /* enum process_flag */
-    uid_t owner;    /* root, if the process has gained privileges */
+    uid_t owner;    /* the process's user, or root if the process has gained privileges */
     bool has_ended; /* a zombie with no threads left */
     char name[16];
 };

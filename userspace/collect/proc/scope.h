@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Lists the existing processes that belong to a recording's scope. */
+/* Lists the existing processes in a recording's scope: the set that it covers (see enum scope). */
 #pragma once
 
 #include <limits.h>

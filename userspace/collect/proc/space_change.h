@@ -6,7 +6,7 @@
 
 enum space_change_kind {
     SPACE_FORKED,
-    SPACE_REPLACED, /* by exec */
+    SPACE_REPLACED, /* the process called exec */
     SPACE_MAPPED,
     SPACE_ENDED,
 };

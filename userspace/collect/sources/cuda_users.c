@@ -9,7 +9,7 @@
 #define MAX_PROCESSES 65536
 #define ACTIVATION_TIMEOUT_NS (6 * SECOND) /* long enough to activate a dormant agent */
 #define MIN_SCAN_INTERVAL_NS (100 * MILLISECOND)
-#define SCAN_DELAY_FACTOR 1000 /* so that scans take a thousandth of a CPU */
+#define SCAN_DELAY_FACTOR 1000 /* wait this many times a scan's CPU time, to use 0.1% of a CPU */
 #define NOT_INJECTED_REASON                                                                        \
     "the process loaded libcuda but never initialised CUDA, or it lost CUDA_INJECTION64_PATH or "  \
     "STALLPLANE_AGENT from its environment (pass both on to it)"
@@ -94,8 +94,8 @@ void cuda_users_tick(struct cuda_users *users, bool is_last)
         if (process->has_status || (!is_last && now_ns < process->seen_ns + ACTIVATION_TIMEOUT_NS))
             continue;
         /*
-         * Date the job-wide reason from when the process was first seen, so that a failed
-         * activation's later and more exact reason replaces it.
+         * For the job-wide reason, use the time at which the process was first seen. If an
+         * activation failed, its more exact reason is then the later one, and takes precedence.
          */
         struct record record = {
             .kind = RECORD_GPU_STATUS,

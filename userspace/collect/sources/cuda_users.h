@@ -13,8 +13,8 @@ struct cuda_users {
     struct capture_writer *writer;
     const char *reason; /* why the whole job may have no GPU data; empty if data is expected */
 
-    struct cuda_user *processes;
-    uint64_t scan_due_ns; /* when to call cuda_users_scan_all next */
+    struct cuda_user *processes; /* the "CUDA users": processes that have loaded the driver */
+    uint64_t scan_due_ns;        /* when to call cuda_users_scan_all next */
 };
 
 void cuda_users_deinit(struct cuda_users *users);

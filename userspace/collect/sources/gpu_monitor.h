@@ -19,12 +19,12 @@ struct gpu_monitor {
     bool was_spawned;
     bool was_started;
     struct gpu_reading reading;
-    char pids[MAX_GPU_PROCESSES * sizeof("4294967295")]; /* the current record's, as text */
+    char pids[MAX_GPU_PROCESSES * sizeof("4294967295")]; /* the current record's pids, as text */
 };
 
 /*
- * Spawns the helper early, without loading NVML. Only a process that will be unable to exec later
- * needs to call this.
+ * Spawns the helper early, without loading NVML. Call this only if the caller will be unable to
+ * exec later.
  */
 void gpu_monitor_spawn(struct gpu_monitor *monitor);
 
@@ -37,5 +37,5 @@ void gpu_monitor_start(struct gpu_monitor *monitor);
 /* Returns false if no reading is pending. The record's strings are valid until the next call. */
 bool gpu_monitor_next(struct gpu_monitor *monitor, struct record *record);
 
-/* The readings may be started again afterwards. */
+/* Ends the helper. gpu_monitor_start may be called again afterwards. */
 void gpu_monitor_stop(struct gpu_monitor *monitor);

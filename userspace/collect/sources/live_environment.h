@@ -13,6 +13,6 @@ uint64_t live_environment_find(uint32_t pid);
 
 /*
  * Copies the environment to `out`, in the form of /proc/PID/environ. `address` is from
- * live_environment_find. Returns its size, or 0 on failure.
+ * live_environment_find. Returns the size of the copy, or 0 on failure.
  */
 size_t live_environment_read(uint32_t pid, uint64_t address, size_t size, char *out);

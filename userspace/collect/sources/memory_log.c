@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/os/liveness.h"
 
-/* Repeats that are closer than this are dropped even with KEEP_REPEATS. */
+/* A repeat this soon after the previous record is dropped even with KEEP_REPEATS. */
 #define REPEAT_SPACING_NS (2 * MILLISECOND)
 
 /* A process's latest record. */

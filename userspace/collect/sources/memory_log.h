@@ -27,5 +27,5 @@ void memory_log_add(struct memory_log *log, uint64_t time_ns, const struct memor
 /* Records that the process has exited. */
 void memory_log_end(struct memory_log *log, uint64_t time_ns, uint32_t pid);
 
-/* Forgets the processes whose exit was lost, or arrived before their last reading. */
+/* Forgets dead processes whose exit event was lost or arrived before their last reading. */
 void memory_log_forget_gone(struct memory_log *log);

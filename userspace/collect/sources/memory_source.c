@@ -11,15 +11,18 @@
 #include "collect/sources/memory_log.h"
 
 /*
- * The longest pause between polls when only polling measures each step's memory. A pause half as
- * long would cost over 1% of a CPU, mostly in wake-ups.
+ * The longest pause between polls, if polling is the only source of each step's memory. A pause
+ * half as long would cost over 1% of a CPU, mostly in wake-ups.
  */
 #define STEP_PAUSE_MS 20
 #define MAX_FOLLOWED_THREADS 4096 /* the job controls how many threads make marks */
 /* Use an eighth of the descriptor limit, leaving the rest for agents. */
 #define DESCRIPTOR_DIVISOR 8
 
-/* Work that grows with the host or the job is spaced out, so as to take a thousandth of a CPU. */
+/*
+ * After work whose cost grows with the number of processes, wait this many times its CPU time. It
+ * then takes a thousandth of a CPU.
+ */
 #define WORK_DELAY_FACTOR 1000
 #define MIN_DELAY_NS (100 * MILLISECOND)
 #define MAX_DELAY_NS SECOND
@@ -154,7 +157,8 @@ static uint64_t number_after(const char *status, const char *label)
 }
 
 /*
- * Returns false if the process has exited or is a zombie. statm would be faster, but has no peak.
+ * Returns false if the process has exited or is a zombie. Reading statm instead of status would be
+ * faster, but statm lacks the peak.
  */
 static bool read_process(struct memory_source *source, struct polled_process *process)
 {
@@ -178,6 +182,7 @@ static bool read_process(struct memory_source *source, struct polled_process *pr
     return strstr(status, "\nVmRSS:") != NULL;
 }
 
+/* Reads either the followed processes or the others, and stops polling those that have exited. */
 static void read_processes(struct memory_source *source, bool followed)
 {
     hash_for_each (process, source->processes) {
@@ -205,8 +210,8 @@ static bool contains_pid(const struct id_list *sorted, uint32_t pid)
 }
 
 /*
- * Looks up the parents of new processes only, so that on a host with many processes a search costs
- * little more than one listing.
+ * Starts polling the new children of polled processes. Only a new process's parent is looked up, so
+ * that on a host with many processes a search costs little more than one listing.
  */
 static void search_for_children(struct memory_source *source)
 {

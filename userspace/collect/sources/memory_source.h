@@ -16,7 +16,7 @@ struct memory_settings {
     const struct scope_request *scope;
     enum level level;
     bool has_probes;
-    uid_t owner; /* whose processes may be read; root may read any */
+    uid_t owner; /* only this user's processes may be read; 0 allows any */
 };
 
 struct memory_source *memory_source_create(const struct memory_settings *settings,

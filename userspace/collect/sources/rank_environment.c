@@ -30,7 +30,7 @@ static const struct launcher {
     {"HOROVOD_RANK", "HOROVOD_SIZE", {"HOROVOD_GLOO_RENDEZVOUS_PORT"}, 2},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", {"PMIX_NAMESPACE"}, 2},
     {"PMI_RANK", "PMI_SIZE", {"PMI_JOBID", "SLURM_JOB_ID"}, 2},
-    /* A batch script also has SLURM_PROCID and SLURM_NTASKS, but it is not in a Slurm step. */
+    /* Not SLURM_NTASKS: an sbatch script has that and SLURM_PROCID too, but is not a rank. */
     {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID"}, 2},
 };
 

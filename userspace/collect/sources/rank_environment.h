@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 struct rank_info {
-    uint64_t job; /* a hash of values that are the same on all hosts */
+    uint64_t job; /* identifies the job: a hash of values that are the same on all its hosts */
     /* A hash of the master's address if the launcher gave no run id, and otherwise 0. */
     uint64_t master;
     bool is_master_loopback; /* if so, only the network namespace tells two jobs apart */

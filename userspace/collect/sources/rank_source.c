@@ -13,7 +13,7 @@
 #include "collect/sources/rank_environment.h"
 
 #define MAX_ENVIRONMENT_BYTES (2 << 20) /* the kernel's limit, with the usual stack */
-#define MAX_KNOWN_IDS 65536             /* without probes, exits are not reported */
+#define MAX_KNOWN_IDS 65536             /* needed because no exits are reported without probes */
 #define MIN_REREAD_NS (500 * MILLISECOND)
 #define MAX_REREAD_NS (16 * SECOND)
 
@@ -24,7 +24,7 @@ struct known_id {
     uint64_t reread_due_ns;
     uint64_t environ_address; /* 0 if it has not been found */
     bool is_followed;         /* passed to rank_source_follow */
-    uint32_t pid;             /* of a followed thread; 0 if unknown */
+    uint32_t pid;             /* a followed thread's process; 0 if unknown */
     bool was_read;
     bool has_shown_training;
     bool has_rank;
@@ -35,7 +35,7 @@ struct known_id {
 
 struct rank_source {
     struct capture_writer *writer;
-    uid_t owner;         /* whose processes may be read; 0 for any */
+    uid_t owner;         /* only this user's processes may be read; 0 allows any */
     uint32_t caller_pid; /* the caller of stallplane_start, or 0 */
     uint32_t client_pid;
     struct known_id *known;
@@ -86,10 +86,10 @@ static uint64_t network_identity(uint32_t pid)
 }
 
 /*
- * Reads the live environment (live_environment.h) if its address is known, or if `tries_live` and
- * the address can be found. The fallback is /proc/PID/environ, which has the environment from the
- * program's start. For the caller of stallplane_start, the fallback is the recorder's environment,
- * which includes what the script had set before the call.
+ * Reads the live environment (live_environment.h) if its address is known, or else if `tries_live`
+ * and the address can be found. The fallback is /proc/PID/environ, which has the environment from
+ * the program's start. For the caller of stallplane_start, the fallback is the recorder's
+ * environment, which includes what the script had set before the call.
  */
 static bool read_rank_info(const struct rank_source *source, struct known_id *process,
                            bool tries_live, struct rank_info *info)
@@ -217,6 +217,7 @@ static void read_process(struct rank_source *source, struct known_id *process, b
         add_record(source, process, info.rank);
     if (!is_first_read || !source->has_local_ranks)
         return;
+    /* This process may be the launcher, and so local rank 0, of children that were read first. */
     hash_for_each (child, source->known)
         if (child->parent_pid == process->key)
             assign_node_ranks(source, child);

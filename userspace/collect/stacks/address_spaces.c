@@ -20,7 +20,7 @@ static struct program *program_create(uint32_t exec_pid)
     return program;
 }
 
-static void release_program(struct address_space *space)
+static void drop_program_reference(struct address_space *space)
 {
     struct program *program = take(space->program);
 
@@ -37,7 +37,7 @@ static struct address_space *begin_space(struct address_spaces *spaces, uint32_t
     struct address_space *space = hash_ensure(spaces->spaces, pid);
 
     program->reference_count++;
-    release_program(space);
+    drop_program_reference(space);
     space->program = program;
     space->mappings.count = space->exec_ns = space->ended_ns = 0;
     return space;
@@ -45,7 +45,7 @@ static struct address_space *begin_space(struct address_spaces *spaces, uint32_t
 
 static void space_destroy(struct address_space *space)
 {
-    release_program(space);
+    drop_program_reference(space);
     vector_deinit(&space->mappings);
     free(space);
 }
@@ -176,7 +176,7 @@ bool address_spaces_add_running(struct address_spaces *spaces, uint32_t pid,
 void address_spaces_on_thread_event(struct address_spaces *spaces, uint32_t pid,
                                     enum thread_event event, uint64_t time_ns)
 {
-    /* The probes forget a process's Python layout at the end of an exec. */
+    /* The probes forget a process's Python layout at the end of an exec, so send it again. */
     if (event == THREAD_EXEC && !spaces->has_no_perf_events)
         send_python_layout(spaces, pid);
     if (!spaces->has_no_perf_events)
@@ -243,7 +243,7 @@ char *address_spaces_script(struct address_spaces *spaces, uint32_t pid)
     const struct address_space *space = hash_find(spaces->spaces, pid);
     char *script = process_script(pid, false);
 
-    /* setproctitle overwrites the command line. */
+    /* Fall back on the Python stack, because setproctitle overwrites the command line. */
     if (!script && space && space->program->python)
         script = python_reader_main_script(space->program->python, (pid_t)pid);
     return script;

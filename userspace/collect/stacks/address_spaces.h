@@ -19,7 +19,7 @@ struct program {
 
 struct address_space {
     uint32_t key;       /* pid */
-    uint64_t exec_ns;   /* samples from before this time had other mappings */
+    uint64_t exec_ns;   /* when it called exec; `mappings` is wrong for earlier samples */
     uint64_t ended_ns;  /* 0 while the process lives */
     uint64_t reread_ns; /* when address_spaces_reread_for last read /proc */
     struct program *program;
@@ -30,10 +30,10 @@ struct address_space {
 struct address_spaces {
     struct module_table modules;
     struct address_space *spaces;
-    uint32_t last_python_pid;      /* of the latest process to start an interpreter */
+    uint32_t last_python_pid;      /* the process that most recently started Python */
     uint64_t last_python_ns;       /* that process's exec_ns */
     bool has_no_perf_events;       /* perf is unavailable, so new mappings are read from /proc */
-    VECTOR(uint32_t) pending_pids; /* whose mappings are still to be read from /proc */
+    VECTOR(uint32_t) pending_pids; /* processes whose mappings must still be read from /proc */
     /* Called for each executable mapping in a tracked process. May be NULL. */
     void (*on_mapping)(void *context, uint32_t pid, const struct mapping *mapping);
     void *context;
@@ -61,8 +61,8 @@ void address_spaces_on_thread_event(struct address_spaces *spaces, uint32_t pid,
 
 /*
  * These two read mappings from /proc, and do nothing if there are mapping events. Call
- * address_spaces_read_pending after each drain. address_spaces_reread_for rereads if `address` is
- * in no known mapping, at most once a second.
+ * address_spaces_read_pending after each drain. address_spaces_reread_for reads them only if
+ * `address` is in no known mapping, and at most once a second.
  */
 void address_spaces_read_pending(struct address_spaces *spaces);
 void address_spaces_reread_for(struct address_spaces *spaces, struct address_space *space,
@@ -70,7 +70,7 @@ void address_spaces_reread_for(struct address_spaces *spaces, struct address_spa
 
 void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns);
 
-/* Frees the modules that are no longer mapped, and marks the processes whose exit was missed. */
+/* Frees the modules that are no longer mapped, and sets ended_ns where an exit was missed. */
 void address_spaces_prune(struct address_spaces *spaces);
 
 /*

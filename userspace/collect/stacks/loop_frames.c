@@ -10,7 +10,7 @@
 
 struct thread_stack {
     uint32_t key;                       /* tid */
-    VECTOR(struct python_frame) frames; /* of its previous stack */
+    VECTOR(struct python_frame) frames; /* the thread's previous stack */
     bool is_cut;
     UT_hash_handle hh;
 };
@@ -43,7 +43,9 @@ static void drop_ended_threads(struct loop_frame_finder *finder)
     /* NOLINTEND(clang-analyzer-*) */
 }
 
-/* If `longer` has the outermost frame of `other`, drops its callers and returns true. */
+/*
+ * If `longer` contains the outermost frame of `other`, drops that frame's callers and returns true.
+ */
 static bool trim_to_match(struct frame_list *longer, const struct frame_list *other)
 {
     const struct python_frame *outermost = &other->frames[other->depth - 1];
@@ -59,9 +61,9 @@ static bool trim_to_match(struct frame_list *longer, const struct frame_list *ot
 }
 
 /*
- * A frame does not change while it waits for a call to return. So the outermost frame that has
- * changed has begun a new iteration if it is now at an earlier position, or at the same position
- * with different objects in its slots.
+ * A frame does not change while it waits for a call to return. So look at the outermost frame that
+ * has changed. It has begun a new iteration if it is now at an earlier instruction, or at the same
+ * instruction with different objects in its variables or on its value stack.
  */
 static size_t find_loop_frame(struct frame_list before, struct frame_list now)
 {

@@ -24,7 +24,7 @@
 
 struct mapping_events {
     struct perf_buffer *buffer;
-    int64_t clock_offset_ns; /* perf's clock ignores time namespaces */
+    int64_t clock_offset_ns; /* added to perf's times, which ignore time namespaces */
     uint64_t lost;
     VECTOR(struct space_change) changes; /* read, but not yet delivered */
 };
@@ -139,7 +139,10 @@ struct error *mapping_events_create(struct mapping_events **out)
     size_t pages = ring_bytes() / (size_t)getpagesize();
 
     events->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
-    /* Without CAP_IPC_LOCK, a user's recorders share one allowance of locked memory. */
+    /*
+     * Retry with smaller rings: without CAP_IPC_LOCK, all of a user's collectors share one
+     * allowance of locked memory.
+     */
     while (!(events->buffer = open_rings(events, pages)) && errno == EPERM && pages > 1)
         pages /= 2;
     if (!events->buffer)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Perf events that report executable mappings, forks, execs and exits. The events are per CPU,
- * because an event that the job inherited would add work to each of its context switches.
+ * because a per-task event would add work to each of the job's context switches.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ struct mapping_events;
 MUST_CHECK struct error *mapping_events_create(struct mapping_events **events);
 void mapping_events_destroy(struct mapping_events *events);
 
-/* Returns a descriptor that becomes readable when new changes arrive, once for each batch. */
+/* Returns a descriptor that becomes readable once each time that new changes arrive. */
 int mapping_events_wake_fd(const struct mapping_events *events);
 
 /*

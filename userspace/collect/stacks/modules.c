@@ -12,7 +12,8 @@
 
 #define SMALL_TABLE_BYTES (64 << 10)      /* a symbol table up to this size is indexed at once */
 #define TABLE_BYTES_PER_LOOKUP (16 << 10) /* indexing this much costs about as much as a sample */
-#define MAX_OPEN_TRIES 4                  /* the first process to map the file may have exited */
+/* Retried, as the first process to map it may have exited. */
+#define MAX_OPEN_TRIES 4
 #define MAX_UNREADABLE_NOTICES 3
 
 static void module_destroy(struct module *module)
@@ -80,7 +81,7 @@ void mapping_locate(uint32_t pid, const struct mapping *mapping, struct code_loc
     snprintf(location->path, sizeof(location->path), "%s", mapping->module->path);
 }
 
-/* The monitor sees every program on the host, so it reports only Python. */
+/* The monitor sees every program on the host, so it warns only about unreadable Python files. */
 static void report_unreadable(const struct module *module, int errnum)
 {
     struct module_table *table = module->table;
@@ -180,8 +181,8 @@ static void load_symbols(struct module_table *table, uint32_t pid, struct module
 }
 
 /*
- * A large table is indexed once the samples in its module have cost as much as indexing would. Most
- * libraries are sampled only while they load.
+ * A large table is indexed once the samples in its module have cost as much as indexing would. The
+ * wait pays off because most libraries are sampled only while they load.
  */
 static bool is_worth_indexing(struct module *module)
 {

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The files that the job maps as code. Each is opened, and its tables read, when first needed. */
+/*
+ * A module is a file that the job maps as code. Each is opened, and its tables read, when first
+ * needed.
+ */
 #pragma once
 
 #include "base/hash.h"
@@ -21,7 +24,7 @@ struct module {
     char *path;
     const char *name; /* the last component of `path` */
     unsigned open_tries;
-    uint64_t lookups;      /* of function names, before the symbols were indexed */
+    uint64_t lookups;      /* how many names were asked for before the symbols were indexed */
     bool is_mapped;        /* only for module_table_forget_unmapped */
     struct elf_file *file; /* NULL until it has been opened */
     struct elf_file *debug_file;
@@ -46,9 +49,10 @@ struct mapping {
 struct module_table {
     struct module *modules;
     struct capture_writer *writer; /* may be NULL, if no symbols are asked for */
-    unsigned unreadable_count;     /* of files other than Python, to limit the notices */
+    unsigned unreadable_count;     /* unreadable files other than Python; limits the notices */
     bool indexes_eagerly;          /* index a symbol table on first use, however large it is */
-    bool is_for_monitor; /* if so, close non-Python programs: an open file keeps a mount busy */
+    /* If so, files other than Python are closed early, to let their mounts be unmounted. */
+    bool is_for_monitor;
 };
 
 void module_table_deinit(struct module_table *table);
@@ -62,8 +66,8 @@ struct mapping module_table_map(struct module_table *table, const struct space_c
 void mapping_locate(uint32_t pid, const struct mapping *mapping, struct code_location *location);
 
 /*
- * `pid` is a process that has the mapping. These two fail if the file cannot be read.
- * `file_address` is `address` as the ELF file's symbols would give it.
+ * These two fail if the file cannot be read. `pid` is a process that has the mapping.
+ * `file_address` receives `address`, converted to the addresses that the file's symbols use.
  */
 bool mapping_file_address(uint32_t pid, const struct mapping *mapping, uint64_t address,
                           uint64_t *file_address);

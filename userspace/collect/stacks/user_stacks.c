@@ -148,7 +148,7 @@ static void write_python_stack(struct stack_text *stack, const struct shown_fram
 
 /*
  * Resolves the frames, and returns how many were kept. Trampolines are dropped: their frames lie on
- * the C stack, among words that change all the time.
+ * the C stack, among values that change all the time.
  */
 static size_t locate_frames(struct user_stacks *stacks, struct python_reader *reader,
                             const struct stack_event *event, const struct python_frame *frames)
@@ -261,9 +261,7 @@ static const char *name_native_stack(struct user_stacks *stacks, const struct st
     struct native_location location;
 
     stacks->native.length = 0;
-    /*
-     * Python's main thread does not count: it has no Python frames during start-up and shut-down.
-     */
+    /* Exclude Python's main thread: it lacks Python frames during every start-up and shut-down. */
     stacks->has_only_native_stack = !stacks->python.length && space &&
                                     (!space->program->python || event->header.tid != event->pid);
     if (space && (copy || depth))
@@ -288,8 +286,9 @@ void name_user_stacks(struct user_stacks *stacks, const struct stack_event *even
     bool is_importing = name_python_stack(stacks, event, frames, record);
 
     /*
-     * Skip the native stack of an import, unless the probes copied it. Imports run a little of
-     * every library, and opening them all would cost more than the names are worth.
+     * Skip the native stack while Python imports a module, unless the stack was copied. Imports run
+     * a little code in every library, and opening them all would cost more than the names are
+     * worth.
      */
     record->native = is_importing && !copy ? NULL : name_native_stack(stacks, event, copy);
 }

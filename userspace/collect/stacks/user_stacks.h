@@ -35,8 +35,8 @@ void name_user_stacks(struct user_stacks *stacks, const struct stack_event *even
                       struct stack_record *record);
 
 /*
- * Computes the value of a fetch's or an optimiser's mark from its Python frames; see enum
- * mark_kind.
+ * For a mark of a fetch or an optimiser step, computes the mark's value from its Python frames; see
+ * enum mark_kind.
  */
 int64_t mark_value_from_frames(struct user_stacks *stacks, const struct mark_event *event,
                                const struct mark_frames *frames);
