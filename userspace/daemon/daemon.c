@@ -20,7 +20,10 @@
 #define MIN_RETRY_PAUSE_NS SECOND
 #define MAX_RETRY_PAUSE_NS (60 * SECOND)
 #define PAUSED_POLL_NS SECOND /* how often to check whether the monitor may start again */
-/* GPUs are polled for this long after the last job, since the error that ended it may come late. */
+/*
+ * GPUs are polled for this long after the last job has ended, since a GPU error that killed the job
+ * may be reported late.
+ */
 #define GPU_LINGER_NS (60 * SECOND)
 #define SHUTDOWN_TIMEOUT_NS (8 * SECOND) /* Docker sends SIGKILL after 10 s */
 
@@ -59,7 +62,10 @@ static void prune(evutil_socket_t fd, short what, void *context)
     struct daemon *daemon = context;
     const struct storage_settings *storage = &daemon->settings.storage;
 
-    /* A detailed capture may be writing a run. on_capture_idle prunes when the capture ends. */
+    /*
+     * Do not prune during a detailed capture, which may be writing a run. on_capture_idle prunes
+     * when the capture ends.
+     */
     if (detailed_capture_is_idle(daemon->detailed_capture))
         metrics_daemon_stats(daemon->metrics)->runs_bytes = saved_runs_prune(storage);
     timer_set(daemon->pruning_timer, min_u64(PRUNING_PERIOD_NS, storage->runs_ns / 2));
@@ -204,8 +210,8 @@ static void retry_monitor(evutil_socket_t fd, short what, void *context)
     training_processes_update(&daemon->processes, monotonic_ns());
     poll_gpus(daemon);
     /*
-     * A run uses the history of a single start of the monitor, so a detailed capture that is under
-     * way must be saved before the restart.
+     * A run's history cannot span a restart of the monitor, so a detailed capture that is under way
+     * must be saved before the restart.
      */
     if (daemon->budget.backoff == BACKOFF_MONITOR_PAUSED ||
         !detailed_capture_is_idle(daemon->detailed_capture)) {
@@ -218,6 +224,7 @@ static void retry_monitor(evutil_socket_t fd, short what, void *context)
         on_monitor_failure(daemon, error);
 }
 
+/* For a path that a reload cannot change: overwrites `wanted`, and warns if it differed. */
 static void keep_until_restart(const char *key, char *wanted, const char *current)
 {
     if (strcmp(wanted, current) != 0)

@@ -8,8 +8,8 @@
 
 #define MAX_ANCESTORS 256
 /*
- * A thread with no report for this long may have exited unseen. Idle threads are also reported
- * rarely, so task_is_gone has to confirm the exit.
+ * A thread with no report for this long may have exited unseen. But an idle thread is rarely
+ * reported either, so task_is_gone has to confirm the exit.
  */
 #define STALE_AFTER_NS (5 * SECOND)
 
@@ -46,7 +46,8 @@ static void push_thread(struct host_threads *host_threads, const struct record *
     struct host_thread *thread = hash_find(host_threads->threads, report->tid);
 
     /*
-     * A thread that execs takes over its leader's tid. The old leader's exit may be reported later.
+     * A thread that execs takes over its leader's tid. The old leader's exit may be reported after
+     * that, and must then be ignored.
      */
     if (thread && thread->latest.born_ns != report->born_ns && report->event == THREAD_EXIT)
         return;

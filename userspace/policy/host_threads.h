@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A table of the host's threads, updated from a stream of records. A capture can begin at any
- * point of the stream, because the table can introduce the threads that exist there.
+ * A table of the host's threads, updated from a stream of records. It lets a capture begin at any
+ * point of the stream: the table can produce the records that introduce the threads which exist at
+ * that point.
  */
 #pragma once
 
@@ -15,7 +16,7 @@ struct host_thread {
     bool has_exited;
     char name[16];
 
-    /* Only a main thread has these. Their strings are owned. */
+    /* Only a main thread has these. The table owns their strings. */
     struct process_record process; /* may hold only the parent's pid */
     struct rank_record rank;       /* rank.pid is 0 if the process has no rank */
     UT_hash_handle hh;

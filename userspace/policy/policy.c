@@ -2,18 +2,26 @@
 /* The triggers, lengths and budget of detailed captures. Nothing here reads a clock. */
 #include "policy/policy.h"
 
-/* The backoff level depends on the debt, compared with the CPU time budgeted for this long. */
+/*
+ * The allowance is the CPU time that the budget grants in this period. The backoff level depends on
+ * how the debt compares with the allowance.
+ */
 #define ALLOWANCE_PERIOD_NS (600 * SECOND)
 #define JITTER 0.2 /* the time to a scheduled capture varies by this share, either way */
 /* To count as a hang, a time without steps must be this many times the usual longest step. */
 #define HANG_STEP_FACTOR 10
 /* A verdict needs a few whole steps, so a job with long steps gets a longer capture. */
 #define WANTED_STEPS 4
-#define MAX_LENGTH_FACTOR 6 /* times capture_ns, unless that is too short for one whole step */
-#define MAX_CAPTURE_NS (300 * SECOND) /* the longest wait for that one step */
 /*
- * A capture of a hang, or with WANTED_STEPS whole steps, ends at max_bytes / USUAL_SIZE_DIVISOR.
- * Any other capture that has a whole step ends at max_bytes / LARGE_SIZE_DIVISOR.
+ * A capture lasts at most this many times capture_ns, unless that is too short for one whole step.
+ */
+#define MAX_LENGTH_FACTOR 6
+/* The limit when a capture is lengthened to hold one whole step. */
+#define MAX_CAPTURE_NS (300 * SECOND)
+/*
+ * A capture of a hang, or with WANTED_STEPS whole steps, ends when its size reaches max_bytes /
+ * USUAL_SIZE_DIVISOR. Any other capture that has a whole step ends at max_bytes /
+ * LARGE_SIZE_DIVISOR.
  */
 #define USUAL_SIZE_DIVISOR 32
 #define LARGE_SIZE_DIVISOR 4
@@ -88,7 +96,10 @@ unsigned policy_check_triggers(const struct policy_settings *settings,
         if (settings->first_steps)
             reasons |= 1U << REASON_NEW_JOB;
     }
-    /* A reload may have shortened the period since the capture was scheduled. */
+    /*
+     * Schedule the first capture. Reschedule one that is too far off, which happens when a reload
+     * shortens the period.
+     */
     if (!policy_state->due_ns || policy_state->due_ns > now_ns + 2 * settings->period_ns)
         policy_state->due_ns = now_ns + settings->period_ns;
     if (settings->period_ns && now_ns >= policy_state->due_ns && !policy_state->has_request)

@@ -10,12 +10,16 @@
 struct policy_settings {
     uint64_t capture_ns; /* the usual length of a detailed capture */
     uint64_t max_capture_bytes;
-    uint64_t period_ns;   /* between scheduled captures; 0 for no schedule */
+    uint64_t period_ns;   /* the time between scheduled captures; 0 for no schedule */
     uint64_t first_steps; /* a new job is captured after this many steps; 0 for never */
-    double slow_factor;   /* steps this many times the baseline are slow; 0 for never */
+    double slow_factor;   /* a step is slow at this multiple of the baseline; 0 for never */
     uint64_t hang_ns;     /* the shortest time without steps that is a hang; 0 for never */
-    uint64_t cooldown_ns; /* after a capture of a slow step or hang, until another may follow */
-    double budget;        /* the CPU time that the daemon may use, as a share of the host's */
+    /*
+     * The wait after a capture of a slow step or a hang, before the same reason may trigger
+     * another.
+     */
+    uint64_t cooldown_ns;
+    double budget; /* the CPU time that the daemon may use, as a share of the host's */
 };
 
 struct policy_settings policy_default_settings(void);
@@ -79,7 +83,7 @@ unsigned policy_check_triggers(const struct policy_settings *settings,
                                const struct step_baseline *baseline, uint64_t now_ns);
 
 /*
- * Requests a capture, unless one is pending for an equally or more urgent reason. Returns false,
+ * Requests a capture, unless one is pending for a reason that is at least as urgent. Returns false,
  * and does nothing, if the reason is in its cooldown.
  */
 bool policy_request_capture(struct policy_state *policy_state, enum capture_reason reason,
@@ -103,8 +107,8 @@ uint64_t policy_capture_length_ns(const struct policy_settings *settings,
                                   enum capture_reason reason, uint64_t step_ns);
 
 /*
- * Whether a capture is large enough to end early. Until it has one whole step, it may grow to
- * `max_bytes`.
+ * Whether a capture is large enough to end early. A capture with no whole step yet may grow to
+ * `max_bytes`, unless its reason is a hang.
  */
 bool policy_should_stop_early(enum capture_reason reason, uint64_t whole_steps, uint64_t size_bytes,
                               uint64_t max_bytes);

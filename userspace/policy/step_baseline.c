@@ -8,7 +8,7 @@
 #define WINDOW_STEPS 4
 #define WINDOW_NS SECOND
 #define LONG_WINDOW_NS (5 * SECOND) /* a window this long is full, however few steps it has */
-#define MIN_WINDOWS 2               /* for a baseline */
+#define MIN_WINDOWS 2               /* the fewest windows that give a baseline */
 /*
  * To be slow, a window must also exceed the baseline by this much, since a short step's time
  * doubles whenever the host is briefly busy.
@@ -51,7 +51,10 @@ static void update_medians(struct step_baseline *baseline, const struct step_win
     for (enum baseline_statistic statistic = 0; statistic < BASELINE_STATISTICS; statistic++) {
         baseline->recent_ns[statistic][slot] = values_ns[statistic];
         memcpy(scratch_ns, baseline->recent_ns[statistic], count * sizeof(*scratch_ns));
-        /* The lower median: with median_u64, one slow window of two would raise the baseline. */
+        /*
+         * Use the lower median. With median_u64, if one of only two windows were slow, it would
+         * raise the baseline.
+         */
         baseline->median_ns[statistic] = count < MIN_WINDOWS ? 0 : median_low(scratch_ns, count);
     }
 }

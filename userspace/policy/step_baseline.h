@@ -15,15 +15,18 @@
 struct step_window {
     struct period period;
     uint64_t steps;
-    uint64_t length_ns; /* of its steps, each with the gap before it */
+    uint64_t length_ns; /* the sum of its steps, each with the gap before it */
     uint64_t input_ns;
-    uint64_t longest_ns; /* of one step */
+    uint64_t longest_ns; /* its longest step */
     /* These compare the window with the baseline, and are set when the window is closed. */
     bool is_slow;
     uint64_t extra_work_ns; /* if is_slow: how far its time outside input exceeds the baseline's */
 };
 
-/* What is measured of a window: its mean step, that mean without input, and its longest step. */
+/*
+ * The statistics of a window: its mean step time, that mean without the time for input, and its
+ * longest step.
+ */
 enum baseline_statistic {
     BASELINE_MEAN,
     BASELINE_MEAN_WORK,
@@ -34,9 +37,9 @@ enum baseline_statistic {
 /* Zero it for a new job. */
 struct step_baseline {
     struct step_window open; /* the window that steps are being added to */
-    size_t window_count;     /* closed so far */
-    uint64_t recent_ns[BASELINE_STATISTICS][BASELINE_WINDOWS]; /* a ring of the last windows */
-    uint64_t median_ns[BASELINE_STATISTICS]; /* of recent_ns; 0 until there are two windows */
+    size_t window_count;     /* how many windows have been closed */
+    uint64_t recent_ns[BASELINE_STATISTICS][BASELINE_WINDOWS]; /* the last windows, circular */
+    uint64_t median_ns[BASELINE_STATISTICS]; /* each statistic's median; 0 before two windows */
 };
 
 void step_window_add_step(struct step_window *window, struct period step, uint64_t input_ns);

@@ -13,7 +13,7 @@
 #define MAX_ANALYSER_THREADS 256
 /*
  * An analyser waits this long after a tick for the threads' reports. Here the reports arrive with
- * the tick, so each tick's time is moved back by this much.
+ * the tick, so each tick is given a time that is earlier by this much.
  */
 #define TICK_LEAD_NS (100 * MILLISECOND)
 /* Another loop may become the main loop once the main loop has made no step for this long. */
@@ -24,7 +24,7 @@ struct marking_process {
     uint32_t key; /* pid */
     struct step_feed *feed;
     struct analysis *analysis;
-    size_t records; /* given to the current analyser */
+    size_t records; /* how many records the current analyser has been given */
     const struct loop *main_loop;
     uint64_t main_step_ns; /* when the main loop's last step ended */
     UT_hash_handle hh;
@@ -159,7 +159,7 @@ static void push_tick(struct step_feed *feed, struct record tick)
     hash_for_each (process, feed->processes) {
         if (host_threads_find(feed->host_threads, process->key))
             feed_record(process, &tick);
-        else /* its exit was lost */
+        else /* the record of its exit was lost */
             end_process(feed, process);
     }
 }
@@ -177,7 +177,10 @@ void step_feed_push(struct step_feed *feed, const struct record *record)
     } else if (record->kind == RECORD_CYCLE && (record->cycle.flags & CYCLE_OPEN)) {
         struct marking_process *process = process_of_known_thread(feed, record->cycle.tid);
 
-        /* an open cycle tells the analyser that the thread's steps so far are complete */
+        /*
+         * A cycle that has not ended yet tells the analyser that the thread's steps so far are
+         * complete.
+         */
         if (process)
             feed_record(process, record);
     }

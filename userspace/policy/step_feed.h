@@ -10,12 +10,14 @@
 
 struct feed_step {
     uint32_t pid;
-    struct period period; /* with the gap before it */
+    struct period period; /* includes the gap before the step */
     uint64_t gap_ns;
     uint64_t input_ns;
-    /* The step is in the process's main loop. Other steps show only that it is not hung. */
+    /*
+     * The step is in the process's main loop. Other steps show only that the process is not hung.
+     */
     bool is_training;
-    bool is_sampled; /* found in samples of its stack, and not in marks */
+    bool is_sampled; /* the step was found from stack samples, not from marks */
 };
 
 struct step_feed {
@@ -24,8 +26,8 @@ struct step_feed {
     void (*on_end)(void *context, uint32_t pid); /* a process with an analyser has ended */
     void *context;
     /*
-     * The settings of a recording with samples, whose main loop may be inferred. NULL for the
-     * monitor.
+     * The recording's settings, if it takes stack samples. The main loop may then be one that is
+     * inferred from stacks. NULL for the monitor, which takes no samples.
      */
     const struct start_record *settings;
     struct marking_process *processes;

@@ -15,7 +15,10 @@
 #include "base/os/local_socket.h"
 #include "privilege/sandbox.h"
 
-/* From hang-up to exit. Finishing a capture takes at most 3 s, and unloading probes 1 or 2 s. */
+/*
+ * How long the collector may still run after its client has hung up. Finishing a capture takes at
+ * most 3 s, and unloading probes 1 or 2 s.
+ */
 #define GRACE_S 10
 #define MAX_HEAP_GROWTH_BYTES (1U << 30)
 
@@ -70,7 +73,8 @@ static void limit_memory(void)
     char line[256];
 
     /*
-     * The limit is added to what is already mapped, since a sanitizer maps terabytes at start-up.
+     * The limit is what is already mapped plus MAX_HEAP_GROWTH_BYTES, since a sanitizer maps
+     * terabytes at start-up.
      */
     if (statm && fgets(line, sizeof(line), statm))
         lower_limit(RLIMIT_DATA,

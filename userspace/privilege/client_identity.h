@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The user for whom a collector records, and the limits that the collector puts on itself before it
- * reads any of a job's data. After that, the broker does its privileged work; see broker.h.
+ * reads any of a job's data. After that, the broker does the collector's privileged work; see
+ * broker.h.
  */
 #pragma once
 

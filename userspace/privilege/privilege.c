@@ -145,7 +145,8 @@ struct error *privilege_become_job(const struct identity *job, int namespace_fd)
     if (!set_ids(job->uid, job->gid, job->groups.items, job->groups.count))
         return error_system(errno, "cannot become user %u", job->uid);
     /*
-     * The job's capabilities are for its own user namespace, and would grant far more in this one.
+     * Keep no capability if the job's user namespace cannot be entered. The job's capabilities are
+     * meant for that namespace, and would grant far more in this one.
      */
     if (namespace_fd >= 0 && setns(namespace_fd, CLONE_NEWUSER) < 0)
         wanted = 0;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Who may load probes, and every way in which a stallplane process gives up privilege. No other
- * file changes ids or capabilities. Each change is permanent, and must be made while the process
- * has one thread.
+ * file changes ids or capabilities. Except in privilege_set_file_group, each change is permanent
+ * and must be made while the process has one thread.
  */
 #pragma once
 
@@ -62,8 +62,8 @@ MUST_CHECK struct error *privilege_drop_capabilities(void);
 MUST_CHECK struct error *privilege_return_to_user(void);
 
 /*
- * Like privilege_return_to_user, but also undoes a set-user-ID bit, and drops the capabilities of
- * any user but root.
+ * Like privilege_return_to_user, but also undoes a set-user-ID or set-group-ID bit. Unless the
+ * process is then root, it also drops all capabilities.
  */
 MUST_CHECK struct error *privilege_return_to_caller(void);
 

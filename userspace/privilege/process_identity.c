@@ -106,6 +106,10 @@ bool process_belongs_to(const struct process_identity *process, const struct ide
     if (!process->has_one_user || !process->has_one_group || process->identity.uid != user->uid ||
         process->identity.gid != user->gid || process->file_owner != user->uid)
         return false;
+    /*
+     * A process with other than harmless capabilities belongs to the user only if it is in a user
+     * namespace that the user owns.
+     */
     if (!(process->permitted_capabilities & ~HARMLESS_CAPABILITIES))
         return true;
     return process->namespace_fd >= 0 &&

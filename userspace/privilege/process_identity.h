@@ -9,7 +9,7 @@ struct process_identity {
     bool has_one_user;  /* its real, effective, saved and file-system uids are equal */
     bool has_one_group; /* likewise its gids */
     uint64_t permitted_capabilities;
-    uid_t file_owner; /* of its files in /proc: root, unless it is dumpable */
+    uid_t file_owner; /* who owns its files in /proc: root, unless it is dumpable */
     int namespace_fd; /* its user namespace, or -1 if the caller is in the same one */
 };
 

@@ -11,7 +11,7 @@
 #define NEW_NAMESPACES                                                                             \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |  \
      CLONE_NEWNET)
-#define ALL_BITS UINT32_MAX /* the kernel reads only the low half of these arguments */
+#define ALL_BITS UINT32_MAX /* for arguments of which the kernel reads only the low 32 bits */
 
 /* clang-format off */
 static const int common_calls[] = {

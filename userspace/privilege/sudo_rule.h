@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Decides whether to try sudo. sudo logs every attempt by a user who has no rule, and may mail root
- * about it.
+ * Decides whether to try sudo. A failed try is not harmless: sudo logs every attempt by a user who
+ * has no sudoers rule, and may mail root about it.
  */
 #pragma once
 

@@ -14,7 +14,10 @@
 #define SERVER_FD 3  /* the worker's socket to the gRPC server, its parent */
 #define CHANNEL_FD 4 /* the channel from the supervisor; see request_socket.h */
 
-/* Requests a recording and waits for it. The server can end it early, by shutting SERVER_FD. */
+/*
+ * Requests a recording and waits for it. The server can end it early, by shutting down its end of
+ * SERVER_FD.
+ */
 static struct error *await_capture(const struct capture_request *capture, int *capture_fd)
 {
     AUTO_CLOSE int request_fd = -1;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A child of the server that requests one recording, waits for it and builds the reply. The server
- * keeps answering calls meanwhile, and the analysis's memory is freed with the child.
+ * A capture worker is a child process of the gRPC server. It requests one recording, waits for it
+ * and builds the reply. The server keeps answering calls meanwhile, and the analysis's memory is
+ * freed with the child.
  */
 #pragma once
 

@@ -38,6 +38,6 @@ MUST_CHECK struct error *grpc_unframe(const void *body, size_t size, struct curs
 /* Parses a grpc-timeout header, such as "60S". A value that overflows becomes UINT64_MAX. */
 bool grpc_parse_timeout(const char *text, uint64_t *timeout_ns);
 
-/* Percent-encode and decode a grpc-message header. Each returns a new string. */
+/* These add and remove the percent-encoding of a grpc-message header. Each returns a new string. */
 char *grpc_escape(const char *text);
 char *grpc_unescape(const char *text);

@@ -15,7 +15,7 @@ struct grpc_client_request {
 /* Zero it before the call, and deinit it even if the call fails. */
 struct grpc_client_reply {
     enum grpc_status status;
-    struct cursor message; /* within the body */
+    struct cursor message; /* points into `body` */
     VECTOR(uint8_t) body;
 };
 void grpc_client_reply_deinit(struct grpc_client_reply *reply);

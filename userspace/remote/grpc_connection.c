@@ -13,9 +13,14 @@
 #include "base/text.h"
 #include "base/vector.h"
 
-#define TIMEOUT_NS (10 * SECOND) /* for a call to begin, and for its request to arrive */
+/*
+ * The time allowed for a call to begin, for its request to arrive, and (with extra time for its
+ * size) for its reply to be read.
+ */
+#define TIMEOUT_NS (10 * SECOND)
 #define LINGER_NS SECOND
-#define MIN_READ_BYTES_PER_S (256 << 10) /* a slower reader of a reply is disconnected */
+/* A client that reads its reply more slowly than this is disconnected. */
+#define MIN_READ_BYTES_PER_S (256 << 10)
 #define MAX_UNSENT_BYTES (128 << 10)
 #define MAX_HEADER_BYTES (16 << 10)
 
@@ -24,7 +29,7 @@ struct grpc_call {
     int32_t stream;
     struct event *timer;
     char *method;
-    bool is_grpc; /* according to its content-type */
+    bool is_grpc; /* its content-type is gRPC's */
     uint64_t deadline_ns;
     size_t header_bytes;
     VECTOR(uint8_t) body;
@@ -43,7 +48,7 @@ struct grpc_connection {
     nghttp2_session *session;
     struct event *flush;
     struct event *idle; /* a timer that ends a connection that has no calls, or is lingering */
-    bool is_lingering;  /* all is sent; input is discarded for LINGER_NS before closing */
+    bool is_lingering;  /* all output is sent; input is discarded for LINGER_NS, until the close */
     char peer[64];
     VECTOR(struct grpc_call *) calls;
 };
@@ -324,7 +329,10 @@ static void flush(struct grpc_connection *connection)
     if (unsent_bytes(connection) || nghttp2_session_want_read(session) ||
         nghttp2_session_want_write(session))
         return;
-    /* Linger: closing with unread input would reset the connection, and lose the end of a reply. */
+    /*
+     * Wait before closing: to close with unread input would reset the connection, and lose the end
+     * of a reply.
+     */
     connection->is_lingering = true;
     shutdown(bufferevent_getfd(connection->socket), SHUT_WR);
     timer_set(connection->idle, LINGER_NS);

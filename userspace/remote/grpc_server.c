@@ -17,7 +17,7 @@ struct grpc_server {
     struct grpc_connection_settings settings;
     int listener_fd; /* -1 after grpc_server_shut_down */
     struct event *accept_event;
-    struct event *pause;
+    struct event *pause; /* a timer that resumes accepting after an error */
     VECTOR(struct grpc_connection *) connections; /* the oldest first */
 };
 
@@ -62,7 +62,10 @@ static void on_accept(evutil_socket_t listener_fd, short what, void *context)
     struct grpc_server *server = context;
     AUTO_CLOSE int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-    /* When descriptors or memory run out, the socket stays readable, and the loop would spin. */
+    /*
+     * Pause accepting. When descriptors or memory run out, the socket stays readable, and the event
+     * loop would otherwise spin.
+     */
     if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
         event_del(server->accept_event);
         timer_set(server->pause, ACCEPT_PAUSE_NS);

@@ -15,7 +15,10 @@
 #include "profiler_service.pb-c.h"
 #include "xplane.pb-c.h"
 
-/* Few events are smaller than this, so no more than max_bytes / MIN_EVENT_BYTES can fit. */
+/*
+ * Few XSpace events are smaller than this, so a reply holds at most about max_bytes /
+ * MIN_EVENT_BYTES of them.
+ */
 #define MIN_EVENT_BYTES 16
 #define MIN_EVENTS 100
 

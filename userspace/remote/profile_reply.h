@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Replies to the Profile method. Each is a ProfileResponse in a new memfd. */
+/* The replies of the gRPC method Profile. Each is a ProfileResponse in a new memfd. */
 #pragma once
 
 #include "remote/profile_request.h"
@@ -13,9 +13,9 @@ MUST_CHECK struct error *profile_reply_from_capture(int capture_fd, enum reply_f
                                                     uint64_t max_bytes, int *reply_fd);
 
 /*
- * Refuses the call, and destroys the error. XProf's client shows the same text for every failed
- * call, so unless the form is REPLY_AS_CAPTURE, the call succeeds with an XSpace that holds only
- * the reason. XProf's overview page shows that reason.
+ * Refuses the call, and destroys the error. With REPLY_AS_CAPTURE, the call fails with `status`.
+ * With the other forms, it succeeds with an XSpace that holds only the reason, because XProf's
+ * client shows the same text for every failed call. XProf's overview page shows that reason.
  */
 void profile_refuse(struct grpc_call *call, enum reply_form form, enum grpc_status status,
                     struct error *error);

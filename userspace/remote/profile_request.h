@@ -21,9 +21,9 @@ enum reply_form {
 
 struct profile_request {
     struct capture_request capture;
-    uint64_t delay_ns; /* before the recording begins */
+    uint64_t delay_ns; /* the wait before the recording begins */
     enum reply_form form;
-    char session[128]; /* the session id, cut to fit; Terminate finds the capture by it */
+    char session[128]; /* the session id, truncated; a Terminate call names the capture by it */
 };
 
 /* Returns false if the message is malformed. */

@@ -13,14 +13,15 @@
 #include "remote/grpc_client.h"
 #include "remote/profile_request.h"
 
-#define MIN_TIMEOUT_NS (60 * SECOND) /* to wait for a reply after the capture should have ended */
+/* After the capture should have ended, the client waits at least this long for the reply. */
+#define MIN_TIMEOUT_NS (60 * SECOND)
 #define RETRY_PAUSE_US 500000
 
 /* The work for one server. */
 struct profile_call {
     const struct trace_settings *settings;
     struct traced_server *server;
-    uint64_t start_realtime_ns; /* 0 for at once, whatever the server's clock says */
+    uint64_t start_realtime_ns; /* 0 means now, whatever the server's clock says */
     char *name;                 /* the base name of this server's files */
     pthread_t thread;
     bool has_thread;

@@ -5,16 +5,16 @@
 #include "remote/request_socket.h"
 
 struct trace_settings {
-    const char *session; /* an absolute path: LOGDIR/plugins/profile/SESSION, which exists */
+    const char *session; /* the absolute path of an existing LOGDIR/plugins/profile/SESSION */
     struct capture_request capture;
-    uint64_t delay_ns; /* before the captures begin */
+    uint64_t delay_ns; /* the wait before the captures begin */
     uint64_t attempts; /* the most calls to make to each server */
 };
 
 struct traced_server {
     const char *address;
     struct error *error; /* the caller must destroy it */
-    bool is_busy;        /* it failed because another capture or profiler is running there */
+    bool is_busy;        /* the call failed because another capture or profiler is running there */
     bool gave_capture;   /* false if the server gave an XSpace or an error */
 };
 

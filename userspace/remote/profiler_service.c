@@ -16,8 +16,8 @@
 
 #define SHUTDOWN_TIMEOUT_S 10
 /*
- * The extra time allowed for a recording to begin and be converted, since a client may have set no
- * deadline.
+ * The extra time allowed for a recording to begin and be converted. The server needs this limit of
+ * its own because a client may have set no deadline.
  */
 #define OVERTIME_NS (300 * SECOND)
 

@@ -75,7 +75,10 @@ struct error *request_socket_send_request(int channel_fd,
 struct error *request_socket_read_reply(int request_fd, int *file_fd)
 {
     struct capture_reply reply;
-    /* Peek first: socket_receive needs the number of descriptors, and a failure has none. */
+    /*
+     * Peek first: socket_receive needs the number of descriptors, and a reply that reports a
+     * failure has none.
+     */
     bool has_failed =
         TEMP_FAILURE_RETRY(recv(request_fd, &reply, sizeof(reply), MSG_PEEK)) == sizeof(reply) &&
         reply.failure[0];

@@ -22,8 +22,8 @@
 
 struct remote_limits {
     uint64_t max_duration_ns;
-    uint64_t max_bytes;    /* of a reply */
-    uint64_t max_captures; /* at once */
+    uint64_t max_bytes;    /* the largest reply */
+    uint64_t max_captures; /* how many captures may run at once */
     /*
      * Returns an error if the peer of `socket_fd` is not allowed to capture. If this pointer is
      * NULL, the server accepts every caller.
@@ -44,7 +44,7 @@ struct capture_request {
     uint32_t unused;
 };
 
-/* The supervisor's side. Its end of a request socket never blocks. */
+/* The next four functions are the supervisor's. Its end of a request socket never blocks. */
 
 /* Creates a request socket, and sends its other end to the server. */
 MUST_CHECK struct error *request_socket_create(int channel_fd, int *request_fd);
@@ -65,7 +65,7 @@ void capture_request_limit(struct capture_request *capture_request,
  */
 void request_socket_send_reply(int request_fd, struct error *error, int file_fd);
 
-/* The server's side. These block. */
+/* The remaining functions are the server's. They block. */
 
 /* Takes the next request socket from the channel, and sends the request on that socket. */
 MUST_CHECK struct error *request_socket_send_request(int channel_fd,

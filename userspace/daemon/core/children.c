@@ -19,7 +19,7 @@
 #define EXIT_CANNOT_RUN 127
 
 struct child {
-    pid_t key;
+    pid_t key; /* pid */
     bool is_for_user_request;
     void (*on_exit)(void *context, int status);
     void *context;
@@ -30,7 +30,7 @@ struct child {
 struct children {
     struct child *running;
     struct event *sigchld;
-    uint64_t ended_cpu_ns; /* of ended children, except those that served a user's request */
+    uint64_t ended_cpu_ns; /* excludes children that served a user's request */
 };
 
 static uint64_t timeval_ns(struct timeval time)

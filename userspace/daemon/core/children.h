@@ -19,10 +19,10 @@ struct child;
 
 struct child_settings {
     const char *const *arguments; /* the command and its arguments, then NULL */
-    int fds[CHILD_MAX_FDS];       /* borrowed; the child has them from CHILD_FIRST_FD on */
+    int fds[CHILD_MAX_FDS];       /* borrowed; numbered from CHILD_FIRST_FD in the child */
     size_t fd_count;
     bool outlives_daemon;     /* if false, the child is killed when the daemon ends or crashes */
-    bool is_for_user_request; /* if so, its CPU time is not charged to the daemon's budget */
+    bool is_for_user_request; /* if so, its CPU time is not charged to the daemon's CPU budget */
     /* May be NULL. `status` is as from wait(2). The callback must not use the child's handle. */
     void (*on_exit)(void *context, int status);
     void *context;
@@ -36,14 +36,17 @@ void children_destroy(struct children *children);
 MUST_CHECK struct error *child_start(struct children *children,
                                      const struct child_settings *settings, struct child **child);
 
-/* Sends the signal, unless it is 0, and gives up the handle: on_exit will not be called. */
+/*
+ * Gives up the handle, so on_exit will not be called. Also signals the child, unless
+ * `signal_number` is 0.
+ */
 void child_release(struct child *child, int signal_number);
 
 /* The CPU time of all children, running or ended, except those that serve a user's request. */
 uint64_t children_cpu_ns(const struct children *children);
 
 /*
- * A child calls this before it reads from the network. A child that is root becomes `user`. Any
- * child loses all its capabilities permanently.
+ * A child calls this before it reads from the network. A child that runs as root becomes `user`.
+ * Any child loses all its capabilities permanently.
  */
 MUST_CHECK struct error *child_drop_privileges(const char *user);

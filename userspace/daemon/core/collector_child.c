@@ -71,7 +71,7 @@ struct error *collector_child_start(struct event_base *base, struct children *ch
         .arguments = (const char *[]){"collect", "--inherited", NULL},
         .fds = {theirs},
         .fd_count = 1,
-        .outlives_daemon = true, /* it needs a moment to turn off CUPTI in the job */
+        .outlives_daemon = true, /* the collector needs a moment to turn off CUPTI in the job */
         .is_for_user_request = settings->is_for_user_request,
     };
     struct error *error = send_request(ours, settings);

@@ -10,8 +10,9 @@ struct collector_child;
 struct collector_child_settings {
     struct collector_request request;
     int capture_fd;           /* borrowed */
-    bool is_for_user_request; /* if so, its CPU time is not charged to the daemon's budget */
-    void (*on_begin)(void *context, const char *notice); /* a warning for the user, or "" */
+    bool is_for_user_request; /* if so, its CPU time is not charged to the daemon's CPU budget */
+    /* `notice` is a warning for the user, or "" if there is none. */
+    void (*on_begin)(void *context, const char *notice);
     /* The last callback. It owns the error, which is NULL if the capture is complete. */
     void (*on_end)(void *context, struct error *error);
     void *context;

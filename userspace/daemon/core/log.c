@@ -11,8 +11,8 @@
 #include "export/text/terminal.h"
 
 /*
- * $JOURNAL_STREAM holds the device and inode of the journal's stream. Being set is not enough,
- * since a service may have redirected standard error.
+ * $JOURNAL_STREAM holds the device and inode of the journal's stream. They are compared with
+ * standard error's, because a service that has redirected standard error still has the variable.
  */
 bool log_is_journal(void)
 {

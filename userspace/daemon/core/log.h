@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The daemon's log: one line for each event on standard error, with its priority for journald. */
+/* The daemon's log: one line for each message on standard error, with its priority for journald. */
 #pragma once
 
 #include <syslog.h>
@@ -16,7 +16,7 @@ PRINTF_LIKE(2, 3) void log_line(int priority, const char *format, ...);
 bool log_error(int priority, struct error *error);
 
 /*
- * Whether the log goes to the journal. Users other than root can read the journal, and it is often
- * sent off the host.
+ * Whether the log goes to the journal. This matters for privacy: users other than root can read the
+ * journal, and it is often sent off the host.
  */
 bool log_is_journal(void);

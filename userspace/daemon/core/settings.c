@@ -17,7 +17,7 @@
 #define MEBIBYTE (UINT64_C(1) << 20)
 #define MAX_LINES 10000
 
-/* The types up to TYPE_ADDRESS are stored as text. */
+/* TYPE_ADDRESS and the types before it are stored as text. */
 enum setting_type {
     TYPE_TEXT,
     TYPE_GROUP, /* may be empty */
@@ -222,7 +222,10 @@ struct parser {
     struct error *error;
 };
 
-/* False if the character `next` is indentation or a comment's text. `line` has `length` bytes. */
+/*
+ * False if the character `next` is indentation or a comment's text. `line` holds the `length` bytes
+ * that have been kept so far.
+ */
 static bool should_keep(const char *line, int length, int next)
 {
     if (!length)

@@ -16,7 +16,8 @@
 struct control_settings {
     char socket[PATH_MAX];
     char group[SETTING_BYTES]; /* who may use the socket; see groups.h */
-    uint64_t max_recordings;   /* at once, by all users together; 0 turns recording off */
+    /* The limit on simultaneous recordings by all users together; 0 turns recording off. */
+    uint64_t max_recordings;
     uint64_t max_recordings_per_user;
 };
 
@@ -24,8 +25,8 @@ struct remote_settings {
     char address[SETTING_BYTES]; /* empty: off */
     char group[SETTING_BYTES];   /* who may call on loopback; see groups.h */
     uint64_t max_duration_ns;
-    uint64_t max_bytes;    /* of a reply */
-    uint64_t max_captures; /* at once */
+    uint64_t max_bytes;    /* the largest reply */
+    uint64_t max_captures; /* how many captures may run at once */
 };
 
 struct storage_settings {
@@ -39,7 +40,7 @@ struct storage_settings {
 struct daemon_settings {
     char user[SETTING_BYTES];            /* the metrics and gRPC servers run as this user */
     char metrics_address[SETTING_BYTES]; /* empty: off */
-    /* Keep the names of jobs and of their owners out of the metrics and the log. */
+    /* If set, the names of jobs and of their owners are kept out of the metrics and the log. */
     bool hides_names;
     struct control_settings control;
     struct remote_settings remote;

@@ -27,7 +27,10 @@ static char *lock_path(const char *directory, const char *host)
     return format_string("%s/.%s.lock", directory, host);
 }
 
-/* Locks a file, because on NFS other hosts do not see a lock on a directory. */
+/*
+ * Locks a file rather than the directory, because on NFS other hosts do not see a lock on a
+ * directory.
+ */
 static struct error *acquire(struct state_lock *lock, const char *path)
 {
     AUTO_FREE char *runs = format_string("%s/runs", lock->directory);

@@ -20,10 +20,13 @@ struct state_lock {
 MUST_CHECK struct error *state_lock_init(struct state_lock *lock, const char *directory);
 void state_lock_deinit(struct state_lock *lock);
 
-/* Call this often. It updates the lock's mtime, and creates the directory again if it is gone. */
+/*
+ * Call this often. It updates the lock file's mtime once an hour, and creates the file and the
+ * directory again if they are gone.
+ */
 void state_lock_renew(struct state_lock *lock);
 
-/* Whether `host` is another host, whose daemon has used the directory in the last week. */
+/* Whether `host` is not this host, and its daemon has used the directory in the last week. */
 bool state_is_shared_with(const char *directory, const char *host);
 
 /* Replaces the remedy of a write error with one that suits a daemon. Passes NULL through. */

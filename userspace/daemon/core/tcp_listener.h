@@ -4,8 +4,11 @@
 
 #include "base/error.h"
 
-/* Accepts ADDRESS:PORT and [ADDRESS]:PORT. PORT, :PORT and localhost:PORT mean 127.0.0.1. */
+/*
+ * Accepts ADDRESS:PORT and [ADDRESS]:PORT. Also accepts the forms PORT, :PORT and localhost:PORT,
+ * which all mean 127.0.0.1.
+ */
 MUST_CHECK struct error *tcp_listener_check_address(const char *address);
 
-/* The socket does not block, and closes on exec. */
+/* The new socket is non-blocking and close-on-exec. */
 MUST_CHECK struct error *tcp_listener_open(const char *address, int *fd);

@@ -8,14 +8,17 @@
 #include "base/text.h"
 
 #define POD_LOGS "/var/log/pods"
-#define MIN_POD_UID_BYTES 32 /* a static pod's UID has no dashes */
+#define MIN_POD_UID_BYTES 32 /* a static pod's UID is this short because it has no dashes */
 
 static void read_user(uint32_t pid, struct job_owner *owner)
 {
     AUTO_FREE char *path = format_string("/proc/%u", pid);
     struct stat directory;
 
-    /* If the process is not dumpable, root owns the files in /proc/PID, but not the directory. */
+    /*
+     * Use the owner of /proc/PID itself. If the process is not dumpable, root owns the files
+     * inside.
+     */
     if (stat(path, &directory) < 0)
         return;
     const struct passwd *user = getpwuid(directory.st_uid);
@@ -27,7 +30,7 @@ static void read_user(uint32_t pid, struct job_owner *owner)
 }
 
 /*
- * The path is /slurm/uid_1000/job_7/step_0 in cgroup v1, and
+ * The cgroup's path is /slurm/uid_1000/job_7/step_0 in cgroup v1, and
  * /system.slice/slurmstepd.scope/job_7/step_0 in v2. From Slurm 26.05, the v2 path has the job's
  * SLUID, such as s5K1KKYAYG5D00, in place of job_7.
  */
@@ -52,7 +55,7 @@ static void read_pod(const char *cgroups, const char *pod_logs, struct job_owner
     AUTO_CLOSEDIR DIR *directory = opendir(pod_logs);
     AUTO_FREE char *dashed = copy_string(cgroups);
 
-    /* The systemd driver writes the UID's dashes as underscores. */
+    /* The kubelet's systemd cgroup driver writes the UID's dashes as underscores. */
     for (char *at = dashed; (at = strchr(at, '_'));)
         *at = '-';
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {

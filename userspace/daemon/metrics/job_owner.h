@@ -7,7 +7,7 @@
 
 /* A field is empty if its value is unknown. */
 struct job_owner {
-    char user[64]; /* a name, or else a number */
+    char user[64]; /* the user's name, or the uid if it has no name */
     char slurm_job[16];
     char k8s_namespace[64];
     char k8s_pod[256];

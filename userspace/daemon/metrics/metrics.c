@@ -17,7 +17,7 @@
 #define STALE_NS (10 * SECOND) /* data that should arrive every second is stale at this age */
 #define MAX_NAME_BYTES 96
 #define OVERFLOW_LABELS "job_name=\"(other)\""
-/* An ended job stays for a few scrapes, so that its last steps are seen. */
+/* An ended job's series is kept for a few scrapes, so that Prometheus sees its last steps. */
 #define LINGER_NS (180 * SECOND)
 
 /*
@@ -31,7 +31,10 @@ static const uint32_t bucket_ms[] = {5,   10,  20,   35,   50,   75,   100,   15
 /* The counters of all processes that have the same name, rank and owner. */
 struct series {
     char *labels;
-    /* How many processes use the series. One that has exited counts until its capture is saved. */
+    /*
+     * How many processes use the series. A process that has exited still counts until its detailed
+     * capture is saved.
+     */
     uint64_t references;
     uint64_t hung_processes;
     uint64_t last_end_ns;        /* when a process last stopped using the series */
@@ -44,7 +47,7 @@ struct series {
     /* These cover the running processes, and are computed for each scrape. */
     uint64_t running;
     uint64_t verdicts[VERDICT_KINDS];
-    double lost_share; /* the highest; negative if no process has a verdict */
+    double lost_share; /* the highest of any process; negative if none has a verdict */
 };
 
 struct process_metrics {
@@ -62,7 +65,7 @@ struct loss {
 
 struct gpu_series {
     char *labels;
-    struct gpu_health_record last; /* its strings are set to NULL */
+    struct gpu_health_record last; /* the latest reading, with its strings set to NULL */
     uint64_t read_ns;              /* when `last` was read */
     size_t processes;
     uint64_t xids; /* how many Xid errors the driver has reported */
@@ -153,17 +156,17 @@ void metrics_add_loss(struct metrics *metrics, const char *counter, uint64_t cou
 }
 
 /*
- * Removes the series that has been unused for longest, unless it was still in use after `time_ns`.
- * Returns whether one was removed.
+ * Removes the series that has been unused for longest, unless it was still in use after
+ * `unused_since_ns`. Returns whether one was removed.
  */
-static bool remove_unused_series(struct metrics *metrics, uint64_t time_ns)
+static bool remove_unused_series(struct metrics *metrics, uint64_t unused_since_ns)
 {
     struct series **first = NULL;
 
     vector_for_each (series, &metrics->series)
         if (!(*series)->references && (!first || (*series)->last_end_ns < (*first)->last_end_ns))
             first = series;
-    if (!first || (*first)->last_end_ns > time_ns)
+    if (!first || (*first)->last_end_ns > unused_since_ns)
         return false;
     series_destroy(*first);
     vector_remove(&metrics->series, (size_t)(first - metrics->series.items), 1);
@@ -192,8 +195,9 @@ static char *format_job_labels(const char *name, int64_t rank, const struct job_
 }
 
 /*
- * Finds or creates a series, or returns NULL if there are too many. The key is the labels' final
- * text, so two names with the same abbreviation cannot produce duplicate series.
+ * Finds or creates a series, or returns NULL if there are too many. Series are looked up by their
+ * labels as printed, so two names with the same abbreviation share a series instead of producing
+ * duplicates.
  */
 static struct series *series_for(struct metrics *metrics, const char *labels)
 {
@@ -386,7 +390,10 @@ static void put_steps(struct family *family, const struct series *series)
     put_sample(family, "_count", series->labels, (double)count);
 }
 
-/* Writes every cause, even at 0: rate() would miss the first stall of a series that was absent. */
+/*
+ * Writes every cause, even at 0: Prometheus's rate() would miss the first stall if the series
+ * appeared only then.
+ */
 static void put_stalls(struct family *family, const struct series *series)
 {
     for (enum category category = 0; category < CATEGORY_COUNT; category++) {
@@ -490,7 +497,7 @@ static bool is_fresh(const struct gpu_series *gpu)
 
 struct gpu_sample {
     const char *name; /* NULL if the index is past the last metric */
-    bool is_known;
+    bool is_known;    /* if false, the sample is not written */
     double value;
     const char *help;
 };

@@ -17,11 +17,11 @@ struct daemon_stats {
     uint64_t monitor_last_batch_ns; /* when the monitor last sent data; 0 while it is stopped */
     uint64_t own_cpu_ns;   /* includes child processes, unless they serve a user's request */
     uint64_t probe_cpu_ns; /* estimated */
-    double budget;         /* in CPUs: 0.5 is half of one */
-    bool is_backing_off;   /* it is over its CPU budget, and so makes fewer captures */
+    double budget;         /* the CPU budget; 0.5 is half of one CPU */
+    bool is_backing_off;   /* the daemon is over that budget, and so makes fewer captures */
     bool is_paused;        /* the budget has stopped the monitor */
     uint64_t captures[CAPTURE_REASONS];
-    uint64_t skipped_captures[CAPTURE_REASONS]; /* because of the cooldown or the budget */
+    uint64_t skipped_captures[CAPTURE_REASONS]; /* skipped for the cooldown or the budget */
     uint64_t saved_runs;
     uint64_t failed_runs;
     uint64_t runs_bytes;
@@ -52,10 +52,16 @@ void metrics_add_step(struct process_metrics *process, uint64_t length_ns);
 /* A gap is the time from one step's end to the next step's start. */
 void metrics_add_gap(struct process_metrics *process, uint64_t length_ns);
 void metrics_add_stall(struct process_metrics *process, enum category cause, uint64_t lost_ns);
-/* For steps whose GPU work was recorded, which happens only during a detailed capture. */
+/*
+ * `observed_ns` is the length of the steps whose GPU work was recorded, and `idle_ns` is the part
+ * of it with an idle GPU. Only a detailed capture records GPU work.
+ */
 void metrics_add_gpu_time(struct process_metrics *process, uint64_t observed_ns, uint64_t idle_ns);
 void metrics_set_hung(struct process_metrics *process, bool is_hung);
-/* Sets a detailed capture's verdict. It holds until the next verdict, except during a hang. */
+/*
+ * Sets a detailed capture's verdict. It is reported until the next one is set, but a hung process
+ * is reported as VERDICT_HANG.
+ */
 void metrics_set_verdict(struct process_metrics *process, enum verdict_kind verdict,
                          double lost_share);
 

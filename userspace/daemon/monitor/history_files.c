@@ -37,7 +37,7 @@ static struct error *make_history_directory(const struct history_files *history)
  * records have monotonic times, which restart at each boot. So the test is whether the last
  * record's time, converted to real time, matches the file's mtime.
  */
-static bool read_if_of_this_boot(const char *path, struct history_file *entry)
+static bool read_if_written_since_boot(const char *path, struct history_file *entry)
 {
     AUTO_CAPTURE struct capture_reader *reader = NULL;
     AUTO_ERROR struct error *error = capture_open(path, &reader);
@@ -56,7 +56,7 @@ static bool read_if_of_this_boot(const char *path, struct history_file *entry)
 
 /*
  * Handles a file that an earlier daemon left. `name` is HOST.NUMBER.segment, or NUMBER.segment from
- * an older release. Files of other live hosts are left alone.
+ * an older version of stallplane. Files of other hosts that still use the directory are left alone.
  */
 static void keep_or_delete(struct history_files *history, const char *directory, const char *name)
 {
@@ -70,7 +70,7 @@ static void keep_or_delete(struct history_files *history, const char *directory,
 
     if (state_is_shared_with(history->settings->directory, host))
         return;
-    if (!is_ours || !read_if_of_this_boot(path, &entry) || rename(path, own_path) < 0) {
+    if (!is_ours || !read_if_written_since_boot(path, &entry) || rename(path, own_path) < 0) {
         unlink(path);
         return;
     }

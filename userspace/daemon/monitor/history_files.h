@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The history: the monitor's chunks, in numbered files. Each file is a complete capture, so the
- * oldest can simply be deleted. Files with consecutive numbers have no gap in time between them,
- * and form a series. Each start of the monitor skips a number, and so begins a new series.
+ * The history: the chunks that the monitor records, kept in numbered files. Each file is a complete
+ * capture, so the oldest can simply be deleted. Files with consecutive numbers have no gap in time
+ * between them, and form a series. Each start of the monitor skips a number, and so begins a new
+ * series.
  */
 #pragma once
 
@@ -30,15 +31,18 @@ typedef void history_preamble_writer(void *context, struct capture_writer *write
 
 struct history_files {
     const struct storage_settings *settings;
-    char *prefix;                     /* of the files' paths; it ends with the host's name */
+    char *prefix;                     /* how each file's path begins: DIRECTORY/HOST and a dot */
     VECTOR(struct history_file) kept; /* the oldest first */
     uint64_t next_number;
-    uint64_t series_first_number; /* of the latest series */
+    uint64_t series_first_number; /* the first file of the latest series */
     uint64_t size_bytes;
     int open_fd; /* the newest file, or -1 if it is closed */
 };
 
-/* Borrows the settings. Keeps what an earlier daemon left, unless the host has restarted since. */
+/*
+ * Borrows the settings. Keeps the files that an earlier daemon left, unless the host has rebooted
+ * since.
+ */
 MUST_CHECK struct error *history_files_init(struct history_files *history,
                                             const struct storage_settings *settings);
 void history_files_deinit(struct history_files *history);
@@ -55,7 +59,10 @@ MUST_CHECK struct error *history_files_append(struct history_files *history, con
 /* Call this each time the monitor starts. */
 void history_files_begin_series(struct history_files *history);
 
-/* Closes the open file so that it can be read, and returns the files that end after `from_ns`. */
+/*
+ * Closes the file that is being written, so that it can be read, and returns the files that end
+ * after `from_ns`.
+ */
 struct history_range history_files_seal(struct history_files *history, uint64_t from_ns);
 /* Like history_files_seal, but returns only files of the latest series. */
 struct history_range history_files_seal_series(struct history_files *history, uint64_t from_ns);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Reads the monitor's collector through a pipe, in batches of about a second. */
+/*
+ * Reads the output of the monitor's collector from a pipe. A "batch" here is about a second's worth
+ * of chunks, which are handled together.
+ */
 #include "daemon/monitor/monitor.h"
 
 #include <errno.h>
@@ -18,7 +21,7 @@
 #define READ_BYTES (64 << 10)
 #define MAX_BATCH_BYTES (4 << 20)
 #define MAX_BATCH_NS (2 * SECOND)
-/* The most by which the writer overestimates the size of a record. */
+/* The most by which the capture writer overestimates the size of a record. */
 #define RECORD_SLACK_BYTES 11
 #define MAX_LOGGED_NOTICES 100
 #define HIDDEN_NOTICE                                                                              \
@@ -42,7 +45,7 @@ struct monitor {
     VECTOR(uint8_t) pending; /* a capture's header, then chunks, of which the last may be partial */
     struct host_threads host_threads;
     struct recording recording;
-    uint64_t probe_cost_ns; /* already added to the metrics */
+    uint64_t probe_cost_ns; /* the probes' cost that the metrics already include */
     uint64_t last_cleanup_ns;
 };
 
@@ -59,7 +62,10 @@ static void write_preamble(void *context, struct capture_writer *writer, uint64_
     struct record start = {.kind = RECORD_START, .time_ns = time_ns, .start = recording->settings};
     struct record tick = {.kind = RECORD_TICK, .time_ns = time_ns, .tick = recording->cost};
 
-    /* Before the first batch the settings are unknown, but that batch has its own start record. */
+    /*
+     * Before the first batch the settings are unknown, so no start record is added. That batch
+     * brings its own.
+     */
     if (recording->has_settings) {
         start.start.realtime_ns = tick.tick.realtime_ns =
             clock_ns(CLOCK_REALTIME) - (monotonic_ns() - time_ns);
@@ -140,8 +146,8 @@ static void count_probe_cost(struct monitor *monitor)
 }
 
 /*
- * Stores the first `size_bytes` of `pending` in the history, and delivers their records. They go
- * through a capture reader, which sorts the records of several chunks by time.
+ * Stores the first `size_bytes` of `pending` in the history, and delivers their records. The bytes
+ * go through a capture reader, which sorts the records of several chunks by time.
  */
 static struct error *handle_batch(struct monitor *monitor, size_t size_bytes)
 {
@@ -181,8 +187,9 @@ static bool may_be_full(const struct chunk_header *header)
 
 /*
  * Returns the offset in `pending` at which the batch ends, or 0 if no batch is complete. A batch
- * normally ends with the chunk that the collector flushes each second. A full chunk was ended
- * before that flush, so it ends a batch only if the batch exceeds MAX_BATCH_NS or MAX_BATCH_BYTES.
+ * normally ends with the chunk that the collector flushes each second. A chunk that filled up was
+ * written before that flush, so it ends a batch only if the batch exceeds MAX_BATCH_NS or
+ * MAX_BATCH_BYTES.
  */
 static size_t end_of_batch(const struct monitor *monitor)
 {

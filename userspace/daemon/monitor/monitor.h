@@ -13,12 +13,18 @@
 struct monitor;
 
 struct monitor_observer {
-    /* The monitor's host_threads has already seen the record. */
+    /* Called for each record, after the monitor's table of threads has been updated from it. */
     record_sink *on_record;
-    /* Called about every second, once all records up to `now_ns` have been delivered. */
+    /*
+     * Called after each batch of records (about a second's worth, not a data loader's batch). All
+     * records up to `now_ns` have been delivered by then.
+     */
     void (*on_batch)(void *context, uint64_t now_ns);
     void (*on_begin)(void *context);
-    /* The monitor has stopped without a call of monitor_stop. The callback owns the error. */
+    /*
+     * Called when the monitor has stopped without a call of monitor_stop. The callback owns the
+     * error.
+     */
     void (*on_failure)(void *context, struct error *error);
     void *context;
 };

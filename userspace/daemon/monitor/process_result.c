@@ -6,7 +6,7 @@
 #include "analyze/summary/summary.h"
 #include "base/text.h"
 
-/* The `latest` profile covers a loop's last few seconds, and at least its last few steps. */
+/* process_result.latest covers a loop's last few seconds, and at least its last few steps. */
 #define LATEST_NS (3 * SECOND)
 #define LATEST_STEPS 4
 #define HEADLINE_EVIDENCE_LINES 3

@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Matches windows of steps with the profiles of recent detailed captures. */
+/* Matches windows of steps with the stall profiles of recent detailed captures. */
 #include "daemon/monitor/stall_estimator.h"
 
-/* A window is similar to a profile if its step time and input share differ by at most these. */
+/*
+ * A window is similar to a profile if their mean step times differ by at most SIMILAR_FACTOR, and
+ * their shares of time spent on input by at most SIMILAR_INPUT_SHARE.
+ */
 #define SIMILAR_FACTOR 1.5
 #define SIMILAR_INPUT_SHARE 0.15
 /*
- * The match is looser if the window and the profile both spend STARVED_INPUT_SHARE or more on
- * input, since one window may then hold a burst of batches and the next none.
+ * If the window and the profile both spend STARVED_INPUT_SHARE or more on input, their step times
+ * may differ by up to STARVED_FACTOR. The data loader may then deliver a burst of batches in one
+ * window and none in the next.
  */
 #define STARVED_FACTOR 3
 #define STARVED_INPUT_SHARE 0.2

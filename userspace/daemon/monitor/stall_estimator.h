@@ -19,7 +19,7 @@ struct stall_estimator {
     stall_sink *sink;
     void *context;
     struct stall_profile profiles[STALL_PROFILES]; /* the newest first */
-    /* Windows that are not counted yet, since a detailed capture may soon explain them. */
+    /* Step windows that are not counted yet, since a detailed capture may soon explain them. */
     VECTOR(struct step_window) deferred;
     /* The latest period whose lost time was counted from a detailed capture or as a hang. */
     struct period counted;
@@ -36,8 +36,8 @@ void stall_estimator_defer(struct stall_estimator *estimator, const struct step_
 void stall_estimator_flush(struct stall_estimator *estimator);
 
 /*
- * Counts a detailed capture's lost time, and keeps its profiles. `last_step_ns` is when the job's
- * last step ended, and so when any hang began.
+ * Counts a detailed capture's lost time, and keeps its profiles to explain later windows.
+ * `last_step_ns` is when the job's last step ended, and so when any hang began.
  */
 void stall_estimator_learn(struct stall_estimator *estimator, const struct process_result *result,
                            uint64_t last_step_ns);

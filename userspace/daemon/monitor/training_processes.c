@@ -33,8 +33,9 @@ bool training_process_shares_job(const struct training_process *process,
 }
 
 /*
- * Returns a new alias for hide_names, shared by processes with the same name and owner. It is
- * random, because a hash would let a name be guessed.
+ * Returns, as a new string, the alias that the setting hide_names shows instead of the name.
+ * Processes with the same name and owner share an alias. It is random, because a hash would let the
+ * name be guessed.
  */
 static char *alias_for(const struct training_processes *processes,
                        const struct training_process *process)
@@ -47,8 +48,9 @@ static char *alias_for(const struct training_processes *processes,
 }
 
 /*
- * Adds the process to the metrics, and moves it to another series if its rank changes. A process
- * may set its rank after its first steps, or be given a different rank.
+ * Adds the process to the metrics on the first call. Later calls move it to another Prometheus
+ * series if its rank or its distributed job has changed. A process may set its rank after its first
+ * steps, or be given a different rank.
  */
 static void update_rank(struct training_processes *processes, struct training_process *process,
                         const struct host_thread *leader)
@@ -193,7 +195,10 @@ void training_processes_init(struct training_processes *processes,
                  .on_end = on_process_end,
                  .context = processes},
     };
-    /* Without a seed, every host would make its scheduled captures at the same moments. */
+    /*
+     * Seed the schedule's jitter, or every host would make its scheduled captures at the same
+     * moments.
+     */
     srand48((long)clock_ns(CLOCK_REALTIME));
 }
 

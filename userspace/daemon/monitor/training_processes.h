@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The processes on the host that are making training steps. Each rank is one. */
+/* The processes on the host that are making training steps. Each rank counts separately. */
 #pragma once
 
 #include "daemon/core/settings.h"
@@ -11,7 +11,7 @@
 struct training_process {
     uint32_t pid;
     char *name;
-    char *display_name; /* in the metrics and the log: the name, or an alias */
+    char *display_name; /* for the metrics and the log: `name`, or an alias with hide_names */
     struct job_owner owner;
     int64_t rank; /* -1 for none */
     char *group;  /* identifies its distributed job; NULL if it has no rank */
@@ -19,11 +19,14 @@ struct training_process {
     struct step_baseline baseline;
     struct policy_state policy_state;
     struct stall_estimator stall_estimator;
-    uint64_t last_slow_ns;     /* when its last slow window ended */
+    uint64_t last_slow_ns;     /* when its last slow step window or hang ended */
     uint64_t baseline_step_ns; /* its baseline just before its last slowdown began */
     bool has_ended;
     bool is_being_captured;
-    /* The capture that is under way covers any trigger from before this time, except a hang. */
+    /*
+     * The expected midpoint of the capture that is under way. An earlier trigger, other than a
+     * hang, needs no capture of its own.
+     */
     uint64_t capture_middle_ns;
     uint64_t recorded_from_ns; /* when the last capture that it triggered began to record */
     uint64_t recorded_steps;   /* the steps that have begun and ended since then */
@@ -56,6 +59,6 @@ bool training_process_shares_job(const struct training_process *process,
 
 void training_process_begin_capture(struct training_processes *processes,
                                     struct training_process *process, uint64_t now_ns);
-/* `result` is NULL if the capture gave none. `end_ns` is when the recording ended. */
+/* `result` is NULL if the capture gave no result. `end_ns` is when the recording ended. */
 void training_process_end_capture(struct training_process *process,
                                   const struct process_result *result, uint64_t end_ns);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Takes a detailed capture through its phases, from the trigger to the saved run. */
+/* Takes a detailed capture through its stages (enum phase), from the trigger to the saved run. */
 #include "daemon/runs/detailed_capture.h"
 
 #include <errno.h>
@@ -27,7 +27,7 @@ enum phase {
     PHASE_STARTING,
     PHASE_RECORDING,
     PHASE_STOPPING,
-    PHASE_AWAITING_HISTORY, /* until the history reaches the end of the recording */
+    PHASE_AWAITING_HISTORY, /* the history has not yet reached the end of the recording */
     PHASE_SAVING,
 };
 
@@ -47,7 +47,10 @@ struct detailed_capture {
     uint64_t max_bytes;
     /* The trigger is a hang so recent that the job may only be exiting. */
     bool may_be_exiting;
-    /* The process that triggered the capture, then its job's other ranks. */
+    /*
+     * The first target is the process that triggered the capture. The rest are the other ranks of
+     * its job.
+     */
     struct training_process *targets[EXCERPT_MAX_PIDS];
     struct save_request request;
     struct collector_child *collector;
@@ -100,7 +103,10 @@ static void on_begin(void *context, const char *notice)
     timer_set(capture->timer, capture->length_ns);
 }
 
-/* Passes on the results, and becomes idle. `outcome` is NULL if there was nothing to save. */
+/*
+ * Gives each target its result, and makes the capture idle. `outcome` is NULL if there was nothing
+ * to save.
+ */
 static void finish(struct detailed_capture *capture, const struct save_result *outcome)
 {
     const struct excerpt *excerpt = &capture->request.excerpt;

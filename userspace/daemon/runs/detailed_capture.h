@@ -20,7 +20,10 @@ void detailed_capture_destroy(struct detailed_capture *capture);
 
 bool detailed_capture_is_idle(const struct detailed_capture *capture);
 
-/* Captures the process and its job's other ranks on this host. Call this only while idle. */
+/*
+ * Begins to capture the process, and the other ranks of its job that are on this host. Call this
+ * only while idle.
+ */
 void detailed_capture_begin(struct detailed_capture *capture, struct training_process *process);
 
 /* Call when the history has grown up to `now_ns`, or with UINT64_MAX if it will not grow. */

@@ -12,13 +12,16 @@
 
 struct excerpt_thread {
     uint32_t key; /* tid */
-    /* When the detailed capture first saw the thread, and saw it exit; or 0. */
+    /*
+     * When the detailed capture first saw the thread, and when it saw it exit. Each is 0 if unseen.
+     */
     uint64_t found_ns;
     uint64_t exit_ns;
     uint64_t born_ns; /* according to the history; it changes if the tid is reused */
     /*
-     * A thread record holds running totals. The history's count from the start of its collector,
-     * and the excerpt's from the start of the excerpt. `base` is the difference.
+     * A thread record holds running totals. In the history, the totals begin when the monitor's
+     * collector started. In the excerpt, they must begin at the excerpt's start. `base` is the
+     * difference.
      */
     struct thread_record base;
     bool needs_base; /* `base` is provisional, until the thread's first report in the excerpt */
@@ -32,10 +35,10 @@ struct builder {
     struct excerpt_thread *threads;
     struct recording history;      /* up to the current record */
     struct recording before_start; /* the history up to the excerpt's start */
-    /* The losses and cost, within the excerpt, from before the monitor's last restart. */
+    /* The lost events and the cost between the excerpt's start and the monitor's last restart. */
     struct recording ended_series;
     struct recording detailed;
-    uint64_t start_ns;          /* of the excerpt; 0 until the history has reached it */
+    uint64_t start_ns;          /* the excerpt's start; 0 until the history has reached it */
     uint64_t detailed_start_ns; /* UINT64_MAX if there is no detailed capture */
     uint64_t end_ns;
     bool is_in_preamble;     /* a history file's preamble repeats what is already known */
@@ -78,7 +81,10 @@ static bool belongs_in_excerpt(const struct builder *builder, uint32_t tid)
     return !excerpt->pid_count || hash_find(builder->threads, tid);
 }
 
-/* From this time on, the thread's detail comes from the detailed capture, not the history. */
+/*
+ * Returns the thread's handover: the time from which its cycles and stacks come from the detailed
+ * capture, not the history. Returns UINT64_MAX if that capture never saw the thread.
+ */
 static uint64_t handover_ns(const struct builder *builder, uint32_t tid)
 {
     const struct excerpt_thread *thread = hash_find(builder->threads, tid);
@@ -96,7 +102,10 @@ static void add_thread(struct builder *builder, struct record record)
         thread->needs_base = false;
         thread->base = (struct thread_record){0};
     }
-    /* The thread has been blocked since the excerpt began, or it would have been reported then. */
+    /*
+     * This is the thread's first report in the excerpt. It has been blocked since the excerpt
+     * began: an active thread would have been reported at the start.
+     */
     if (thread->needs_base) {
         thread->needs_base = false;
         thread->base = *totals;
@@ -112,7 +121,7 @@ static void add_thread(struct builder *builder, struct record record)
     capture_add(builder->writer, &record);
 }
 
-/* Adds a record of a thread that exists when the excerpt begins. */
+/* Adds one of the records that introduce a thread which exists when the excerpt begins. */
 static void add_introduction(void *context, const struct record *record)
 {
     struct builder *builder = context;
@@ -156,7 +165,7 @@ static void add_start(struct builder *builder, const struct record *tick)
                                             .detail = "the daemon's history has no GPU work"}});
 }
 
-/* Begins the excerpt at a tick, since every active thread is reported just after one. */
+/* Begins the excerpt at a tick, since every active thread is reported just after a tick. */
 static void begin_excerpt(struct builder *builder, const struct record *tick)
 {
     builder->start_ns = tick->time_ns;

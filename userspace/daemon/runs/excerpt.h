@@ -18,14 +18,14 @@ struct excerpt {
     uint32_t pid_count;              /* 0 for the whole host */
     char title[256];
     char owner[64]; /* a Kubernetes namespace or a user; may be empty */
-    bool job_ended;
+    bool job_ended; /* all of `pids` have exited */
     /* if false, the verdict counts only the detailed capture's steps */
     bool includes_history_steps;
 };
 
 /*
- * Writes the excerpt to `fd`, an empty file. `history_files` are consecutive, with a NULL wherever
- * the monitor was stopped. `file_count` may be 0, or `detailed` may be NULL, but not both.
+ * Writes the excerpt to `fd`, an empty file. `history_files` are in time order, with a NULL
+ * wherever the monitor was stopped. `file_count` may be 0, or `detailed` may be NULL, but not both.
  */
 MUST_CHECK struct error *excerpt_write(const struct excerpt *excerpt,
                                        struct capture_reader *const *history_files,

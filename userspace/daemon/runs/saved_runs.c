@@ -17,9 +17,9 @@
 #include "formats/capture.h"
 
 #define RUNS "runs"
-#define DRAFTS ".drafts" /* with a directory for each host */
+#define DRAFTS ".drafts" /* holds a directory for each host */
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
-/* Only runs with such names are pruned, so a user can keep a run by renaming it. */
+/* Only runs whose names match this pattern are pruned, so a user can keep a run by renaming it. */
 #define RUN_NAME_PATTERN                                                                           \
     "[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z-*-*[0-9]"
 #define BLOCK_BYTES 512
@@ -157,8 +157,8 @@ static bool is_scheduled(const struct stored_run *run)
 }
 
 /*
- * Scheduled runs are deleted first, and then the oldest. Otherwise a week of healthy runs would
- * push out the run of an incident.
+ * Scheduled runs are deleted before all others, and within each kind the oldest goes first.
+ * Otherwise a week of healthy runs would push out the run of an incident.
  */
 static int compare_deletion_order(const void *left, const void *right)
 {

@@ -23,14 +23,17 @@ struct save_request {
      */
     char run_name[RUN_NAME_BYTES];
     char reason_text[1024]; /* for the top of verdict.txt */
-    /* If the slowdown ended before the detailed capture began, judge the history's steps too. */
+    /*
+     * If set, and the slowdown ended before the detailed capture began, the verdict also counts the
+     * history's steps.
+     */
     bool may_include_history_steps;
     uint64_t baseline_step_ns; /* the usual step time before the slowdown */
     bool hides_evidence;       /* leave the evidence out of the headline */
 };
 
 struct save_result {
-    char failure[512];  /* empty if all was saved */
+    char failure[512];  /* empty if everything was saved */
     char headline[512]; /* empty if nothing was analysed */
     bool has_results;   /* false unless a detailed capture was analysed */
     struct process_result results[EXCERPT_MAX_PIDS]; /* in the order of excerpt.pids */

@@ -162,8 +162,8 @@ static bool had_recovered(const struct summary *summary, uint64_t baseline_step_
 }
 
 /*
- * Fills in each process's result. A result that includes the history's steps loses its verdict and
- * profiles, or the metrics would count those steps twice.
+ * Fills in each process's result. If a result includes the history's steps, its verdict and stall
+ * profiles are cleared. Otherwise the metrics would count those steps twice.
  */
 static void collect_results(const struct save *save, struct save_result *outcome)
 {
@@ -191,7 +191,7 @@ static struct error *save_run(struct save *save, struct save_result *outcome)
         collect_results(save, outcome);
     if (!error && save->detailed && save->request.may_include_history_steps &&
         had_recovered(&save->summary, save->request.baseline_step_ns)) {
-        save->request.excerpt.includes_history_steps = true; /* no other step is slow */
+        save->request.excerpt.includes_history_steps = true; /* only the history has slow steps */
         error = analyse(save);
     }
     if (error)
@@ -212,7 +212,10 @@ int saver_command(int argc, char **argv)
         log_line(LOG_ERR, "`" SAVER_COMMAND "` is for `stallplane daemon` to run");
         return EXIT_FAILURE;
     }
-    /* A service manager sends SIGTERM to every process, but the daemon waits for this one. */
+    /*
+     * Ignore SIGTERM: a service manager sends it to every process of the service, but the daemon
+     * waits for this process to finish saving.
+     */
     signal(SIGTERM, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     setpriority(PRIO_PROCESS, 0, NICENESS);

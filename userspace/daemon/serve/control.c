@@ -27,14 +27,19 @@
 #define IDLE_TIMEOUT_S 2
 
 /*
- * The memory that a collector is assumed to need, and the memory reserved for the daemon. For
- * STARTING_NS, a new collector is charged RECORDING_BYTES, since the cgroup may not show it yet.
+ * The memory that a collector is assumed to need, and the memory reserved for the daemon. A
+ * collector that is younger than STARTING_NS is assumed to use RECORDING_BYTES, since the cgroup's
+ * memory usage may not include it yet.
  */
 #define RECORDING_BYTES (UINT64_C(64) << 20)
 #define RESERVE_BYTES (UINT64_C(128) << 20)
 #define STARTING_NS (5 * SECOND)
 
-#define ACCEPTS_PER_TURN 8 /* few, so that each is read before later connections displace it */
+/*
+ * This is small, so that each connection's request is read before make_room drops the connection
+ * for later ones.
+ */
+#define ACCEPTS_PER_TURN 8
 #define LOG_LINES_PER_PERIOD 10
 #define LOG_PERIOD_NS (60 * SECOND)
 #define CLOSE_TIMEOUT_US 1000
@@ -56,7 +61,7 @@ struct recording {
 
 struct log_limit {
     uint64_t period_end_ns;
-    uint64_t lines; /* in this period, including those that were not logged */
+    uint64_t lines; /* the messages in this period, including those not logged */
 };
 
 struct control {
@@ -68,7 +73,7 @@ struct control {
     struct control_socket socket;
     struct event *listening;
     struct event *resuming;                /* a timer that resumes accepting after an error */
-    VECTOR(struct control_call *) waiting; /* for their requests; the oldest first */
+    VECTOR(struct control_call *) waiting; /* calls with no request yet, oldest first */
     VECTOR(struct recording *) recordings;
     struct log_limit refusals, grants; /* separate, so a flood of refusals hides no grant */
 };
@@ -141,7 +146,10 @@ static void refuse(struct control_call *call, struct error *error)
     control_send_reply(call, error);
 }
 
-/* Under Kubernetes, running out of memory kills the daemon and every recording. */
+/*
+ * Memory is checked before each recording because, under Kubernetes, running out of memory kills
+ * the daemon and every recording.
+ */
 static bool has_memory_for_recording(const struct control *control)
 {
     uint64_t wanted_bytes = RESERVE_BYTES + RECORDING_BYTES;
@@ -164,7 +172,8 @@ static struct error *check_may_record(const struct control *control, struct peer
         return error_new("recording through the daemon is turned off (an administrator can set "
                          "max_recordings in [users])");
     /*
-     * Across PID namespaces, the pids in a request and in its capture would mean other processes.
+     * A client in another PID namespace is refused: it and the collector would take the pids in the
+     * request and in the capture to mean different processes.
      */
     if (client.pid <= 0 || !process_shares_pid_namespace((uint32_t)client.pid))
         return error_new("it records only for processes in its own PID namespace (record from "
@@ -195,7 +204,10 @@ static void forget_recording(void *context, int status)
     free(recording);
 }
 
-/* The collector gets the client's own connection, so the kernel tells it who the client is. */
+/*
+ * The collector gets the client's own connection, so that the collector can ask the kernel who the
+ * client is.
+ */
 static struct error *start_collector(struct control *control, const struct control_call *call)
 {
     AUTO_FREE struct recording *recording = allocate(1, sizeof(*recording));
@@ -302,7 +314,8 @@ static void accept_calls(evutil_socket_t listener_fd, short what, void *context)
 
             if (may_log(&control->refusals, "refusals"))
                 log_line(LOG_WARNING, "%s", error->message);
-            event_del(control->listening); /* it stays readable, so the loop would spin */
+            /* The listener stays readable, so the event loop would otherwise spin. */
+            event_del(control->listening);
             event_add(control->resuming, &(struct timeval){.tv_sec = 1});
         }
         if (fd < 0)

@@ -15,14 +15,17 @@ struct control_call; /* one client's connection, until its request is answered *
 typedef void snapshot_handler(void *context, struct control_call *call, int capture_fd,
                               uint64_t last_ns);
 
-/* `settings` is borrowed, and its limits may change. Fails if another daemon has the socket. */
+/*
+ * `settings` is borrowed, and the caller may change its limits later. Fails if another daemon has
+ * the socket.
+ */
 MUST_CHECK struct error *control_create(struct event_base *base, struct children *children,
                                         const struct control_settings *settings,
                                         snapshot_handler *on_snapshot, void *context,
                                         struct control **control);
 void control_destroy(struct control *control);
 
-/* Gives the settings' group access to the socket. Call this again after a reload. */
+/* Lets the group that the settings name connect to the socket. Call this again after a reload. */
 void control_apply_group(struct control *control);
 
 /* Sends the reply, and frees the call and the error. The error is NULL for success. */

@@ -34,8 +34,8 @@ static struct error *receive_snapshot(int fd, struct control_request *request, i
 }
 
 /*
- * Peeks first, so that the daemon never receives a descriptor from an untrusted client: closing one
- * can block.
+ * Peeks first, so that the daemon never receives a descriptor from an untrusted client: closing
+ * such a descriptor can block.
  */
 struct error *control_request_receive(int fd, struct peer client, struct control_request *request,
                                       int *capture_fd)

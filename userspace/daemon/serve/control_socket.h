@@ -7,7 +7,11 @@
 struct control_socket {
     int fd;
     char *path;
-    int file_fd; /* the file, with O_PATH, so that chmod and chown cannot hit a replacement */
+    /*
+     * The socket's file, opened with O_PATH. chmod and chown use this rather than `path`, where
+     * another process could have put a different file.
+     */
+    int file_fd;
 };
 
 /*

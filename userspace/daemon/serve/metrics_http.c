@@ -22,12 +22,12 @@
 struct server {
     struct event_base *base;
     struct bufferevent *channel; /* the socket to the daemon */
-    struct event *timeout;       /* for the daemon's reply */
+    struct event *timeout;       /* fires if the daemon does not reply in time */
     bool awaits_daemon_reply;
     /* One reply from the daemon serves all the waiting requests. */
     struct evhttp_request *waiting[MAX_WAITING_REQUESTS];
     size_t waiting_count;
-    /* The latest connections, as a ring that holds a reference to each. */
+    /* A circular array of the latest connections. It holds a reference to each. */
     struct bufferevent *connections[MAX_CONNECTIONS];
     size_t accepted; /* the number of connections so far */
 };
@@ -130,8 +130,8 @@ static void close_connection(struct bufferevent *connection)
 }
 
 /*
- * evhttp has no limit on connections before libevent 2.2. Each new one displaces the oldest, so
- * that idle ones cannot keep Prometheus out.
+ * evhttp has no limit on connections before libevent 2.2, so they are limited here. A new
+ * connection displaces the oldest, so that idle ones cannot keep Prometheus out.
  */
 static struct bufferevent *create_connection(struct event_base *base, void *context)
 {
@@ -147,7 +147,10 @@ static struct bufferevent *create_connection(struct event_base *base, void *cont
     return *slot;
 }
 
-/* Ignores running out of descriptors in a burst, since the loop's next iteration frees some. */
+/*
+ * Errors other than EINVAL are ignored. A burst of connections may use up the descriptors, but the
+ * event loop's next iteration frees some.
+ */
 static void on_accept_error(struct evconnlistener *listener, void *context)
 {
     if (errno == EINVAL) /* the daemon has shut the socket down */

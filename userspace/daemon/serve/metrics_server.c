@@ -22,7 +22,7 @@ struct metrics_server {
     struct children *children;
     struct metrics *metrics;
     char *user;
-    int listener_fd; /* kept, so that scrapes queue up while the child restarts */
+    int listener_fd; /* the daemon keeps it open, so scrapes queue while the child restarts */
     struct child *child;
     struct bufferevent *channel;
     struct event *restart;

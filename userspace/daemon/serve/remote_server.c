@@ -88,8 +88,8 @@ static bool find_socket_owner(const union address *theirs, const union address *
 }
 
 /*
- * Finds the user who owns the peer's socket. Returns false unless that socket is open, and in this
- * network namespace.
+ * Finds the user who owns the peer's socket. Returns false unless that socket is still connected,
+ * and is in this network namespace.
  */
 static bool find_local_caller(int fd, uid_t *user)
 {
@@ -135,8 +135,8 @@ int remote_server_command(int argc, char **argv)
     struct allowed_callers allowed = {.daemon_user = geteuid(), .group = argv[5]};
 
     /*
-     * Callers are checked only on loopback. Any other address is meant for callers from other
-     * hosts, whose users cannot be identified.
+     * Callers are checked only if the server listens on loopback. Any other listening address is
+     * meant for callers from other hosts, whose users cannot be identified.
      */
     if (socket_is_on_loopback(LISTENER_FD) && strcmp(allowed.group, EVERYONE) != 0) {
         limits.check_caller = check_caller;

@@ -29,7 +29,7 @@ struct slot {
     struct remote_supervisor *remote;
     struct event *reissue; /* a timer that sends the server a new request socket */
     int request_fd;
-    struct event *message; /* request_fd is readable */
+    struct event *message; /* fires when request_fd is readable */
     struct collector_child *collector;
     int capture_fd;
     uint64_t duration_ns;
@@ -42,7 +42,7 @@ struct remote_supervisor {
     struct remote_limits limits;
     char *user;
     char *group;
-    int listener_fd; /* kept, so that calls queue up while the child restarts */
+    int listener_fd; /* the daemon keeps it open, so calls queue while the child restarts */
     int channel_fd;  /* carries request sockets to the child */
     struct child *child;
     uint64_t started_ns; /* when the child last started */
@@ -62,6 +62,7 @@ static void slot_clear(struct slot *slot)
     close_indirect(&slot->capture_fd);
 }
 
+/* Frees the slot for another capture. The server gets a new request socket after a pause. */
 static void slot_renew(struct slot *slot)
 {
     slot_clear(slot);
@@ -193,7 +194,7 @@ static struct error *start_child(struct remote_supervisor *remote)
                                       remote->group, NULL},
         .fds = {remote->listener_fd, theirs},
         .fd_count = 2,
-        .is_for_user_request = true, /* it works only when a client calls */
+        .is_for_user_request = true, /* it uses CPU time only when a client calls */
         .on_exit = on_child_exit,
         .context = remote,
     };
