@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
  * Finds why a runnable thread had to wait for a CPU: a cgroup's quota, or a preemptor. Throttling
- * looks like preemption, and its flags differ between kernels, so it is measured with the run
- * queue's clock of throttled time. The scheduler's groups are the same under cgroup v1 and v2.
+ * looks like preemption, and the kernel's flags for throttling differ between versions, so
+ * throttling is measured with the run queue's clock of throttled time. The scheduler's groups are
+ * the same under cgroup v1 and v2.
  */
 #pragma once
 
@@ -26,8 +27,8 @@ static __always_inline void save_throttle_clock(struct task_struct *task, struct
 }
 
 /*
- * How long the run queue that the task left has been throttled since then, even if the task has
- * migrated.
+ * The time for which the task's run queue has been throttled since the task's switch-out. This
+ * reads the queue that the task left, even if the task has migrated.
  */
 static __always_inline __u64 throttled_since_switch_out(struct task_struct *task,
                                                         const struct task_state *state)
@@ -67,7 +68,7 @@ static __noinline void describe_quota(struct task_struct *task, struct cpu_delay
             delay->quota_millicpus = quota_ns * 1000 / period_ns;
             delay->cgroup_bytes = 0;
         }
-        /* Read back from the ring, so that the verifier does not track every length. */
+        /* Read the length back from the event, so that the verifier does not track every length. */
         __u64 used = *(volatile __u32 *)&delay->cgroup_bytes;
         if (used > PROBE_CGROUP_BYTES - CGROUP_NAME_BYTES)
             return;

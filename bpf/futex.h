@@ -10,7 +10,7 @@
 #define FUTEX_LOCK_PI 6
 #define FUTEX_WAIT_BITSET 9
 #define MUTEX_CONTENDED 2          /* the value of a locked pthread mutex that has waiters */
-#define SEMAPHORE_SHARED 128       /* `sharing` of a semaphore that processes share; else 0 */
+#define SEMAPHORE_SHARED 128       /* `sharing` is this for a process-shared semaphore, else 0 */
 #define SEMAPHORE_MAX_WAITERS 4096 /* a higher count means that it is not a semaphore */
 
 /* The layout of glibc's sem_t, which Python's locks use. A condition variable does not match it. */

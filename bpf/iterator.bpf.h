@@ -60,6 +60,7 @@ static __always_inline __u64 time_since_it_ran(struct task_struct *task)
     return last_ran_ns && now_ns > last_ran_ns ? now_ns - last_ran_ns : 0;
 }
 
+/* Sets new_state.path from the collector's copy, if the thread's syscall still uses that path. */
 static __always_inline void use_path_copy(struct task_struct *task, __u32 tid)
 {
     const struct path_copy *copy = bpf_map_lookup_elem(&path_copies, &tid);
@@ -105,8 +106,8 @@ static __always_inline bool attach_task(struct task_struct *task, __u64 now_ns)
         return false;
 
     /*
-     * Record an entry into the syscall in progress, so that it gets an event and a stack when it
-     * ends.
+     * Treat the syscall in progress as if it began now, so that it gets an event and a stack when
+     * it ends.
      */
     struct syscall_state *calls = syscalls_of(task);
     if (calls && new_state.syscall != SYSCALL_NONE && task->__state != TASK_RUNNING &&
@@ -161,7 +162,7 @@ static __always_inline void report_open_wait(struct task_struct *task, struct ta
 {
     struct cycle_event cycle = cycle_until(state, end_of_open_sleep(task, state, now_ns), now_ns);
 
-    /* The thread may run meanwhile. If it has left this wait, its own switch-in reports it. */
+    /* The thread may be running by now. If so, its own switch-in reports the wait. */
     if (cycle.in_ns > cycle.out_ns || cycle.out_ns >= now_ns || !should_report_cycle(state, now_ns))
         return;
     bool is_asleep = cycle.woken_ns == now_ns;

@@ -204,7 +204,7 @@ struct cfs_rq {
     struct rq *rq;
     struct task_group *tg;
     __u64 throttled_clock_pelt_time;
-    __u64 throttled_clock_task_time; /* its name in early releases of 5.15 */
+    __u64 throttled_clock_task_time; /* the field above, as named in early Linux 5.15 */
 };
 struct sched_entity {
     __u64 exec_start;
@@ -235,7 +235,7 @@ struct task_struct {
 
 /* libbpf ignores a ___suffix, so each such structure is another variant of the same kernel type. */
 struct task_struct___on_cpu {
-    int on_cpu; /* a byte in newer kernels, and absent from some for one CPU */
+    int on_cpu; /* a byte in newer kernels, and absent from some single-CPU kernels */
 };
 
 /*

@@ -48,8 +48,8 @@ static __always_inline struct task_state *create_state(struct task_struct *task,
 }
 
 /*
- * For a thread that is off the CPU: when its sleep ended, or now_ns if it is still asleep, or its
- * switch-out if it was preempted.
+ * For a thread that is off the CPU, returns the time at which its sleep ended. That is now_ns if
+ * the thread is still asleep, and the time of its switch-out if it was preempted.
  */
 static __always_inline __u64 end_of_open_sleep(struct task_struct *task,
                                                const struct task_state *state, __u64 now_ns)
@@ -148,8 +148,8 @@ int on_fork(__u64 *ctx)
 }
 
 /*
- * Reports the thread as having exited, when it execs a program that the user may not trace. That
- * program has not yet run an instruction.
+ * Called when a thread execs a program that the user may not trace. Reports the thread as having
+ * exited. The new program has not yet run an instruction.
  */
 static __always_inline void stop_tracing(struct task_struct *task, struct task_state *state,
                                          __u64 now_ns)
@@ -178,7 +178,7 @@ int on_exec(__u64 *ctx)
         stop_tracing(task, state, now_ns);
         return 0;
     }
-    /* A thread that was not the leader has taken the leader's id, so report it as a new thread. */
+    /* A non-leader that calls exec takes the leader's id, so report it as a new thread. */
     if (state->tid != state->pid) {
         report_syscall_sums(task, state, now_ns);
         report_last_switch(task, state, now_ns);
@@ -186,7 +186,10 @@ int on_exec(__u64 *ctx)
         if (bpf_task_storage_delete(&syscall_states, task) == 0)
             create_syscall_state(task, state->level);
     }
-    /* On x86-64, every kind of exec returns as execve. */
+    /*
+     * On x86-64, every kind of exec returns as execve, so update the number that on_syscall_exit
+     * expects.
+     */
     struct syscall_state *calls = syscalls_of(task);
     if (calls)
         calls->number = (__s32)SYSCALL_NUMBER((struct pt_regs *)bpf_task_pt_regs(task));

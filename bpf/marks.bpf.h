@@ -11,9 +11,16 @@
 #define FETCH_NAME_START 0x746172656d756e65     /* "enumerat" */
 #define OPTIMIZER_NAME_START 0x657a696d6974704f /* "Optimize" */
 #define MAX_EDGES_BYTES (1 << 20) /* the largest plausible `outputs` vector of a backward pass */
-#define BACKWARD_SPACING_NS 1000000000 /* between stacks, which only locate the loop */
+/*
+ * The time between the stacks of backward passes. It is long because those stacks only locate the
+ * loop.
+ */
+#define BACKWARD_SPACING_NS 1000000000
 #define JITTED_WINDOW_NS 100000000
-/* Per function and window; dispatch runs ahead, so steps come in bursts. */
+/*
+ * The most stacks of one function per JITTED_WINDOW_NS. JAX dispatches work without waiting for it,
+ * so steps come in bursts.
+ */
 #define JITTED_STACKS 100
 
 /* Counts a uprobe's hit. Returns the current thread's state, or NULL if it is not traced. */
@@ -205,7 +212,7 @@ int on_tf_fetched(struct pt_regs *regs)
 }
 
 /*
- * A call of a JIT-compiled function. Every eager operation also makes one, so stacks are
+ * A call of a JIT-compiled function. Every eager operation also makes such a call, so stacks are
  * rate-limited for each function.
  */
 SEC("uprobe")
@@ -233,7 +240,7 @@ int on_jax_call(struct pt_regs *regs)
     return 0;
 }
 
-/* The native function of --step-function. */
+/* A call of the native function that --step-function names. */
 SEC("uprobe")
 int on_step_function(struct pt_regs *regs)
 {
@@ -247,8 +254,8 @@ int on_step_function(struct pt_regs *regs)
 }
 
 /*
- * on_cuda_wait and on_cuda_waited measure CUDA's blocking calls in a job that has no CUPTI, because
- * the recording attached to it.
+ * on_cuda_wait and on_cuda_waited measure CUDA's blocking calls in a job that has no CUPTI. A job
+ * may lack it if it was already running when the recording attached.
  */
 SEC("uprobe")
 int on_cuda_wait(struct pt_regs *regs)

@@ -13,8 +13,8 @@ static __always_inline bool traces_only_user(void)
 }
 
 /*
- * For the flags of mm_struct and cap_permitted, which are arrays in some kernels and words in
- * others.
+ * Reads mm_struct's `flags` or cred's `cap_permitted`. Each is an array in some kernels and a word
+ * in others.
  */
 static __always_inline __u64 read_kernel_u64(const void *address)
 {

@@ -8,9 +8,9 @@
 #include "state.h"
 
 #define PYTHON_MAX_THREADS 512
-#define PYTHON_NEWEST_THREADS 16           /* how many thread states every search covers */
+#define PYTHON_NEWEST_THREADS 16           /* how many PyThreadStates are in every search */
 #define PYTHON_SEARCH_SPACING_NS 250000000 /* between searches of the other states */
-#define HASHED_SLOTS 24
+#define HASHED_SLOTS 24                    /* the most slots of a frame that hash_slots reads */
 #define MEDIUM_STACK_BLOCKS 4 /* an event has 1 frame_block, this many, or the maximum */
 #define FROZEN_PREFIX_BYTES 8 /* "<frozen " */
 #define IMPORTLIB_START 0x696c74726f706d69 /* "importli" */
@@ -231,8 +231,8 @@ VERIFIED_ONCE __u64 skip_frame_block(__u64 frame, __u64 frame_previous)
 }
 
 /*
- * How many blocks this stack needs. The verifier requires an event's size to be one of a few
- * constants.
+ * How many frame_blocks to reserve for this stack. The verifier requires an event's size to be one
+ * of a few constants.
  */
 static __always_inline __u64 count_frame_blocks(const struct python_process *python, __u64 frame)
 {
@@ -245,9 +245,10 @@ static __always_inline __u64 count_frame_blocks(const struct python_process *pyt
 }
 
 /*
- * Whether this thread is running the garbage collector. The flag belongs to the interpreter. With a
- * GIL, the collecting thread is the one that holds it. Without a GIL, it is the one thread that is
- * attached while the others are suspended.
+ * Whether this thread is running the garbage collector. CPython's flag for a collection is per
+ * interpreter, and does not name the thread. With a GIL, the collecting thread is the one that
+ * holds it. Without a GIL, it is the one thread that is attached (in CPython's sense: it may run
+ * Python code) while the others are suspended.
  */
 static __always_inline bool is_in_gc(const struct python_process *python, __u64 thread)
 {
@@ -282,7 +283,8 @@ static __always_inline void describe_gc(const struct python_process *python, __u
 
     /*
      * A collection begins by zeroing the counts of its generations, and incrementing the count of
-     * the next older generation.
+     * the next older generation. So the first count that is not 0 shows how many generations are
+     * being collected.
      */
     if (read_user_u32(counts + PYTHON_GENERATION_BYTES))
         event->generations = 1;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/* Identifies the file, pipe or socket behind a descriptor while it is still open. */
+/* Identifies the file, pipe or socket behind a descriptor, before it can be closed. */
 #pragma once
 
 #include "ownership.h"
@@ -19,8 +19,8 @@ static __always_inline struct file *file_at(struct task_struct *task, __u32 fd)
 }
 
 /*
- * Reads what the syscall's first argument points to. `copy` is NULL for the current task; for any
- * other task it is the only source.
+ * Reads what the syscall's first argument points to. `copy` is NULL for the current task. Another
+ * task's memory cannot be read, so its data comes from `copy`.
  */
 static __always_inline bool
 read_first_argument(struct pt_regs *regs, const struct argument_copy *copy, __u32 size, void *out)
@@ -60,7 +60,7 @@ static __always_inline bool has_empty_path(struct pt_regs *regs, __u16 traits)
     return !path || (bpf_probe_read_user(&first, sizeof(first), path) == 0 && !first);
 }
 
-/* The descriptor that a syscall operates on, or NO_FD unless there is exactly one. */
+/* The descriptor that a syscall operates on, or NO_FD if it has none or several. */
 static __always_inline __u32 fd_of_syscall(struct pt_regs *regs, __u16 traits,
                                            const struct argument_copy *copy)
 {
@@ -87,7 +87,7 @@ static __always_inline struct file *file_of_syscall(struct task_struct *task, st
 /*
  * The file that the current sleep began on. Another thread may have swapped the descriptor for a
  * file that the syscall holds no reference to, and closed that since. The file's memory may have
- * been reused for another user's data, so an untrusted user's recording checks the descriptor
+ * been reused for another user's data, so a recording for an untrusted client checks the descriptor
  * again.
  */
 static __always_inline struct file *file_blocked_on(struct task_struct *task,
@@ -170,8 +170,8 @@ static __always_inline void clear_path(struct path_text *out)
 }
 
 /*
- * Appends a struct path as seen from the root of a struct fs_struct. A global function cannot take
- * kernel pointers, so both addresses come as integers.
+ * Appends the components of a struct path, up to the root directory of a struct fs_struct. A global
+ * function cannot take kernel pointers, so both addresses come as integers.
  */
 VERIFIED_ONCE int append_path(__u64 fs_address, __u64 path_address, struct path_text *out)
 {
@@ -268,7 +268,7 @@ VERIFIED_ONCE int write_path_argument(__u32 traits, struct path_text *out)
 
 /*
  * close can block only on a regular file that is open for writing or has a flush operation. Every
- * overlayfs file has a flush operation, so there it is ignored.
+ * overlayfs file has a flush operation, so on overlayfs that operation does not count.
  */
 static __always_inline bool may_block_in_close(struct file *file)
 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * Reads a process's resident memory. It is sent with other events, so the collector need not poll.
+ * Reads a process's resident memory. Other events carry the result, so the collector need not poll.
  */
 #pragma once
 

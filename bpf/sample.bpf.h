@@ -7,8 +7,8 @@
 /* The cost of a timer interrupt on a virtual machine; see docs/internals/performance.md. */
 #define TIMER_COST_NS 5000
 /*
- * Among many jobs, a thread that has made no mark for this long is sampled densely again. For a
- * single job, collect/kernel/sampling_mode.c decides.
+ * In a recording of many jobs, a thread that has made no mark for this long is sampled densely
+ * again. For a single job, collect/kernel/sampling_mode.c decides.
  */
 #define MARK_TIMEOUT_NS 10000000000
 #define TIMER_SPACING_NS 1900000 /* between on_timer's samples, when sampling is dense */
@@ -32,7 +32,7 @@ int on_cpu_sample(struct bpf_perf_event_data *sample)
         return 0;
     request.duration_ns = state->unsampled_ns;
     state->unsampled_ns = 0;
-    /* Among many jobs the timer is always dense, so skip samples of threads that need fewer. */
+    /* With many jobs the timer is always dense, so skip samples of threads that need fewer. */
     if (control.has_many_jobs && sampling_of(state) != SAMPLING_DENSE)
         request.min_spacing_ns = SPARSE_SPACING_NS;
     report_stack(sample, &request);
@@ -74,7 +74,7 @@ static long save_mapped_file(struct task_struct *task, struct vm_area_struct *ar
     return 0;
 }
 
-/* Names the file behind a major fault, which shows files that are read through mmap. */
+/* Names the file behind a major fault, so that reads through mmap are seen. */
 SEC("perf_event")
 int on_major_fault(struct bpf_perf_event_data *sample)
 {

@@ -13,7 +13,7 @@
 #define LIGHT_WAIT_NS 20000000 /* at `light`, the shortest wait that most threads report */
 /* Unwinding the kernel stack takes microseconds, so it is done only for much longer waits. */
 #define STACK_WAIT_NS 1000000
-#define STACK_FAULT_NS 50000      /* for a wait outside any syscall */
+#define STACK_FAULT_NS 50000      /* the threshold for a wait outside any syscall */
 #define EXPLAINED_DELAY_NS 300000 /* a wait for a CPU this long gets a cpu_delay */
 #define FALLBACK_WAKEUPS 1024
 
@@ -42,8 +42,8 @@ static __always_inline __u8 wake_context(struct task_struct *current)
 }
 
 /*
- * Attached only at start-up. The collector sleeps on a timer, and this saves the preempt count of
- * the interrupt that wakes it, which shows the bits that count hard interrupts.
+ * Attached only at start-up. The collector sleeps on a timer, and this probe saves the preempt
+ * count during the interrupt that wakes it. That value shows which bits count hard interrupts.
  *
  * TP_PROTO(struct task_struct *wakee)
  */
@@ -101,7 +101,7 @@ static __always_inline __u64 end_of_sleep(struct task_struct *task, struct task_
             state->woken_ns = fallback->woken_ns;
             state->wake_context = fallback->context;
             state->waker_tid = 0;
-        } else if (state->woken_ns <= state->in_ns) { /* equal after an earlier missed wake-up */
+        } else if (state->woken_ns <= state->in_ns) { /* they are equal after an earlier miss */
             increment_counter(COUNT_MISSED_WAKEUPS);
             state->woken_ns = in_ns;
             state->wake_context = WAKE_UNKNOWN;
@@ -201,7 +201,7 @@ static __always_inline void switch_in(struct task_struct *task, struct task_stat
         cycle.flags |= flags;
         report_cycle(&cycle, task, state, needs_kernel_stack(state, woken_ns - state->out_ns),
                      preemptor);
-        if (state->level == LEVEL_LIGHT) /* at other levels, the sampling probe does this */
+        if (state->level == LEVEL_LIGHT) /* at other levels, the sampling probe wakes it */
             wake_collector(current_cpu_ring(), PROBE_WAKE_BYTES);
     }
     state->blocked_ns += woken_ns - state->out_ns;
@@ -301,7 +301,10 @@ int on_switch(__u64 *ctx)
     __u64 now_ns = clock_ns();
 
     if (leaving) {
-        /* False if user code was preempted, but then the state is TASK_RUNNING. */
+        /*
+         * This flag is set only for preemption in kernel code. Preempted user code is recognised by
+         * its state, TASK_RUNNING.
+         */
         bool is_preempted = ctx[0];
         /* The task's own field is racy, since a waker may already have changed it. */
         __u32 prev_state = prev->__state;

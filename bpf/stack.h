@@ -14,9 +14,10 @@
 #define SPARSE_NS_PER_FRAME 400000
 #define DENSE_NS_PER_FRAME 100000
 #define STEP_FUNCTION_NS_PER_FRAME 20000
-#define SPARSE_SPACING_NS 23000000 /* for sparse threads while the timer is dense */
-#define MIN_SPACING_NS 1500000     /* between stacks, unless the request sets its own */
-#define COPY_SPACING_NS 5000000    /* between a thread's copies of its user stack */
+/* The time between the samples of a sparsely sampled thread while the timer is dense. */
+#define SPARSE_SPACING_NS 23000000
+#define MIN_SPACING_NS 1500000  /* between stacks, unless the request sets its own */
+#define COPY_SPACING_NS 5000000 /* between a thread's copies of its user stack */
 #define COPY_PIECE_BYTES 4096
 
 /*
@@ -32,7 +33,7 @@ struct stack_request {
     __u64 min_spacing_ns; /* until the next stack with this trigger; 0 for MIN_SPACING_NS */
     __s32 syscall;
     __u16 trigger;
-    __u16 is_in_tracepoint; /* a CPU sample with no stack of the interrupted kernel code */
+    __u16 is_in_tracepoint; /* set for on_timer's samples, which have no kernel stack */
 };
 #pragma GCC diagnostic pop
 
@@ -186,7 +187,10 @@ static __always_inline void report_stack(void *context, const struct stack_reque
     struct task_state *state = state_of(current);
     __u64 began_ns = clock_ns();
 
-    /* Late in an exec, the registers and the memory are already those of the new program. */
+    /*
+     * Check the owner again: late in an exec, the registers and the memory are already those of the
+     * new program, which the user may not be allowed to trace.
+     */
     if (!state || (traces_only_user() && !current_belongs_to_user()))
         return;
     /*
@@ -202,6 +206,7 @@ static __always_inline void report_stack(void *context, const struct stack_reque
     __u64 blocks = python ? count_frame_blocks(python, frame) : 1;
     __u64 copy_bytes = 0;
 
+    /* Only CPU samples, syscalls and faults get a copy of the user stack. */
     if (settings.copies_stacks && request->trigger <= TRIGGER_FAULT &&
         began_ns - state->copied_ns >= COPY_SPACING_NS)
         copy_bytes = sizeof(struct stack_copy);

@@ -13,8 +13,8 @@ volatile struct probe_control control SEC(".data.control");
 
 /*
  * Marks a global function. The verifier checks a global function only once per program, whereas it
- * checks a static function again at every call and in every state. It assumes that a global
- * function's pointer arguments may be NULL, so the function must test each of them.
+ * checks a static function again at every call and in every state. The verifier assumes that a
+ * global function's pointer arguments may be NULL, so the function must test each of them.
  */
 #define VERIFIED_ONCE __noinline
 
@@ -50,11 +50,11 @@ struct task_state {
     __u64 cpu_clock_ns; /* at the last switch-out */
     __u64 run_queue;    /* its cgroup's cfs_rq at the last switch-out */
     __u64 throttled_ns; /* that queue's throttled time at the last switch-out */
-    __u64 futex;        /* user address */
+    __u64 futex;        /* the user address of the futex that it waits on */
     __u32 futex_kind;   /* enum resource_kind */
-    __u32 fd;           /* of `file` */
+    __u32 fd;           /* the descriptor of `file` */
 
-    /* The process that called exec to load the task's executable: its own, or an ancestor. */
+    /* The process whose exec loaded this task's program: the task's own process, or an ancestor. */
     __u32 exec_pid;
     __u64 python_thread;                /* user address of its PyThreadState, as last found */
     __u64 python_search_due_ns;         /* when all PyThreadStates may next be searched */
@@ -91,8 +91,8 @@ struct task_state {
 
     __u64 cuda_wait_ns;            /* when the current CUDA call began */
     __u64 end_of_sequence_address; /* user address of a tf.data fetch's end_of_sequence result */
-    __u32 range_depth;             /* how many PyTorch ranges are open */
-    __u32 fetch_depth;             /* range depth of the open DataLoader fetch, or 0 */
+    __u32 range_depth;             /* how many PyTorch ranges have begun and not ended */
+    __u32 fetch_depth;             /* range depth of the current DataLoader fetch, or 0 */
 
     bool waits_on_path;        /* the current sleep is on `path`, and not on `file` */
     bool has_closed_file_path; /* `path` names the file of the thread's latest close() */
@@ -178,8 +178,8 @@ static __always_inline void *reserve_event(__u64 size)
 
 /*
  * If reserve_event failed, counts the loss and evaluates to true. Test the pointer nowhere else:
- * the verifier of Linux 6.1 forgets that the pointer is not NULL, and reports a second test as a
- * leak.
+ * the verifier of Linux 6.1 forgets that the pointer is not NULL, so after a second test it reports
+ * a leak.
  */
 #define WAS_DROPPED(event) (!(event) && (increment_counter(COUNT_RING_FULL), true))
 

@@ -10,14 +10,18 @@
 #include "stack.h"
 
 #define SLOW_SYSCALL_NS 100000
-#define SLOW_NS_PER_STACK 1000000   /* time in slow calls that must add up before the next stack */
-#define ALWAYS_STACK_NS 50000000    /* a call this long always has a stack */
-#define REPEAT_SPACING_NS 400000000 /* when sparse: between a thread's stacks of one syscall */
-/* The time, and the CPU time of a non-main thread, between the stacks of short calls. */
+#define SLOW_NS_PER_STACK 1000000 /* time in slow calls that must add up before the next stack */
+#define ALWAYS_STACK_NS 50000000  /* a call this long always has a stack */
+/* With sparse sampling, the time between a thread's stacks of one syscall. */
+#define REPEAT_SPACING_NS 400000000
+/*
+ * The stacks of short calls are at least INFERENCE_SPACING_NS apart. A thread other than the main
+ * one must also use INFERENCE_CPU_NS of CPU time between them.
+ */
 #define INFERENCE_SPACING_NS 2000000
 #define INFERENCE_CPU_NS 1000000
 #define RATE_WINDOW_NS 100000000
-#define RATE_LIMIT_EVENTS 100 /* short calls reported per thread and window */
+#define RATE_LIMIT_EVENTS 100 /* short calls reported per thread in each RATE_WINDOW_NS */
 #define SYSCALL_SLOTS 128     /* distinct syscalls per thread; the last slot takes the overflow */
 
 struct syscall_slot {
@@ -198,9 +202,9 @@ static __always_inline bool wants_short_call_stack(struct syscall_state *calls,
 }
 
 /*
- * Slow calls get stacks in proportion to their time. They get fewer where steps are marked, because
- * a pipeline's threads repeat the same few waits in every step. The stacks of short calls show
- * where a Python program is in its loop, which matters only while steps must be inferred.
+ * Slow calls get stacks in proportion to their time. They get fewer stacks where steps are marked,
+ * because a pipeline's threads repeat the same few waits in every step. The stacks of short calls
+ * show where a Python program is in its loop, which matters only while steps must be inferred.
  */
 VERIFIED_ONCE int should_take_user_stack(struct syscall_state *calls, struct syscall_slot *slot,
                                          __u64 first_argument, __u64 duration_ns, __u64 now_ns)
@@ -276,8 +280,8 @@ int on_syscall_exit(__u64 *ctx)
     struct syscall_state *calls = syscalls_of(current);
 
     /*
-     * No entry was seen for a new thread's clone, a call that seccomp refused, or a skipped probe
-     * run.
+     * An exit has no entry if it is a new thread's return from clone, if seccomp refused the call,
+     * or if the kernel skipped the entry probe.
      */
     if (!calls || !calls->entered_ns)
         return 0;
@@ -288,8 +292,8 @@ int on_syscall_exit(__u64 *ctx)
 
     calls->entered_ns = 0;
     /*
-     * If the numbers differ, the saved entry is an earlier call's. The kernel skipped the probe
-     * runs in between, and has counted them as missed.
+     * If the numbers differ, the saved entry is an earlier call's. The kernel did not run the
+     * probes in between, and has counted those misses.
      */
     if (number != calls->number && number >= 0)
         return 0;

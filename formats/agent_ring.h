@@ -9,7 +9,7 @@
  *
  * Each process also has a dormant ring: a memfd named DORMANT_RING_NAME that is mapped but has no
  * descriptor. An attaching collector opens it through /proc/PID/map_files, which needs no shared
- * namespace and is closed to unprivileged users. The collector holds a flock on the ring and
+ * namespace, and which unprivileged users cannot use. The collector holds a flock on the ring and
  * activates the agent through ring_header.stop. Successive recordings reuse the ring.
  *
  * The daemon has two dormant rings of its own, so that it does not block other recordings: one for
@@ -53,7 +53,7 @@ struct agent_hello {
     char token[AGENT_TOKEN_BYTES];
 };
 
-/* Indexes of ring_header.lost, which counts the data that the agent lost. */
+/* Indexes into ring_header.lost, which counts the data that the agent lost. */
 enum agent_counter {
     AGENT_RING_FULL,
     AGENT_CUPTI_DROPPED,
@@ -73,7 +73,7 @@ enum agent_stop {
 };
 
 struct ring_header {
-    _Alignas(64) uint64_t head; /* a misaligned value stops writers from claiming space */
+    _Alignas(64) uint64_t head; /* while this is misaligned, writers cannot claim space */
     _Alignas(64) uint64_t tail;
     /*
      * The value that `tail` is about to get. Stored before a message is zeroed, so that the next
@@ -106,7 +106,7 @@ enum agent_message_kind {
 
 /* Followed by one of the bodies below, then by NUL-terminated text. */
 struct agent_message {
-    uint32_t size_bytes; /* of header, body and text, aligned; 0 until published */
+    uint32_t size_bytes; /* header, body and text together, rounded up; 0 until published */
     uint32_t kind;
 };
 
@@ -174,7 +174,7 @@ struct agent_gpu_allocation {
     uint64_t address;
     uint64_t bytes;
     uint32_t device;
-    uint32_t is_release;
+    uint32_t is_release; /* the memory was freed, not allocated */
 };
 _Static_assert(sizeof(struct agent_gpu_allocation) == 32, "shared layout");
 

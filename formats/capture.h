@@ -32,7 +32,7 @@ struct chunk_header {
     uint32_t record_count;
     uint64_t first_ns;
     uint64_t last_ns;
-    uint32_t payload_crc; /* of the stored bytes */
-    uint32_t header_crc;  /* of the fields above */
+    uint32_t payload_crc; /* covers the stored bytes */
+    uint32_t header_crc;  /* covers the fields above */
 };
 _Static_assert(sizeof(struct chunk_header) == 40, "stored layout");

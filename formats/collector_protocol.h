@@ -26,7 +26,7 @@ enum collector_role {
     ROLE_DETAILED_CAPTURE, /* the daemon's short recording of one job; uses little memory */
 };
 
-/* These sizes are the total of a recording's kernel rings. */
+/* Each of these is the total size of a recording's kernel rings. */
 #define DEFAULT_BUFFER_BYTES (UINT64_C(32) << 20)
 #define MAX_BUFFER_BYTES (UINT64_C(2) << 30)
 
@@ -55,7 +55,7 @@ struct collector_request {
     char steps[48];       /* FIRST:LAST, if only those steps are wanted */
     char step_range[256]; /* the name of the range that marks steps; empty for the defaults */
     char step_function[256];
-    /* Files to search for step_function before the command runs, one path per line. */
+    /* The files in which to look for step_function before the command runs, one path per line. */
     char first_files[4096];
     char no_gpu_reason[1024]; /* why there will be no GPU data, or empty */
     char notice[512];         /* a notice to store in the capture, or empty */

@@ -8,8 +8,8 @@
  *                      see collector_protocol.h
  *   CONTROL_SNAPSHOT   passes an empty file, to which the daemon writes a capture before replying
  *
- * The client and the daemon may be from different releases, so a request always begins with its
- * protocol version, and the reply's layout never changes.
+ * The client and the daemon may be from different versions of stallplane, so a request always
+ * begins with its protocol version, and the reply's layout never changes.
  */
 #pragma once
 

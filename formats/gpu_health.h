@@ -18,12 +18,12 @@
  */
 struct gpu_reading {
     uint64_t uncorrected_errors; /* memory errors since the driver was loaded */
-    uint64_t link_errors;        /* PCIe and NVLink replays and recoveries, since then too */
-    uint32_t index;              /* as nvidia-smi numbers it */
+    uint64_t link_errors;        /* PCIe and NVLink replays and recoveries in the same period */
+    uint32_t index;              /* the GPU's number in nvidia-smi */
     uint32_t known;              /* bits of enum gpu_figure */
     uint32_t clock_mhz;
     uint32_t max_clock_mhz;
-    /* Bits of enum gpu_throttle: active now, or for 100 ms or more since the last reading. */
+    /* Bits of enum gpu_throttle: active now, or for at least 100 ms since the last reading. */
     uint32_t throttles;
     uint32_t busy_percent;
     uint32_t power_w;
@@ -34,7 +34,7 @@ struct gpu_reading {
     uint32_t max_pcie_generation;
     uint32_t pcie_width;
     uint32_t max_pcie_width;
-    uint32_t xid; /* a driver error code; if not 0, only it, index and uuid are valid */
+    uint32_t xid; /* a driver error code; if not 0, only xid, index and uuid are valid */
     uint32_t process_count;
     uint32_t pids[MAX_GPU_PROCESSES];
     char uuid[96];

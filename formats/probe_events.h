@@ -27,7 +27,7 @@
 #define PROBE_NATIVE_DEPTH 32
 #define PROBE_PYTHON_DEPTH 512
 #define PROBE_BLOCK_FRAMES 32
-#define PROBE_COPY_BYTES (32 << 10) /* of a stack_copy */
+#define PROBE_COPY_BYTES (32 << 10) /* the most that a stack_copy holds */
 #define PROBE_MAX_ATTACH_PIDS 1024
 #define PROBE_MAX_ARGUMENT_COPIES 4096
 #define PROBE_MAX_PATH_COPIES 256
@@ -36,8 +36,8 @@
 #define OTHER_USER_NAME "[another user]"
 
 /*
- * The user and group id of a collector. `nobody` would not do: its other processes could signal the
- * collector.
+ * The user and group id of a collector. It is not `nobody`, because other processes of that user
+ * could signal the collector.
  */
 #define UNUSED_ID 4294967294U
 
@@ -51,7 +51,7 @@ struct probe_settings {
     __u32 ring_mask;             /* the number of rings, a power of two, minus one */
     __u32 pid_namespace;         /* inode of the tracer's namespace; 0 for the initial one */
     __s64 preempt_count_from_rq; /* x86: distance between two per-CPU variables; 0 if unknown */
-    __s64 clock_offset_ns;       /* of the tracer's time namespace */
+    __s64 clock_offset_ns;       /* the offset of the tracer's time namespace */
     __u32 switch_has_state;      /* sched_switch has the prev_state argument */
     __u32 copies_stacks;         /* stack events may carry a stack_copy */
     __u32 user_uid; /* if not 0, other users' tasks are not named; see bpf/ownership.h */
@@ -63,14 +63,14 @@ struct probe_settings {
 /* How many stacks are taken. */
 enum sampling_mode {
     SAMPLING_SPARSE, /* a framework marks the steps */
-    SAMPLING_MEDIUM, /* the job or JAX marks them: sparse, but with every slow syscall's stack */
+    SAMPLING_MEDIUM, /* the job or JAX marks steps: sparse, but with every slow syscall's stack */
     SAMPLING_DENSE,  /* steps must be inferred: more CPU samples, and stacks of short syscalls */
 };
 
 /* What the task iterator does on a pass. */
 enum iterator_purpose {
     ITERATE_TO_REPORT,
-    ITERATE_TO_REPORT_ALL,       /* including threads that have not run since their last report */
+    ITERATE_TO_REPORT_ALL, /* also report threads that have been idle since their last report */
     ITERATE_TO_REPORT_GIL_WAITS, /* only the threads that wait for the GIL */
     ITERATE_TO_ATTACH,           /* to the processes in the map `attach_pids` */
     ITERATE_TO_FOLLOW,           /* report every cycle of one thread from now on */
@@ -86,7 +86,7 @@ struct iterator_request {
 struct probe_control {
     __u32 hardirq_mask;  /* the preempt count's bits for hard interrupts; 0 while unknown */
     __u32 sampling;      /* enum sampling_mode */
-    __u32 has_many_jobs; /* then each thread's own marks decide its sampling mode */
+    __u32 has_many_jobs; /* if set, each thread's own marks decide its sampling mode */
     __u32 has_step_function;
     __u32 calibrate_tid;   /* the thread whose wake-up calibrate_waking watches */
     __u32 calibrate_count; /* the preempt count that calibrate_waking saw */
@@ -114,7 +114,7 @@ enum probe_counter {
     COUNT_NO_TASK_STATE,
     COUNT_MISSED_SWITCHES,
     COUNT_MISSED_WAKEUPS,
-    COUNT_UNNAMED_SYSCALLS, /* summed as SYSCALL_OTHER, since the thread had no free slot */
+    COUNT_UNNAMED_SYSCALLS, /* summed as SYSCALL_OTHER, because the thread's table was full */
     PROBE_COUNTERS,         /* the number of loss counters */
 };
 
@@ -164,20 +164,20 @@ enum resource_kind {
     RESOURCE_IPV4,
     RESOURCE_IPV6,
     RESOURCE_GIL,
-    RESOURCE_SEMAPHORE, /* address: of its futex */
-    RESOURCE_MUTEX,     /* address: of its futex */
+    RESOURCE_SEMAPHORE, /* address: the address of its futex */
+    RESOURCE_MUTEX,     /* address: the address of its futex */
 };
 
 struct resource {
     __u8 kind;
-    __u8 is_stream; /* a path, but not of a file or a disk */
+    __u8 is_stream; /* the path names something other than a file, a directory or a disk */
     __be16 port;
     __u32 id;
     __u8 address[16];
 };
 
 enum path_extent {
-    PATH_CUT, /* too long or too deep: the components nearest the root are missing */
+    PATH_CUT, /* too long or too deep: the components nearest "/" are missing */
     PATH_ABSOLUTE,
     PATH_UNLINKED, /* needs no leading "/": "[eventfd]", or an argument as given */
 };
@@ -197,20 +197,20 @@ struct cpu_delay {
     __u32 preemptor_tid;
     char preemptor[16]; /* empty if there was none */
     __u32 cgroup_bytes;
-    char cgroup[PROBE_CGROUP_BYTES]; /* as path_text.components */
+    char cgroup[PROBE_CGROUP_BYTES]; /* its path, in the format of path_text.components */
 };
 
 /* Follows an event only when it is needed, which keeps the frequent events small. */
 struct event_detail {
-    struct cpu_delay delay; /* of a cycle */
+    struct cpu_delay delay; /* only for a cycle */
     __u32 stack_bytes;
     __u64 stack[PROBE_STACK_DEPTH];
     struct path_text path;
 };
 
 /*
- * The resident pages of the thread's process. Both fields are 0 if it has no memory, or the count
- * cannot be read.
+ * The resident pages of the thread's process. Both fields are 0 if the thread has no user memory,
+ * or the count cannot be read.
  */
 struct resident_pages {
     __u32 now;
@@ -300,7 +300,10 @@ struct frame_block {
     struct python_frame frames[PROBE_BLOCK_FRAMES];
 };
 
-/* Follows the marks of a fetch or an optimiser. Only the addresses of the arguments are read. */
+/*
+ * Follows the mark_event of a fetch or an optimiser's step. `arguments` holds the addresses of each
+ * frame's first arguments, and not their contents.
+ */
 struct mark_frames {
     struct python_walk walk;
     struct python_frame frames[PROBE_MARK_FRAMES];
@@ -316,7 +319,7 @@ struct stack_event {
     __s16 syscall;
     __u8 trigger;
     __u8 flags;
-    __u8 generations; /* how many the garbage collector was examining; 0 if unknown */
+    __u8 generations; /* how many generations the garbage collector was examining; 0 if unknown */
     __u8 frame_blocks;
     __u32 native_bytes;
     struct resource resource;
@@ -336,7 +339,10 @@ struct stack_copy {
     __u8 bytes[PROBE_COPY_BYTES + 4096]; /* from sp up; the spare page is for the verifier */
 };
 
-/* A thread in a long wait. The collector reads its user stacks, which do not change meanwhile. */
+/*
+ * A thread in a long wait. The collector reads the thread's user stacks, which do not change during
+ * the wait.
+ */
 struct blocked_thread_event {
     struct event_header header;
     __u64 duration_ns;
@@ -346,7 +352,7 @@ struct blocked_thread_event {
     __s16 syscall;
     __u8 flags; /* enum stack_flag */
     __u8 is_uninterruptible;
-    __u32 pipe_fd; /* of the pipe or FIFO that it waits on, or NO_FD */
+    __u32 pipe_fd; /* the descriptor of the pipe or FIFO that the thread waits on, or NO_FD */
     struct resource resource;
     struct event_detail detail;
 };

@@ -28,14 +28,16 @@ struct python_layout {
     __u16 code_file;
     __u16 code_lines;
     __u16 code_first_line;
-    /* code_locals and code_stack_size are the offsets of a frame's slot counts. */
+    /*
+     * code_locals and code_stack_size locate a code object's counts of variables and stack slots.
+     */
     __u16 code_locals;
     __u16 code_stack_size;
     __u16 code_bytecode_copies;
     __u16 code_cell_arguments; /* before 3.11 only, to find a method's class from `self` */
     __u16 code_bytes;          /* bytes to read to get the code_ fields above */
     __u16 code_instructions;   /* 0 where a frame's position is an index */
-    __u16 string_text;         /* of an ASCII string */
+    __u16 string_text;         /* where the characters of an ASCII string begin */
 };
 
 /* pthread_self() is the thread pointer on x86-64, and a little below it on arm64. */
@@ -63,7 +65,7 @@ struct python_process {
 struct python_frame {
     __u64 code;
     __u64 fingerprint; /* tells apart code objects that reuse one address */
-    __u64 position;    /* of its instruction, as if in the code object's own copy of the bytecode */
+    __u64 position;    /* its current instruction, as if it ran the code object's own bytecode */
     __u64 self_type;   /* before 3.11: the address of its first argument's type */
     __u32 address;     /* the low bits of the frame's address */
     __u32 slots;       /* a hash of the addresses in its variables and on its value stack */

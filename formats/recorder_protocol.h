@@ -30,7 +30,7 @@ struct recorder_request {
     uint32_t may_use_sudo;
     uint32_t delay_ms;
     char logdir[PATH_MAX];
-    /* If not empty, do not record: only publish this capture, whose recorder died. */
+    /* If not empty, do not record: only make a profile from this capture, whose recorder died. */
     char orphan[PATH_MAX];
 };
 
@@ -40,8 +40,8 @@ struct recorder_stop {
 
 struct recorder_reply {
     int32_t errnum; /* if not 0, `text` is the error message */
-    int32_t pid;    /* of the recorder */
+    int32_t pid;    /* the recorder's pid */
     char agent_address[AGENT_ADDRESS_BYTES];
     char capture[PATH_MAX]; /* empty if there is none */
-    char text[24 << 10];    /* for the user */
+    char text[24 << 10];    /* a message for the user */
 };

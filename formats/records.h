@@ -47,7 +47,7 @@ enum record_kind {
 /* The settings of a recording. */
 struct start_record {
     uint32_t level;
-    uint32_t pid; /* of the command, or the first process that the user named */
+    uint32_t pid; /* the command's pid, or the first pid that the user gave */
     uint32_t cpus;
     uint64_t realtime_ns;
     const char *host;
@@ -59,7 +59,7 @@ struct start_record {
     uint32_t scope;
     const char *steps;         /* FIRST:LAST, if only those steps are wanted */
     const char *imported_from; /* the other profiler, if the whole capture was imported */
-    /* Steps that begin earlier are from the daemon's history: shown, but not in the verdict. */
+    /* Steps before this time are from the daemon's history. They are shown, but not judged. */
     uint64_t verdict_from_ns;
     const char *step_function; /* each call of this function is a step */
     const char *owner; /* in a daemon's run, the job's Kubernetes namespace, or else its user */
@@ -87,7 +87,7 @@ struct tick_record {
 
 struct loss_record {
     const char *counter;
-    uint64_t count; /* since the start */
+    uint64_t count; /* the total since the recording began */
 };
 
 struct notice_record {
@@ -117,7 +117,7 @@ struct thread_record {
 struct process_record {
     uint32_t pid;
     uint32_t parent_pid;
-    uint32_t inner_pid; /* in its own PID namespace, if that differs from the tracer's */
+    uint32_t inner_pid; /* its pid in its own PID namespace, if that is not the tracer's */
     uint32_t flags;
     const char *cgroup;
     const char *script; /* the script that the process's Python runs */
@@ -179,7 +179,8 @@ struct stack_record {
     const char *syscall; /* the syscall that the thread was in */
     const char *resource;
     const char *kernel;
-    uint32_t generations; /* how many the garbage collector was examining; 0 if unknown */
+    /* How many generations the garbage collector was examining; 0 if unknown. */
+    uint32_t generations;
     /*
      * The outermost Python frame that has started a new loop iteration since the thread's previous
      * stack, or 0 if none has. The outermost frame in `python` is number 1. A STACK_CUT counts as a
@@ -188,8 +189,8 @@ struct stack_record {
      */
     uint32_t lap;
     /*
-     * TRIGGER_ASLEEP only: who holds the lock that this thread waits for, or the read end of the
-     * pipe that this thread writes to. The holder may be outside the recording.
+     * TRIGGER_ASLEEP only: who holds the lock that this thread waits for, or who holds the read end
+     * of the pipe that this thread writes to. The holder may be outside the recording.
      */
     uint32_t holder_tid;
     const char *holder;
@@ -296,7 +297,7 @@ struct collective_record {
      * from this peer. 0 if unknown.
      */
     uint64_t sequence;
-    uint32_t ranks; /* of the communicator; 0 if it and `rank` are unknown */
+    uint32_t ranks; /* the communicator's size; 0 if both this and `rank` are unknown */
     uint32_t rank;  /* `rank` and `peer` are ranks in the communicator, not in the job */
     uint32_t peer;
 };
@@ -365,22 +366,25 @@ struct memory_record {
     uint64_t resident_bytes; /* 0: the process has ended */
     uint64_t peak_bytes;     /* the kernel's high-water mark since fork or exec; 0 if unknown */
 
-    /* Set only without probes, when the process is first read or has changed its name. */
+    /*
+     * These two are set only in a recording without probes, when the process is first read or has
+     * changed its name.
+     */
     uint32_t parent_pid;
     const char *name;
 };
 
 /*
- * Marks where thinning pauses or resumes a long recording's events. A few events follow a pause, to
+ * Shows where thinning pauses or resumes a long recording's events. A few events follow a pause, to
  * finish the last steps.
  */
 struct detail_record {
     uint32_t resumes; /* 1 if the events resume here, 0 if they pause */
-    uint64_t lead_ns; /* time after resuming until steps have all their events */
+    uint64_t lead_ns; /* how long after resuming it takes for steps to have all their events */
 };
 
 /*
- * Totals for consecutive steps of a process's main loop whose detail was thinned out. Each step
+ * Totals for consecutive steps whose detail was thinned out, in a process's main loop. Each step
  * includes the gap before it.
  */
 struct step_times_record {

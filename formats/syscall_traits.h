@@ -4,10 +4,10 @@
 
 enum syscall_trait {
     /* The probes get the low 16 bits. */
-    SYSCALL_TAKES_FD = 1 << 0, /* as its first argument */
+    SYSCALL_TAKES_FD = 1 << 0, /* the first argument is a descriptor */
     SYSCALL_POLLS = 1 << 1,    /* takes an array of struct pollfd and its length */
     SYSCALL_RETURNS_FD = 1 << 2,
-    SYSCALL_MAY_FETCH_INPUT = 1 << 3, /* short calls are reported too, to infer steps from */
+    SYSCALL_MAY_FETCH_INPUT = 1 << 3, /* short calls are reported too, for inferring steps */
     SYSCALL_IS_FUTEX = 1 << 4,
     SYSCALL_RECEIVES = 1 << 5, /* short calls are reported too: they show whom a poll waited for */
     SYSCALL_CLOSES = 1 << 6,
@@ -16,7 +16,7 @@ enum syscall_trait {
     SYSCALL_PATH_2 = 1 << 8,
     SYSCALL_PATH_3 = 1 << 9,
     SYSCALL_TAKES_PATH = SYSCALL_PATH_1 | SYSCALL_PATH_2 | SYSCALL_PATH_3,
-    SYSCALL_TAKES_DIRECTORY = 1 << 10, /* as a descriptor, in the argument before the path */
+    SYSCALL_TAKES_DIRECTORY = 1 << 10, /* the argument before the path is a directory's fd */
 
     /* The analysis classifies waits by the remaining bits. */
     SYSCALL_CHANGES_FILES = 1 << 16,

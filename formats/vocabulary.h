@@ -24,8 +24,8 @@ enum scope {
 };
 
 /*
- * Whether stallplane set up the agent in the job, so that recording works without probes. In other
- * scopes, processes may have a dormant agent.
+ * Whether stallplane set up the agent in the job, so that recording works without probes. If it did
+ * not, processes may have a dormant agent.
  */
 static inline _Bool scope_has_agents(enum scope scope)
 {
@@ -63,7 +63,7 @@ enum cycle_flag {
     CYCLE_UNINTERRUPTIBLE = 1 << 1,
     CYCLE_IOWAIT = 1 << 2,
     CYCLE_ESTIMATED = 1 << 3, /* the switch-in was not seen; its time comes from the CPU clock */
-    CYCLE_ON_STREAM = 1 << 4, /* the path is of a FIFO, a device or the like, and not of a file */
+    CYCLE_ON_STREAM = 1 << 4, /* the path names a FIFO, a device or the like, not a file */
 };
 
 /* Why a stack was taken. */
@@ -83,7 +83,7 @@ enum stack_flag {
     STACK_ON_STREAM = 1 << 2,  /* see CYCLE_ON_STREAM */
     /* The rest are for TRIGGER_ASLEEP. */
     STACK_IOWAIT = 1 << 3,
-    STACK_STOPPED = 1 << 4,      /* by a signal or a debugger */
+    STACK_STOPPED = 1 << 4,      /* a signal or a debugger stopped the thread */
     STACK_HAD_GIL_LAST = 1 << 5, /* the thread was the last to hold the GIL */
 };
 
@@ -121,8 +121,8 @@ enum mark_kind {
     MARK_RANGE_END = 3,
     MARK_INSTANT = 4,
     /*
-     * Value is the step's number. Key is 1 for an unnumbered step that an import found from
-     * fetches.
+     * `value` is the step's number. `key` is 1 if the step has no number, because an import
+     * inferred it from fetches.
      */
     MARK_STEP_BEGIN = 5,
     MARK_STEP_END = 6, /* value is 1 if the step was cancelled */
@@ -213,7 +213,7 @@ enum gpu_memory_source {
 
 enum gpu_state {
     GPU_TRACING = 0,
-    GPU_UNAVAILABLE = 1, /* never started */
+    GPU_UNAVAILABLE = 1, /* GPU tracing never started */
     GPU_FINISHED = 2,    /* if the status has a `detail`, the process may have used the GPU later */
     GPU_CUT_SHORT = 3,
 };

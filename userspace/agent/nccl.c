@@ -51,8 +51,8 @@ static const struct {
 };
 
 /*
- * A new communicator's payload begins with its hash. These are the byte offsets of its number of
- * ranks. This process's rank comes next.
+ * A new communicator's payload begins with its hash. This table gives the byte offset of the number
+ * of ranks in that payload. This process's rank follows that number.
  */
 static const size_t rank_count_offsets[SCHEMAS] = {
     [SCHEMA_INIT_RANK] = 8, [SCHEMA_INIT_CONFIG] = 8, [SCHEMA_INIT_SCALABLE] = 8,
@@ -95,8 +95,8 @@ static void read_communicator(const struct nvtx_payload *payload, size_t rank_co
     uint32_t count_and_rank[2];
 
     /*
-     * The device number follows the rank. The older layout has no hash, and so fails this size
-     * check.
+     * The three integers are the number of ranks, the rank and the device. The older layout has no
+     * hash, and so fails this size check.
      */
     if (payload->size_bytes < rank_count_offset + 3 * sizeof(uint32_t))
         return;

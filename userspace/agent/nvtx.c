@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Hooks that turn NVTX calls into marks. Unlike CUPTI's marker records, they need no GPU, and use
- * the kernel's clock and thread ids. The suffixes _a, _w and _ex follow NVTX: the name is a narrow
- * string, a wide string, or in an attributes struct.
+ * the kernel's clock and thread ids. The suffixes _a, _w and _ex follow NVTX: they take the name as
+ * a narrow string, as a wide string, or in an attributes struct.
  */
 #include "agent/nvtx_abi.h"
 
@@ -94,7 +94,10 @@ static uint64_t *find_domain(const char *name)
 
 static uint64_t *create_domain_a(const char *name)
 {
-    /* If XLA gets a domain, it sends its annotations to NVTX instead of to its own profiler. */
+    /*
+     * Refuse XLA's domain, TSL. If XLA gets it, XLA sends its annotations to NVTX instead of to its
+     * own profiler.
+     */
     if (name && strcmp(name, "TSL") == 0)
         return NULL;
     uint64_t *domain = find_domain(name);

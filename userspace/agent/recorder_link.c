@@ -137,7 +137,7 @@ static bool exchange(const struct recorder_link *link, const void *message, size
 
 /*
  * Closes `fd` and returns a duplicate with a higher number. If the job has closed a standard
- * stream, that number must stay closed.
+ * stream, that stream's descriptor number must stay unused.
  */
 static int move_above_standard_fds(int fd)
 {
@@ -192,7 +192,7 @@ void recorder_close(struct recorder_link *link)
 
 void recorder_end(struct recorder_link *link)
 {
-    /* Reap the recorder: it is reparented to this process if this is a container's init. */
+    /* Reap the recorder, which becomes a child again if this process is a container's init. */
     if (still_owns_socket(link) && shutdown(link->fd, SHUT_WR) == 0 &&
         becomes_readable(link->fd, EXIT_TIMEOUT_MS) &&
         recv(link->fd, &(char){0}, 1, MSG_DONTWAIT) <= 0 && link->pid > 0)

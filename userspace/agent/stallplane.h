@@ -21,7 +21,7 @@ struct stallplane_options {
     int python_tracer_level; /* 1: sample stacks 499 times a second instead of 43 */
     int device_tracer_level; /* 0: do not trace the GPU */
     uint32_t delay_ms;       /* return at once, and begin to record this much later */
-    const char *owner;       /* names this caller in a second caller's error; may be NULL */
+    const char *owner;       /* shown in the error if another start is tried; may be NULL */
     bool no_sudo;            /* do not try `sudo -n` for the probes */
     bool quiet;              /* print nothing: see stallplane_message */
 };
@@ -59,11 +59,11 @@ const char *stallplane_capture(void); /* the file that the last call began or sa
  * work under `stallplane record`, and do nothing outside a recording.
  */
 
-/* Begins a step, and ends the thread's previous step if it is still open. */
+/* Begins a step, and ends the thread's previous step if that has not ended. */
 void stallplane_step_begin(int64_t number);
 void stallplane_step_end(void);
 
-/* Discards the open step, for example when its fetch finds that the data has run out. */
+/* Discards the current step, for example when its fetch finds that the data has run out. */
 void stallplane_step_cancel(void);
 
 /* Brackets the time spent getting a batch. */

@@ -20,7 +20,7 @@
 
 #define MAX_DEVICES 64
 #define MAX_LISTED_PROCESSES 1024
-#define NOTABLE_THROTTLE_NS (100 * MILLISECOND) /* in the second between two readings */
+#define NOTABLE_THROTTLE_NS (100 * MILLISECOND) /* throttled time between two readings */
 #define NOT_FOUND (-1)
 
 __asm__(".symver __libc_start_main, __libc_start_main@" FIRST_GLIBC);
@@ -34,7 +34,10 @@ static const struct {
     {REASON_HARDWARE_THERMAL, THROTTLE_HEAT}, {REASON_POWER_BRAKE, THROTTLE_POWER_BRAKE},
 };
 
-/* Each NVML field is an error count, a fault flag, or the time spent throttled. */
+/*
+ * Each NVML field is an error count, a fault flag, or the time spent throttled. Its entry sets only
+ * the matching member, and the other two are 0.
+ */
 static const struct {
     enum nvml_field_id id;
     enum gpu_figure errors;
@@ -58,7 +61,7 @@ struct device {
     void *handle;
     struct gpu_reading identity; /* the fields that never change; each reading starts as a copy */
     bool was_read;
-    uint64_t previous_values[ARRAY_LENGTH(fields)]; /* of `fields`, at the previous reading */
+    uint64_t previous_values[ARRAY_LENGTH(fields)]; /* each field's value at the previous reading */
 };
 
 static void *library;
@@ -67,7 +70,7 @@ static void *library;
  * Calls an NVML function by name, or returns NOT_FOUND if this driver lacks it. One signature fits
  * all, because every argument is a pointer or an integer.
  */
-static int call(const char *name, const void *first, uintptr_t second, const void *third)
+static int call_nvml(const char *name, const void *first, uintptr_t second, const void *third)
 {
     int (*function)(const void *, uintptr_t, const void *) = dlsym(library, name);
 
@@ -78,25 +81,25 @@ static uint32_t get_figure(const char *name, const struct device *device)
 {
     uint32_t value = 0;
 
-    return call(name, device->handle, (uintptr_t)&value, NULL) == NVML_OK ? value : 0;
+    return call_nvml(name, device->handle, (uintptr_t)&value, NULL) == NVML_OK ? value : 0;
 }
 
 static uint32_t get_sensor(const char *name, const struct device *device, unsigned sensor)
 {
     uint32_t value = 0;
 
-    return call(name, device->handle, sensor, &value) == NVML_OK ? value : 0;
+    return call_nvml(name, device->handle, sensor, &value) == NVML_OK ? value : 0;
 }
 
 static void read_throttles(const struct device *device, struct gpu_reading *reading)
 {
     uint64_t bits = 0;
     int result =
-        call("nvmlDeviceGetCurrentClocksEventReasons", device->handle, (uintptr_t)&bits, NULL);
+        call_nvml("nvmlDeviceGetCurrentClocksEventReasons", device->handle, (uintptr_t)&bits, NULL);
 
     if (result == NOT_FOUND)
-        result = call("nvmlDeviceGetCurrentClocksThrottleReasons", device->handle, (uintptr_t)&bits,
-                      NULL);
+        result = call_nvml("nvmlDeviceGetCurrentClocksThrottleReasons", device->handle,
+                           (uintptr_t)&bits, NULL);
     if (result == NVML_GPU_LOST)
         reading->faults |= FAULT_LOST;
     if (result != NVML_OK)
@@ -113,7 +116,8 @@ static void read_fields(struct device *device, struct gpu_reading *reading)
 
     for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
         answers[i].id = fields[i].id;
-    if (call("nvmlDeviceGetFieldValues", device->handle, ARRAY_LENGTH(answers), answers) != NVML_OK)
+    if (call_nvml("nvmlDeviceGetFieldValues", device->handle, ARRAY_LENGTH(answers), answers) !=
+        NVML_OK)
         return;
     for (size_t i = 0; i < ARRAY_LENGTH(fields); i++) {
         uint64_t value = answers[i].type == VALUE_U32 ? answers[i].value.u32 : answers[i].value.u64;
@@ -140,13 +144,13 @@ static void read_usage(const struct device *device, struct gpu_reading *reading)
     struct nvml_utilization utilization;
     uint32_t count = MAX_LISTED_PROCESSES;
 
-    if (call("nvmlDeviceGetUtilizationRates", device->handle, (uintptr_t)&utilization, NULL) ==
+    if (call_nvml("nvmlDeviceGetUtilizationRates", device->handle, (uintptr_t)&utilization, NULL) ==
         NVML_OK) {
         reading->known |= FIGURE_BUSY;
         reading->busy_percent = utilization.gpu_percent;
     }
-    if (call("nvmlDeviceGetComputeRunningProcesses_v3", device->handle, (uintptr_t)&count,
-             processes) != NVML_OK)
+    if (call_nvml("nvmlDeviceGetComputeRunningProcesses_v3", device->handle, (uintptr_t)&count,
+                  processes) != NVML_OK)
         return;
     reading->known |= FIGURE_PROCESSES;
     reading->process_count = (uint32_t)min_u64(count, MAX_GPU_PROCESSES);
@@ -182,22 +186,22 @@ static size_t find_devices(struct device *devices, void *events)
     uint32_t total = 0;
     size_t count = 0;
 
-    call("nvmlDeviceGetCount_v2", &total, 0, NULL);
+    call_nvml("nvmlDeviceGetCount_v2", &total, 0, NULL);
     for (uint32_t index = 0; index < total && count < MAX_DEVICES; index++) {
         struct device *device = &devices[count];
         struct gpu_reading *identity = &device->identity;
 
-        if (call("nvmlDeviceGetHandleByIndex_v2", (void *)(uintptr_t)index,
-                 (uintptr_t)&device->handle, NULL) != NVML_OK ||
-            call("nvmlDeviceGetUUID", device->handle, (uintptr_t)identity->uuid,
-                 (void *)sizeof(identity->uuid)) != NVML_OK)
+        if (call_nvml("nvmlDeviceGetHandleByIndex_v2", (void *)(uintptr_t)index,
+                      (uintptr_t)&device->handle, NULL) != NVML_OK ||
+            call_nvml("nvmlDeviceGetUUID", device->handle, (uintptr_t)identity->uuid,
+                      (void *)sizeof(identity->uuid)) != NVML_OK)
             continue;
         identity->index = index;
         identity->max_clock_mhz = get_sensor("nvmlDeviceGetMaxClockInfo", device, SM_CLOCK);
         identity->max_pcie_generation = get_figure("nvmlDeviceGetMaxPcieLinkGeneration", device);
         identity->max_pcie_width = get_figure("nvmlDeviceGetMaxPcieLinkWidth", device);
         if (events &&
-            call("nvmlDeviceRegisterEvents", device->handle, XID_EVENTS, events) == NVML_OK)
+            call_nvml("nvmlDeviceRegisterEvents", device->handle, XID_EVENTS, events) == NVML_OK)
             identity->known |= FIGURE_XIDS;
         count++;
     }
@@ -212,8 +216,8 @@ static void report_xids_until(uint64_t until_ns, void *events, const struct devi
         int result = NOT_FOUND;
 
         if (events)
-            result = call("nvmlEventSetWait_v2", events, (uintptr_t)&event,
-                          (void *)(left_ns / MILLISECOND));
+            result = call_nvml("nvmlEventSetWait_v2", events, (uintptr_t)&event,
+                               (void *)(left_ns / MILLISECOND));
 
         if (result != NVML_OK) {
             usleep((useconds_t)(sub_sat(until_ns, monotonic_ns()) / MICROSECOND));
@@ -235,9 +239,9 @@ static _Noreturn void *monitor_devices(void *unused)
     void *events = NULL;
 
     library = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
-    if (!library || call("nvmlInit_v2", NULL, 0, NULL) != NVML_OK)
+    if (!library || call_nvml("nvmlInit_v2", NULL, 0, NULL) != NVML_OK)
         _exit(EXIT_FAILURE);
-    if (call("nvmlEventSetCreate", &events, 0, NULL) != NVML_OK)
+    if (call_nvml("nvmlEventSetCreate", &events, 0, NULL) != NVML_OK)
         events = NULL;
     size_t count = find_devices(devices, events);
 

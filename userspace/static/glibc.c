@@ -24,7 +24,10 @@ const char *__wrap_dlerror(void)
     return "not tried: a static stallplane cannot load libraries, though it records GPU jobs";
 }
 
-/* Files and DNS are built in. Other sources of names, such as systemd and LDAP, are libraries. */
+/*
+ * Files and DNS are built in. Other sources of names, such as systemd and LDAP, are turned off
+ * because they need libraries.
+ */
 __attribute__((constructor)) static void use_built_in_name_services(void)
 {
     __nss_configure_lookup("passwd", "files");

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Linked only into the static build, which cannot load the NSS libraries that resolve LDAP or
- * systemd users, and so runs the machine's getent instead. `make static` has the linker redirect
+ * systemd users. This file runs the machine's getent instead. `make static` has the linker redirect
  * getpwuid and initgroups here.
  */
 #include <errno.h>

@@ -36,10 +36,10 @@ enum activity_kind {
     ACTIVITY_DRIVER_CALL = 4,
     ACTIVITY_RUNTIME_CALL = 5,
     ACTIVITY_DEVICE = 8,
-    ACTIVITY_KERNEL = 10, /* CONCURRENT_KERNEL: kind 3 would make kernels run one at a time */
+    ACTIVITY_KERNEL = 10, /* CONCURRENT_KERNEL; plain KERNEL (3) would serialise kernels */
     ACTIVITY_OVERHEAD = 17,
     ACTIVITY_PEER_COPY = 22,
-    ACTIVITY_INTERNAL_LAUNCH = 48, /* made by the driver, outside any public call */
+    ACTIVITY_INTERNAL_LAUNCH = 48, /* a launch by the driver, outside any public call */
     ACTIVITY_MEMORY = 49,
     ACTIVITY_GRAPH = 51, /* one record per graph launch, instead of one per node */
 };
@@ -54,7 +54,7 @@ enum {
     CALLBACK_FATAL_ERROR = 1,
     CALLBACK_DEVICE_RESET = 164,
     CALLBACK_ON_ENTRY = 0,
-    CALLBACK_IDS = 2048, /* an upper bound on callback ids, in any release */
+    CALLBACK_IDS = 2048, /* an upper bound on callback ids, in any CUPTI version */
     OBJECT_THREAD = 2,
     MEMORY_ALLOCATED = 1,
     MEMORY_RELEASED = 2,

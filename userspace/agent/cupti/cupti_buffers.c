@@ -7,14 +7,18 @@
 
 /*
  * CUDA 13 holds one buffer per thread, and on a busy GPU delivers the records only when the buffer
- * is full. A large buffer holds about 500 launches. Refusing a request can crash older releases, so
- * many small buffers follow the large ones. Each buffer is mapped on first use.
+ * is full. A large buffer holds about 500 launches. Refusing a request can crash older CUPTI
+ * versions, so the pool also has many small buffers in reserve. Each buffer is mapped on first use.
  */
 #define LARGE_BUFFERS 256
 #define LARGE_BYTES (128U << 10)
 #define BUFFERS 8192
 #define SMALL_BYTES (32U << 10)
-#define SCARCE_THRESHOLD 768 /* buffers in use; the rest must last until tracing is disabled */
+/*
+ * With this many buffers in use, the pool counts as scarce. The rest must last until tracing is
+ * disabled.
+ */
+#define SCARCE_THRESHOLD 768
 
 static struct {
     uint8_t *memory;

@@ -18,12 +18,12 @@ void cupti_buffer_release(const uint8_t *buffer);
 
 bool cupti_buffers_were_used(void);
 
-/* Whether CUPTI holds so many more buffers than it should need that the pool could run out. */
+/* Whether the pool could run out, because CUPTI holds far more buffers than it should need. */
 bool cupti_buffers_are_scarce(void);
 
 /*
- * Two measures of CUPTI's activity: the number of acquires plus releases so far, and the bytes
- * written to the buffers that CUPTI holds.
+ * Two measures of CUPTI's activity: how many times a buffer has been acquired or released, and the
+ * bytes written to the buffers that CUPTI holds.
  */
 uint64_t cupti_buffers_use_count(void);
 size_t cupti_buffers_filled_bytes(void);

@@ -10,7 +10,7 @@
 #define SLACK_NS SECOND /* tolerance: GPU times are interpolated, and records arrive late */
 #define JUMP_NS 1000000 /* a larger change in the offset means that the clock jumped */
 #define MAX_READING_ERROR_NS 100000
-#define DRIFT_NS 1000 /* a smaller change, beyond the reading's error, is ignored */
+#define DRIFT_NS 1000 /* a change of at most this plus the reading's error is ignored */
 #define READINGS 8
 
 static struct {
@@ -92,7 +92,7 @@ void cupti_clock_calibrate(const struct cupti *cupti)
     } else if (map->former_latest_ns < minus_slack(reading.monotonic_at_ns)) {
         map->former_latest_ns = 0;
     }
-    /* Ignore changes within the noise, which would make adjacent kernels overlap. */
+    /* Ignore changes within the noise: applying them would make adjacent kernels overlap. */
     if (change_ns > reading.error_ns + DRIFT_NS)
         map->offset_ns = reading.offset_ns;
     state.calibrated_ns = reading.monotonic_at_ns;
@@ -130,5 +130,6 @@ bool clock_map_convert(const struct clock_map *map, uint64_t *time_ns)
     bool is_former = former_ns >= map->former_earliest_ns && former_ns < map->former_latest_ns;
 
     *time_ns = is_current ? current_ns : former_ns;
+    /* The time is usable only if exactly one of the two mappings fits it. */
     return is_current != is_former;
 }

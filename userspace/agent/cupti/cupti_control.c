@@ -18,9 +18,9 @@
 #define MIN_CHECK_INTERVAL_NS UINT64_C(1000000000) /* between checks for a takeover */
 #define MAX_CHECK_INTERVAL_NS UINT64_C(60000000000)
 #define STALL_NS UINT64_C(5000000000) /* buffers unchanged for this long are flushed by force */
-#define MAX_STALL_DOUBLINGS 6         /* still well within the ten minutes of NCCL's watchdog */
+#define MAX_STALL_DOUBLINGS 6         /* keeps the timeout well below NCCL's 10-minute watchdog */
 
-/* The activities to record. Kernels are required; tracing continues without any of the others. */
+/* The activities to record. Kernels are required; tracing continues if CUPTI refuses any other. */
 static const struct {
     enum activity_kind kind;
     const char *description;
@@ -133,7 +133,7 @@ int cupti_flush(bool is_forced)
 {
     size_t dropped = 0;
 
-    /* Before the first buffer, a flush can deadlock. */
+    /* A flush can deadlock if CUPTI has not yet requested a buffer. */
     if (!cupti_buffers_were_used() || unusable_reason())
         return RESULT_OK;
     /*
@@ -214,7 +214,7 @@ static void check_for_takeover(void)
 /*
  * Forces a flush when the buffers stop changing. CUPTI keeps a buffer while any kernel in it runs,
  * so a hang would otherwise hide the last records. A forced flush loses the end times of unfinished
- * kernels. Some jobs wait this long routinely, so the timeout doubles after each flush.
+ * kernels. Some jobs routinely wait longer than STALL_NS, so the timeout doubles after each flush.
  */
 static void flush_if_stalled(void)
 {
@@ -253,7 +253,7 @@ static const char *flush_and_check(bool is_exiting)
     return NULL;
 }
 
-/* CUPTI is not disabled at exit, where that can deadlock. */
+/* At exit this leaves CUPTI enabled, because disabling it then can deadlock. */
 const char *cupti_poll(bool is_exiting)
 {
     const char *failure = NULL;
@@ -401,7 +401,7 @@ bool cupti_enable(bool is_late, void (*yield_cupti)(void), char detail[CUPTI_DET
             state.cupti.get_version(&state.run.version);
         cupti_hook_other_clients(&state.cupti, yield_cupti);
     }
-    /* A profiler that does not subscribe may be running already. */
+    /* A profiler that does not subscribe may be running already. A replaced clock reveals it. */
     if (state.is_loaded && is_late && !state.is_enabled && !unusable_reason() &&
         cupti_clock_was_replaced(&state.cupti))
         mark_unusable(TAKEN_OVER_REASON);

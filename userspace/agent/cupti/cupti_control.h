@@ -34,9 +34,9 @@ int cupti_flush(bool is_forced);
 const char *cupti_poll(bool is_exiting);
 
 /*
- * The time since which another CUPTI client, which the hooks did not detect, seems to have been
- * receiving our buffers, or 0. This is only a suspicion, and is cleared when CUPTI next requests or
- * returns a buffer.
+ * Returns the time at which CUPTI went silent, if a client that the hooks missed seems to be
+ * receiving our buffers. Otherwise returns 0. This is only a suspicion, and is cleared when CUPTI
+ * next requests or returns a buffer.
  */
 uint64_t cupti_silent_since_ns(void);
 

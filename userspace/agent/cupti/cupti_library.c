@@ -195,7 +195,7 @@ static bool open_library(struct search *search)
     bool is_mapped = dl_iterate_phdr(match_mapped, &mapped);
     const char *chosen = is_mapped ? mapped.path : search->config->variable(CUPTI_OVERRIDE);
 
-    /* Some CUPTI releases crash instead of failing if the driver is missing or too old. */
+    /* Some CUPTI versions crash instead of failing if the driver is missing or too old. */
     if (search->driver_major < OLDEST_MAJOR) {
         append(search->message, "the CUDA driver is older than 11.8, or did not load (update it)");
         return false;

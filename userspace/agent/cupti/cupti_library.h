@@ -7,7 +7,7 @@
 #include "agent/cupti/cupti_abi.h"
 
 #define CUPTI_MESSAGE_BYTES 2048
-#define CUPTI_OVERRIDE "STALLPLANE_CUPTI" /* the variable that gives libcupti's path */
+#define CUPTI_OVERRIDE "STALLPLANE_CUPTI" /* the environment variable with libcupti's path */
 
 bool cuda_driver_is_loaded(void);
 
@@ -24,7 +24,7 @@ struct cupti_search {
     /* Called before each dlopen; may be NULL. */
     void (*before_try)(void *context, const char *path);
     void *context;
-    const char *site_packages; /* of the job's Python, or NULL */
+    const char *site_packages; /* the job's Python site-packages directory, or NULL */
 };
 
 bool cupti_load_for(const struct cupti_search *config, struct cupti *cupti,

@@ -30,8 +30,8 @@ static const struct {
     {"Memset", true, GPU_CALL_LAUNCH},
     {"Synchronize", true, GPU_CALL_WAIT},
     /*
-     * Freeing memory, unless asynchronously, and destroying a context also wait for the whole
-     * device. cudaStreamWaitEvent is left out because it makes only a stream wait.
+     * Calls that free memory synchronously, or destroy a context, also wait for the whole device.
+     * cudaStreamWaitEvent is left out because it blocks only a stream, and not the caller.
      */
     {"FreeAsync", false, 0},
     {"cudaFree", true, GPU_CALL_WAIT},
@@ -40,7 +40,7 @@ static const struct {
     {"cuCtxDestroy", true, GPU_CALL_WAIT},
     /*
      * A caching allocator makes the allocation calls below only when it grows, or has run out of
-     * memory. Their asynchronous variants and queries are dropped.
+     * memory. Queries, and the asynchronous variants of those calls, are dropped.
      */
     {"Async", false, 0},
     {"Get", false, 0},
@@ -94,8 +94,8 @@ void cupti_disable_other_calls(const struct cupti *cupti, enum activity_kind kin
     else if (kind == ACTIVITY_RUNTIME_CALL)
         enable_call = cupti->enable_runtime_call;
     /*
-     * CUPTI harmlessly refuses ids that do not exist. If this release cannot disable single calls,
-     * forward_call filters the records instead.
+     * CUPTI harmlessly refuses ids that do not exist. If this CUPTI version cannot disable single
+     * calls, forward_call filters the records instead.
      */
     for (uint32_t id = 1; enable_call && id < CALLBACK_IDS; id++)
         if (!calls_of(kind)[id].name)
@@ -133,7 +133,10 @@ static void warn_of_known_bugs(const struct agent_gpu_op *op, const struct cupti
                          "to the wrong launch, and so the wrong step (update to 13.1 Update 1)");
 }
 
-/* A forced flush returns running and queued work with no end time, which is sent as pending. */
+/*
+ * A forced flush also returns running and queued work. Such work has no end time, and is sent as
+ * pending.
+ */
 static void forward_op(struct agent_gpu_op op, const char *name, const struct cupti_run *run,
                        const struct clock_map *clock, bool is_forced)
 {
@@ -198,7 +201,10 @@ static const char *overhead_name(uint32_t overhead)
     }
 }
 
-/* Flush overheads are dropped: they occur on the agent's or CUPTI's thread, not on the job's. */
+/*
+ * Records of the time spent flushing are dropped: they occur on the agent's or CUPTI's thread, not
+ * on the job's.
+ */
 static void forward_overhead(const struct activity_overhead *record, const struct cupti_run *run,
                              const struct clock_map *clock)
 {
@@ -329,7 +335,7 @@ static void forward_device(const struct activity_device *record)
 
     /* The MIG slices of one GPU share its UUID, so use the slice's own UUID. */
     memcpy(device.uuid, record->is_mig ? record->mig_uuid : record->uuid, sizeof(device.uuid));
-    /* The name is never freed, because the client owns it only in some releases. */
+    /* The name is never freed, because the client owns it only in some CUPTI versions. */
     if (record->is_visible)
         subscribers_send_device(record->is_mig ? AGENT_MIG_DEVICE : AGENT_GPU_DEVICE, &device,
                                 record->name);

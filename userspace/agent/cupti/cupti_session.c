@@ -28,7 +28,7 @@
 #define LOCK_TIMEOUT_S 3   /* a hung CUPTI must not block the job or its exit */
 
 struct recording {
-    struct ring_header *ring; /* NULL if there is none */
+    struct ring_header *ring; /* NULL if the channel is not recording */
     bool is_tracing;          /* GPU tracing is on; false while a delayed start is pending */
     bool suspects_takeover;   /* the collector was told that another client may have CUPTI */
     uint32_t heartbeat;
@@ -47,7 +47,7 @@ static struct session {
     bool has_exit_handler;
     bool has_inherited_cupti; /* CUPTI was loaded before a fork, and would hang in this child */
     uint32_t has_flusher;     /* a futex: the thread that flushes CUPTI is running */
-    uint32_t is_exiting;      /* a futex */
+    uint32_t is_exiting;      /* a futex: the process is exiting */
 } session = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void reset_after_fork(void)
@@ -147,6 +147,7 @@ static void end_recording(enum channel_id id, struct agent_gpu_status ending, co
 {
     const struct recording *recording = &session.recordings[id];
 
+    /* A suspected takeover was reported as GPU_CUT_SHORT, which GPU_FINISHED must not replace. */
     if (recording->is_tracing && (ending.state == GPU_CUT_SHORT || !recording->suspects_takeover))
         send_status(recording->ring, ending, why);
     subscribers_set(id, NULL);
@@ -170,14 +171,15 @@ static bool is_another_tracing(enum channel_id id)
 static void flush_and_end_recording(enum channel_id id, const char *why_cut_short)
 {
     bool is_only_recording = !is_another_tracing(id);
-    struct agent_gpu_status finish = status_now(GPU_FINISHED);
+    struct agent_gpu_status finished_status = status_now(GPU_FINISHED);
 
     if (is_only_recording)
         cupti_disable();
+    /* Give queued GPU work time to end, unless the process exits. */
     if (cupti_buffers_were_used())
         futex_wait(&session.is_exiting, 0, QUEUED_WORK_MS);
     cupti_flush(is_only_recording && !cupti_silent_since_ns());
-    end_recording(id, why_cut_short ? status_now(GPU_CUT_SHORT) : finish,
+    end_recording(id, why_cut_short ? status_now(GPU_CUT_SHORT) : finished_status,
                   why_cut_short ?: "the recording ended before the process");
 }
 
@@ -237,7 +239,7 @@ static void handle_activation(enum channel_id id, struct ring_header *ring, bool
             flush_and_end_recording(id, NULL);
         return;
     }
-    /* This status stands only if the recording ends before begin_tracing reports another. */
+    /* begin_tracing replaces this status, unless the recording ends first. */
     send_state(
         ring, GPU_UNAVAILABLE,
         "CUPTI was still starting when the recording ended (record for longer: on a busy GPU "
@@ -267,8 +269,8 @@ static void update_recordings(bool is_final_pass)
 }
 
 /*
- * The flusher can wait on only one futex. The process's own recording comes first, because a thread
- * blocks in stallplane_stop until the flusher responds.
+ * The flusher can wait on only one futex. It prefers that of the process's own recording, because a
+ * thread blocks in stallplane_stop until the flusher responds.
  */
 static struct ring_header *ring_to_wait_on(void)
 {
@@ -375,7 +377,7 @@ static bool report_unavailable(struct ring_header *ring, const char *reason,
 static bool add_recording(enum channel_id id, struct ring_header *ring, bool is_late,
                           char detail[CUPTI_DETAIL_BYTES])
 {
-    if (session.recordings[id].is_tracing) /* the previous recording, whose collector died */
+    if (session.recordings[id].is_tracing) /* left by a recording whose collector died */
         flush_and_end_recording(id, NULL);
     session.recordings[id] = (struct recording){.ring = ring};
     if (!(stop_bits(ring) & STOP_NOT_YET) && !begin_tracing(id, is_late, detail))

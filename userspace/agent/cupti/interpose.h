@@ -11,6 +11,6 @@ struct interposition {
 
 /*
  * Covers the dynamic linker's bindings, past and future, and later calls of dlsym. A pointer that
- * dlsym has already returned is not changed. It does nothing where /proc/self/mem is not writable.
+ * dlsym has already returned is not changed. Does nothing if /proc/self/mem is not writable.
  */
 void interpose(const struct interposition *list, size_t count);

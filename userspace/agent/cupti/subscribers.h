@@ -23,11 +23,11 @@ void subscribers_send_device(enum agent_message_kind kind, const struct agent_gp
 void subscribers_count(enum agent_counter counter, uint64_t count);
 
 enum warning_topic {
-    TOPIC_RELEASE, /* this release of CUPTI has a known bug */
+    TOPIC_RELEASE, /* this version of CUPTI has a known bug */
     TOPIC_NO_TIMESTAMPS,
     TOPIC_LATE_GRAPHS,
     TOPIC_REPEATED_GRAPHS,
-    TOPIC_FIRST_KIND, /* followed by one topic per activity that CUPTI may refuse */
+    TOPIC_FIRST_KIND, /* from here on, one topic per activity that CUPTI may refuse */
 };
 
 /* Sends a warning for the report. Each recording gets each topic at most once. */

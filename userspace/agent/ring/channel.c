@@ -21,8 +21,8 @@
 #include "base/clock.h"
 
 /*
- * The wait for another thread to connect is bounded, because a signal handler may be waiting for
- * the thread that it interrupted.
+ * The wait for another thread to connect is bounded, because the waiter may be a signal handler
+ * that interrupted the connecting thread.
  */
 #define CONNECT_WAIT_YIELDS 100000
 /*
@@ -116,8 +116,8 @@ static void try_syscalls(void)
 }
 
 /*
- * A job that `record` did not start loaded this library by choice, so its seccomp filter is not
- * tested.
+ * The seccomp filter is tested only if the environment names a recording, as under `record`. Any
+ * other job chose to load this library.
  */
 static bool may_make_syscalls(void)
 {
@@ -163,8 +163,9 @@ static void reset_after_fork(void)
 }
 
 /*
- * Connects at load time, because the job may later enter a sandbox. The address is read only here,
- * and forked children reuse it, because stallplane_start may later set the variable.
+ * Connects at load time, because the job may later enter a sandbox. stallplane_start may later set
+ * the environment variable, so only this function reads it, and forked children reuse the saved
+ * address.
  */
 __attribute__((constructor)) static void init_channels(void)
 {
@@ -350,8 +351,8 @@ static void publish(struct agent_message *message, enum agent_message_kind kind,
 }
 
 /*
- * Claims space for a message, or returns NULL if the ring is full or closed. The space is all
- * zeros, because the collector clears what it has read before it moves the tail.
+ * Claims space for a message, or returns NULL if the ring is full or its head is misaligned. The
+ * space is all zeros, because the collector clears what it has read before it moves the tail.
  */
 static struct agent_message *claim(struct ring_header *shared, uint64_t capacity, size_t size_bytes)
 {

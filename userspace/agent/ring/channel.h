@@ -13,9 +13,9 @@
 #include "formats/agent_ring.h"
 
 enum channel_id {
-    CHANNEL_ENCLOSING, /* named in the environment, as by `stallplane record` */
-    CHANNEL_OWN,       /* from stallplane_start, here or before a fork */
-    CHANNEL_DORMANT,   /* activated from outside, as by `stallplane record --pid` */
+    CHANNEL_ENCLOSING, /* named in the environment, for example by `stallplane record` */
+    CHANNEL_OWN,       /* from stallplane_start, in this process or before it was forked */
+    CHANNEL_DORMANT,   /* activated from outside, for example by `stallplane record --pid` */
     CHANNEL_DETAILED,  /* activated by the daemon, for a detailed capture */
     CHANNEL_MONITOR,   /* activated by the daemon's monitor; carries only marks */
     CHANNELS,
