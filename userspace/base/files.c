@@ -74,14 +74,14 @@ static struct error *produce_and_flush(FILE *out, const char *path, file_produce
 }
 
 /*
- * An output file that is still being written. It is created with O_TMPFILE if possible, so that a
- * kill leaves nothing behind. `record` kills its analysis at Ctrl-C, and a named temporary file
- * would then remain with most of an XSpace in it.
+ * An output file that is still being written. It is created with O_TMPFILE if possible, so that
+ * nothing is left behind if the process is killed. `record` kills its analysis at Ctrl-C, and a
+ * named temporary file would then remain with most of an XSpace in it.
  */
 struct temp_file {
     int fd;
     char *proc_path;   /* /proc/self/fd/N */
-    char *hidden_path; /* beside the final path; no viewer mistakes it for a profile */
+    char *hidden_path; /* a dot file beside the final path, which viewers ignore */
     bool is_named;     /* the file exists at hidden_path */
 };
 
@@ -102,7 +102,10 @@ static bool temp_file_init(struct temp_file *temp_file, const char *path)
     *temp_file = (struct temp_file){.fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)};
     temp_file->proc_path = format_string("/proc/self/fd/%d", temp_file->fd);
     temp_file->hidden_path = format_string("%s/.stallplane-XXXXXX", directory);
-    /* Fall back to a named file if O_TMPFILE failed (NFS), or /proc is missing: linkat needs it. */
+    /*
+     * Use the unnamed file if it works. Otherwise fall back to a named one: O_TMPFILE fails on NFS,
+     * and linkat needs /proc, which may be missing.
+     */
     if (stat(temp_file->proc_path, &(struct stat){0}) == 0)
         return true;
     close_indirect(&temp_file->fd);
@@ -116,7 +119,7 @@ static bool temp_file_link(const struct temp_file *temp_file, const char *path)
     return linkat(AT_FDCWD, temp_file->proc_path, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
 }
 
-static bool temp_file_publish(struct temp_file *temp_file, const char *path)
+static bool temp_file_move_to(struct temp_file *temp_file, const char *path)
 {
     if (!temp_file->is_named) {
         if (temp_file_link(temp_file, path))
@@ -159,7 +162,7 @@ struct error *write_file(const char *path, file_producer *produce, void *context
     struct error *error = produce_and_flush(out, path, produce, context);
     if (fclose(out) != 0 && !error)
         error = output_error(errno, "write", path);
-    if (!error && !temp_file_publish(&temp_file, path))
+    if (!error && !temp_file_move_to(&temp_file, path))
         error = output_error(errno, "create", path);
     return error;
 }

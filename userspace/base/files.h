@@ -26,7 +26,7 @@ int write_all(int fd, const void *bytes, size_t size);
 /* Reads exactly `size` bytes. Returns false on an error, or if the file is too short. */
 bool read_all_at(int fd, uint64_t offset, size_t size, void *out);
 
-/* "cannot ACTION PATH: reason (remedy)", for a failure to create or write output. */
+/* Makes the error "cannot ACTION PATH: reason (remedy)", for a failure to write output. */
 ERROR_CONSTRUCTOR struct error *output_error(int errnum, const char *action, const char *path);
 
 /* Like mkdir -p. */

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Hash tables: uthash, with our allocation policy and a hash function that reads eight bytes at a
- * time.
- */
+/* Hash tables: uthash, set up to exit when memory runs out, and to hash eight bytes at a time. */
 #pragma once
 
 #include <stdint.h>
@@ -66,7 +63,10 @@ static inline uint64_t hash_text(uint64_t hash, const char *text)
 #define uthash_fatal(message) out_of_memory()
 #define HASH_FUNCTION(key, size, hash) ((hash) = hash_bytes(key, size))
 #include <uthash.h>
-/* Grow the table when a bucket has 5 entries, not uthash's 10: each one visited is a cache miss. */
+/*
+ * Grow the table when a bucket has 5 entries, not uthash's 10: visiting an entry costs a cache
+ * miss.
+ */
 #undef HASH_BKT_CAPACITY_THRESH
 #define HASH_BKT_CAPACITY_THRESH 5U
 

@@ -9,7 +9,7 @@
 struct string_pool {
     struct pooled_string *table;
     VECTOR(const char *) strings; /* indexed by id - 1 */
-    size_t size_bytes;            /* of all the text, terminators included */
+    size_t size_bytes;            /* total size of the strings, with their terminators */
 };
 
 /* Adds `text` if it is new, and returns its id. NULL has the id 0. */

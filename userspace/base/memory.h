@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Allocation and scope guards. Every structure that outside input can grow has its own limit, so
+ * Allocation and scope guards. Every structure that grows with external input has a size limit, so
  * callers do not handle running out of memory: these functions end the process instead.
  */
 #pragma once
@@ -67,7 +67,7 @@ extern _Thread_local uint64_t bytes_requested;
 _Noreturn void out_of_memory(void);
 __attribute__((returns_nonnull)) void *allocate(size_t count, size_t size); /* zeroed */
 __attribute__((returns_nonnull)) void *reallocate(void *memory, size_t count, size_t size);
-char *copy_string(const char *text);                 /* NULL for NULL */
+char *copy_string(const char *text);                 /* returns NULL if `text` is NULL */
 void replace_string(char **owned, const char *text); /* frees *owned; stores a copy of `text` */
 PRINTF_LIKE(1, 2) char *format_string(const char *format, ...);
 PRINTF_LIKE(1, 0) char *format_string_v(const char *format, va_list arguments);

@@ -16,6 +16,7 @@
 #define REDRAW_NS (100 * MILLISECOND)
 #define ERASE_LINE "\r\033[K"
 #define MAX_SUBJECT_BYTES 48
+/* The columns that the rest of the line needs: the verb and the amount. */
 #define COLUMNS_BESIDE_SUBJECT 26
 #define MIN_SUBJECT_BYTES 8
 
@@ -61,8 +62,8 @@ static void erase_on_signal(int signal_number)
 }
 
 /*
- * The terminal is not ours while we run in the background. Nor is it once we have written to a
- * standard output that is not a file, because a pager may be showing that output.
+ * The terminal is not ours while we run in the background. It is also not ours after we write to a
+ * standard output that is not a regular file, because a pager may be showing that output.
  */
 static bool owns_terminal(void)
 {

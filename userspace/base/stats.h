@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Medians. Each sorts the values in place, and returns 0 if there are none. */
+/* Medians. Each function or macro sorts the values in place, and returns 0 if there are none. */
 #pragma once
 
 #include "base/vector.h"

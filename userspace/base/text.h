@@ -18,7 +18,10 @@ static inline bool ends_with(const char *text, const char *suffix)
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
 
-/* Whether `word`, which may be NULL, is in `list`, which has a space on both sides of each word. */
+/*
+ * Whether `word` is in `list`, a string like " read write " with a space on both sides of each
+ * word. A NULL `word` is in no list.
+ */
 static inline bool is_listed(const char *list, const char *word)
 {
     size_t length = word ? strlen(word) : 0;

@@ -193,7 +193,7 @@ bool parse_size(const char *text, uint64_t *size_bytes)
     return !*skip_blanks(rest) && scale_decimal(text, UINT64_C(1) << shift, size_bytes);
 }
 
-/* Empty text is valid, and leaves `number` unchanged. */
+/* Parses either end of a range. Empty text is valid, and leaves `number` unchanged. */
 static bool parse_range_end(char *text, int64_t *number)
 {
     size_t size = strlen(text);

@@ -9,7 +9,7 @@
 bool parse_unsigned(const char *text, uint64_t *number);
 bool parse_signed(const char *text, int64_t *number);
 bool parse_duration(const char *text, uint64_t *duration_ns); /* 500ms, 1.5s, 1h30m, 01:30:00 */
-bool parse_duration_or_seconds(const char *text, uint64_t *duration_ns); /* also a bare 90 */
+bool parse_duration_or_seconds(const char *text, uint64_t *duration_ns); /* or 90, in seconds */
 bool parse_size(const char *text, uint64_t *size_bytes); /* 500M, 2Gi, in powers of 1,024 */
 
 /* An inclusive range of step numbers. */

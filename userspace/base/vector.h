@@ -47,8 +47,8 @@
          item++)
 
 /*
- * Binary search. Returns how many leading items meet `condition`, which is an expression of the
- * pointer `item`. All the items that meet it must come before all that do not.
+ * Binary search. Returns how many leading items meet `condition`, an expression in which `item`
+ * points to the item being tested. All the items that meet it must come before all that do not.
  */
 #define vector_partition(vector, item, condition)                                                  \
     ({                                                                                             \

@@ -24,8 +24,8 @@
 #define INTERRUPT_QUIET_MS 500
 #define AWAIT_RECORDING_MS 250
 /*
- * A running job's memory may grow at any moment, so the analysis gives up unless the memory that
- * its cgroup still allows is this many times the analysis's size.
+ * A running job's memory may grow at any moment, so the analysis gives up unless its cgroup's
+ * unused memory is at least this many times the analysis's own size.
  */
 #define MIN_HEADROOM_FACTOR 4
 #define EXIT_GAVE_UP 2 /* above ANALYSIS_TRUE, so the parent reports ANALYSIS_DIED */
@@ -43,9 +43,9 @@ static uint64_t data_bytes(void)
 }
 
 /*
- * Makes this process the OOM killer's first choice, and lets it grow by only half of the memory
- * that its cgroup still allows, or by 7/8 once the job has ended. The OOM score alone is not
- * enough, because Kubernetes kills the whole container at any OOM kill.
+ * Makes this process the OOM killer's first choice, and lets it grow by only half of its cgroup's
+ * unused memory, or 7/8 of it once the job has ended. The OOM score alone is not enough, because
+ * Kubernetes kills the whole container if any of its processes is OOM-killed.
  */
 static void limit_memory(bool has_job_ended)
 {

@@ -19,7 +19,7 @@ enum analysis_outcome {
 struct analysis_process {
     pid_t pid;          /* -1 if the child could not be started */
     int fd;             /* the socket between parent and child */
-    bool has_job_ended; /* in the child, updated when the recording ends */
+    bool has_job_ended; /* the child learns the new value when the recording ends */
 };
 
 /*

@@ -46,7 +46,7 @@ struct stream_export {
     bool is_compressed;
     uint64_t max_events;
     char *omission;                /* set to a note about what the export left out, if anything */
-    const struct capture_set *set; /* used when `run` is NULL; already analysed */
+    const struct capture_set *set; /* analysed captures, to export if `run` is NULL */
 };
 
 static struct error *produce_chrome(FILE *out, void *context)
@@ -321,8 +321,8 @@ static struct error *export_inputs(struct inputs *inputs, const struct options *
 }
 
 /*
- * Progress is shown only if the output goes to disk. Other output may reach the screen, through a
- * pager, while the capture is being read.
+ * Progress is shown only if the output goes to disk. Other output may reach the screen through a
+ * pager, and would then be mixed with the progress line.
  */
 static bool goes_to_disk(const char *output)
 {

@@ -4,7 +4,7 @@
 
 #include "formats/recorder_protocol.h"
 
-/* The recorder that stallplane_start spawns, as RECORDER_COMMAND. */
+/* Runs the recorder. stallplane_start spawns it with the command name RECORDER_COMMAND. */
 int recorder_command(int argc, char **argv);
 
 /*

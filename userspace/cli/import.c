@@ -29,7 +29,7 @@ struct options {
     const char *run; /* the argument of --into */
 };
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): argp gives the type */
+/* NOLINTNEXTLINE(readability-non-const-parameter): argp's signature */
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     struct options *options = state->input;
@@ -207,8 +207,9 @@ static struct error *open_targets(const char *run, target_list *targets)
 }
 
 /*
- * Assigns the profile to the first capture that it aligns with. If there is none, prefers the error
- * of a capture from the profile's own host, which is the most useful.
+ * Assigns the profile to the first capture that it aligns with. If there is none, returns one
+ * capture's error, preferring a capture from the profile's own host because its error is the most
+ * useful.
  */
 static struct error *assign_to_capture(target_list *targets, struct profile *profile)
 {

@@ -167,8 +167,8 @@ bool inputs_include(const struct inputs *inputs, const char *path)
 }
 
 /*
- * Also replaces the capture's path, which some outputs show. The replacement is absolute, so that
- * the working directory is never added to it.
+ * Redacts the capture's records, and replaces its path, which some outputs show. The replacement is
+ * absolute, so that the working directory is never added to it.
  */
 static void redact_capture(struct redaction *redaction, size_t index, struct capture_reader *reader,
                            char **path)

@@ -17,8 +17,8 @@
 #define REDACT_HELP "Replace paths, peers, hosts, users and other private names with placeholders"
 
 /*
- * Initialise this to all zeros. If `redaction` is set, this must outlive the captures opened from
- * it.
+ * Initialise this to all zeros. If `redaction` is set, the struct must outlive the captures that
+ * are opened from it.
  */
 struct inputs {
     struct capture_list captures;        /* stallplane's own files */
@@ -36,7 +36,7 @@ MUST_CHECK struct error *inputs_find(struct inputs *inputs, char *const *runs, s
 size_t inputs_count(const struct inputs *inputs); /* includes unreadable traces */
 const char *inputs_first_path(const struct inputs *inputs);
 
-/* Whether `path` is one of the input files, which writing to it would destroy. */
+/* Whether `path` is one of the input files, and so must not be written to. */
 bool inputs_include(const struct inputs *inputs, const char *path);
 
 /* Call either inputs_open_one or inputs_open_all, once. The former needs inputs_count to be 1. */

@@ -17,7 +17,7 @@ const char *argp_program_version = "stallplane " STALLPLANE_VERSION;
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
-    const char *purpose; /* NULL keeps it out of the help */
+    const char *purpose; /* NULL for a command that the help does not list */
     bool shows_progress;
 } commands[] = {
     {"record", record_command, "run a command, and record its threads, steps and GPU work"},

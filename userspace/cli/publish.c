@@ -36,8 +36,8 @@ static struct error *write_bounded_xspace(struct run *run, const char *path, uin
     uint64_t events = min_u64(XSPACE_EVENT_BUDGET, room_bytes / XSPACE_EVENT_BYTES + 1);
 
     /*
-     * RLIMIT_FSIZE also applies to standard error, which may be a larger file, so print nothing
-     * until the limit is restored.
+     * RLIMIT_FSIZE also applies to standard error, which may be a file that is already over the
+     * limit, so print nothing until the limit is restored.
      */
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){.rlim_cur = min_u64(original.rlim_cur, room_bytes),
                                              .rlim_max = original.rlim_max});
@@ -94,7 +94,7 @@ static struct error *analyse(struct run *run, const char *capture_path,
     }
 }
 
-/* The disk may have filled since the bound was set. */
+/* Lowers the size bound if the disk has filled since the bound was set. */
 static uint64_t fit_bound_to_disk(const struct run *run, uint64_t bound_bytes)
 {
     AUTO_CLOSE int fd = open(run->capture_path, O_RDONLY | O_CLOEXEC);
@@ -110,7 +110,10 @@ struct error *publish_live(const char *capture_path, const struct publish_option
 
     if (error)
         return error;
-    /* Writing the XSpace reads the capture again, so a long capture's summary is printed first. */
+    /*
+     * Writing the XSpace reads the whole capture again, which is slow if it is long. In that case,
+     * print the report first.
+     */
     bool is_long = capture_size_bytes(run.reader) >= FOLLOW_LAG_BYTES;
     uint64_t bound_bytes = fit_bound_to_disk(&run, options->bound_bytes);
 

@@ -24,8 +24,8 @@
 
 #define CHECK_PERIOD_NS (1100 * MILLISECOND)
 /*
- * Counting steps reads the whole capture, so the interval between counts is the time recorded so
- * far, divided by this.
+ * Counting steps reads the whole capture, so it is done less and less often: the interval is the
+ * time recorded so far, divided by this.
  */
 #define COUNT_PERIOD_DIVISOR 4
 
@@ -75,7 +75,9 @@ static struct error *prepare_targets(struct record_state *state)
     return targets_init(&state->targets, &request->scope);
 }
 
-/* Starts the recording. Letting the job run comes last, so that any failure precedes it. */
+/*
+ * Starts the recording. The job starts only at the end, so that it does not run if anything fails.
+ */
 static struct error *prepare(struct record_state *state)
 {
     struct record_options *options = &state->options;
@@ -117,7 +119,8 @@ static bool is_own_child(const struct record_state *state, pid_t pid)
 }
 
 /*
- * As PID 1 of a container, `record` inherits every orphan. Its own children are reaped elsewhere.
+ * If `record` is PID 1 of a container, it inherits every orphan and must reap them. The children
+ * that it forked are reaped elsewhere.
  */
 static void reap_orphans(const struct record_state *state)
 {
@@ -169,7 +172,10 @@ static bool is_past_last_step(void *context)
         return false;
     const struct loop *loop = run.summary.loops.items[0].loop;
 
-    /* When the job is recorded from its start, an inferred loop may only be preparing data. */
+    /*
+     * When the job is recorded from its start, an inferred loop might be data preparation rather
+     * than training.
+     */
     return !loop->is_evaluation && !(state->options.command && is_inferred(loop->method));
 }
 
@@ -230,7 +236,7 @@ static bool summarise(struct record_state *state)
 
 /*
  * Waits for the job, and returns its exit status. If Ctrl-C killed the job, `record` dies of SIGINT
- * too, because a shell leaves a loop at Ctrl-C only if its child died of SIGINT.
+ * too, because a shell stops its `for` or `while` loop at Ctrl-C only if its child died of SIGINT.
  */
 static int end_as_job_did(struct record_state *state)
 {

@@ -5,7 +5,7 @@
 #include "analyze/summary/summary.h"
 
 struct run {
-    bool picks_steps; /* use `steps`, not the range that was given when recording */
+    bool picks_steps; /* if set, `steps` replaces the range that was given to `record` */
     struct step_numbers steps;
     bool spools_steps; /* see struct summary_options */
     char *capture_path;
@@ -32,7 +32,7 @@ MUST_CHECK struct error *run_write_xspace(struct run *run, const char *path, uin
 
 /*
  * Returns a shell command that opens the run in XProf, or NULL if the capture is in no log
- * directory. The command exports the XSpace first, unless it exists or `will_have_xspace` is set.
- * The caller frees the command.
+ * directory. The command exports the XSpace first, unless the XSpace exists or `will_have_xspace`
+ * is set. The caller frees the command.
  */
 char *run_viewer_command(const struct run *run, bool will_have_xspace);

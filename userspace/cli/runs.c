@@ -35,7 +35,10 @@ struct error *runs_find(char *const *runs, size_t count, struct capture_list *ca
             return error;
         vector_for_each (path, &found.paths) {
             AUTO_FREE char *identity = file_identity(*path);
-            bool is_new = intern_id(&seen, identity) > captures->paths.count; /* ids count up */
+            /*
+             * Ids count up from 1, so only a new identity has an id above the number of captures.
+             */
+            bool is_new = intern_id(&seen, identity) > captures->paths.count;
 
             if (is_new)
                 vector_push(&captures->paths, take(*path));
@@ -67,8 +70,9 @@ struct error *runs_analyse(const struct capture_list *captures, struct capture_s
 }
 
 /*
- * Whether the captures already have XSpaces on a common timeline. Only captures imported into one
- * session do: recordings that were copied into a session each have their own time origin.
+ * Whether the captures already have XSpaces on a common timeline. That is true only of captures
+ * that were imported into one session: recordings that were copied into a session each have their
+ * own time origin.
  */
 static bool is_published_together(const struct capture_set *set)
 {

@@ -26,8 +26,8 @@ char *runs_viewer_command(char *const *runs, size_t count, const struct capture_
 /*
  * Writes an XSpace for each capture, so that XProf opens the hosts as one run. They go into a new
  * session of `logdir`, or beside the captures if `logdir` is NULL. A capture gets a session of its
- * own if it has no steps while others do, or if `logdir` is given and the capture is not part of
- * the first job, which has several ranks.
+ * own in two cases: it has no steps while others do; or `logdir` is given, the first job has
+ * several ranks, and the capture is not part of that job.
  */
 MUST_CHECK struct error *runs_write_xspaces(const struct capture_set *set, const char *logdir,
                                             uint64_t max_events);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * `stallplane snapshot`: saves the daemon's history as a run. The daemon gets an open file, never a
- * path.
+ * `stallplane snapshot`: saves the daemon's history as a run. The daemon is sent a descriptor to
+ * write to, never a path.
  */
 #include <argp.h>
 

@@ -60,7 +60,8 @@ enum analysis_outcome summary_process_finish(struct summary_process *summary, st
     if (error)
         return summary->on_published(summary->context, error) ? ANALYSIS_TRUE : ANALYSIS_FALSE;
     /*
-     * If a child gave up for lack of memory during the recording, try again: more may be free now.
+     * Wait for the child that was started during the recording, if any. If it gave up for lack of
+     * memory, start another below: more may be free now.
      */
     if (summary->process.pid) {
         enum analysis_outcome outcome = analysis_wait(&summary->process, job, interrupt_fd);

@@ -26,7 +26,7 @@ struct summary_process {
     bool is_following; /* the child was started on a capture that is still growing */
 };
 
-/* Starts the child once the capture has FOLLOW_LAG_BYTES. Call it about every second. */
+/* Starts the child once the capture has grown to FOLLOW_LAG_BYTES. Call this about every second. */
 void summary_process_start_if_long(struct summary_process *summary);
 
 /*

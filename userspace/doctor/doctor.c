@@ -9,7 +9,10 @@
 #include "doctor/python/python.h"
 #include "privilege/privilege.h"
 
-/* These checks run and load files that the user's environment selects, so drop privileges first. */
+/*
+ * Drops privileges first, because the user's environment selects the programs that these checks run
+ * and the libraries that they load.
+ */
 static void examine_as_user(struct checks *checks, enum container container, uint64_t timeout_ns)
 {
     static const char *const names[] = {"libstallplane", "driver", "libcupti", "Python", "viewer"};

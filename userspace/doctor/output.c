@@ -47,8 +47,9 @@ static void print_field(FILE *out, const char *lead, const char *text, const cha
     size_t first_word = strcspn(shown, " "), lead_length = strlen(lead);
 
     /*
-     * print_wrapped outdents a word that is too long for the line, but not the first word, which is
-     * often a path. So put `lead` on its own line, and outdent that word here.
+     * print_wrapped outdents a word that is too long for the line, unless it is the first word.
+     * Here the first word is often a long path, so if it does not fit, put `lead` on its own line
+     * and reduce the margin.
      */
     if (lead_length + first_word > COLUMNS) {
         while (lead_length && lead[lead_length - 1] == ' ')
@@ -100,8 +101,8 @@ static void print_check(FILE *out, const struct checks *checks, const struct che
 
     print_field(out, lead, check->found, "");
     /*
-     * A single path is already in the line above, and the paths of a successful search do not
-     * matter.
+     * List the tried paths only if the search failed and tried several. A single path is already in
+     * the result.
      */
     if (check->status != CHECK_OK && check->tried_paths.count > 1) {
         print_line(out, DETAIL_MARGIN "Tried:");

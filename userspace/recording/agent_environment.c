@@ -17,7 +17,10 @@
 
 static char *find_library(void)
 {
-    /* A wheel has only libstallplane.so, and a distribution's run-time package only the soname. */
+    /*
+     * A Python wheel has only libstallplane.so, and a distribution's run-time package has only
+     * libstallplane.so.0.
+     */
     static const char *const places[] = {AGENT_LIBRARY, AGENT_LIBRARY ".0",
                                          ("../lib/" AGENT_LIBRARY ".0"), ("../lib/" AGENT_LIBRARY)};
 
@@ -39,8 +42,9 @@ static const char *set_unless_taken(const char *variable, const char *library)
 }
 
 /*
- * Tells the agent how many seccomp filters this process has. This process makes the same syscalls
- * as the agent and survives, so the agent tests its syscalls only if the job has more filters.
+ * Tells the agent how many seccomp filters this process has. Those filters are known to be
+ * harmless, because this process makes the same syscalls as the agent. So the agent needs to test
+ * whether its syscalls are allowed only if the job has added filters.
  */
 static void export_filter_count(void)
 {

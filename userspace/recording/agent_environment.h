@@ -19,5 +19,8 @@ MUST_CHECK struct error *agent_listen(char token[AGENT_TOKEN_BYTES],
  */
 void agent_environment_prepare(struct collector_request *request, const char *address);
 
-/* Writes into the request why an attached job may have no GPU data, and how to get some. */
+/*
+ * Writes into the request why a job that stallplane did not start may have no GPU data, and how to
+ * get some.
+ */
 void agent_environment_explain_no_gpu(struct collector_request *request);

@@ -58,7 +58,9 @@ static int run_sudo(const char *socket_name, bool is_verbose, int stderr_fd)
     return failure;
 }
 
-/* sudo passes on no descriptors, so the collector connects back to a socket. */
+/*
+ * sudo closes inherited descriptors, so the collector must connect to a socket that we listen on.
+ */
 static struct error *start_through_sudo(bool is_verbose, int *control_fd)
 {
     char name[SOCKET_NAME_BYTES], sudo_stderr[200] = "";
@@ -143,8 +145,8 @@ void collector_client_deinit(struct collector_client *client)
 
 /*
  * Waits for a reply. If the collector is our child, sends it SIGCONT every second in case it was
- * stopped. The last reply has a timeout, so that a stuck collector cannot block this process, and
- * the batch scheduler that waits for it, for ever.
+ * stopped. The last reply has a timeout, so that a stuck collector cannot block this process for
+ * ever, nor a scheduler (such as Slurm) that waits for this process.
  */
 static bool await_readable(const struct collector_client *client, bool is_last)
 {
@@ -173,7 +175,10 @@ static struct error *await_reply(struct collector_client *client, bool is_last,
     if (!has_replied)
         return error_new("the collector ended unexpectedly (was it killed, or out of memory? "
                          "--verbose shows what it prints)");
-    /* Terminate the strings: the sender could be any process that listened at the socket's path. */
+    /*
+     * NUL-terminate the strings: the sender could be any process that listened at the socket's
+     * path.
+     */
     reply->failure[sizeof(reply->failure) - 1] = reply->notice[sizeof(reply->notice) - 1] = '\0';
     if (reply->write_errno)
         return output_error(reply->write_errno, "write", capture_path);
@@ -211,7 +216,7 @@ struct error *collector_connect_and_run(const char *socket_name, bool is_verbose
     sigset_t hangup;
     sigemptyset(&hangup);
     sigaddset(&hangup, SIGHUP);
-    sigprocmask(SIG_BLOCK, &hangup, NULL); /* sent as sudo closes its pseudo-terminal */
+    sigprocmask(SIG_BLOCK, &hangup, NULL); /* it arrives when sudo closes its pseudo-terminal */
     error = go_into_background();
     if (!error)
         exit(collector_run(control_fd, is_verbose, NULL));

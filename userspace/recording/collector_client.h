@@ -11,7 +11,8 @@ struct collector_client {
     int control_fd; /* becomes readable when the collector ends early */
     pid_t child;    /* 0 if the collector is not our child */
     bool is_from_daemon;
-    struct error *daemon_refusal; /* NULL if the daemon agreed, is absent or was not asked */
+    /* Why the daemon gave no collector. NULL if it gave one, is absent or was not asked. */
+    struct error *daemon_refusal;
 };
 
 /* The ways in which a collector may be started. */

@@ -72,10 +72,11 @@ static struct error *explain_denial(const char *path, uint32_t verb, struct erro
 }
 
 /*
- * Sends one request, with `passed_fd` unless that is -1, and waits for the reply. On success, `out`
- * gets the connection unless it is NULL.
+ * Sends one request, with `passed_fd` unless that is -1, and waits for the reply. On success,
+ * stores the connection in `out`, if `out` is not NULL.
  */
-static struct error *call(const char *path, struct control_request request, int passed_fd, int *out)
+static struct error *send_request(const char *path, struct control_request request, int passed_fd,
+                                  int *out)
 {
     AUTO_CLOSE int fd = -1;
     struct error *error = socket_connect_to_path(path, ANSWER_TIMEOUT_S, &fd);
@@ -102,7 +103,8 @@ static struct error *call(const char *path, struct control_request request, int 
 struct error *daemon_check(const char *path, pid_t *daemon)
 {
     AUTO_CLOSE int fd = -1;
-    struct error *error = call(path, (struct control_request){.verb = CONTROL_CHECK}, -1, &fd);
+    struct error *error =
+        send_request(path, (struct control_request){.verb = CONTROL_CHECK}, -1, &fd);
 
     *daemon = socket_peer(fd).pid;
     return error;
@@ -110,11 +112,12 @@ struct error *daemon_check(const char *path, pid_t *daemon)
 
 struct error *daemon_get_collector(const char *path, int *control_fd)
 {
-    return call(path, (struct control_request){.verb = CONTROL_COLLECTOR}, -1, control_fd);
+    return send_request(path, (struct control_request){.verb = CONTROL_COLLECTOR}, -1, control_fd);
 }
 
 struct error *daemon_get_snapshot(const char *path, uint64_t last_ns, int capture_fd)
 {
-    return call(path, (struct control_request){.verb = CONTROL_SNAPSHOT, .last_ns = last_ns},
-                capture_fd, NULL);
+    return send_request(path,
+                        (struct control_request){.verb = CONTROL_SNAPSHOT, .last_ns = last_ns},
+                        capture_fd, NULL);
 }

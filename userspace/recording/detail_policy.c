@@ -6,8 +6,9 @@
 #include "policy/policy.h"
 
 /*
- * The time between scheduled windows of detail, and the policy's cooldown, are at least the
- * recording's age divided by these. A week then has about fifty such windows instead of a thousand.
+ * The time between scheduled windows of detail is at least the recording's age / PERIOD_DIVISOR,
+ * and the policy's cooldown is at least the age / COOLDOWN_DIVISOR. A week's recording then has
+ * about fifty scheduled windows instead of a thousand.
  */
 #define PERIOD_DIVISOR 8
 #define COOLDOWN_DIVISOR 64
@@ -29,7 +30,8 @@ struct detail_policy {
     struct host_threads host_threads;
     struct step_feed feed;
     struct job *jobs;
-    struct policy_state schedule; /* shared by all jobs; also works for a recording with no steps */
+    /* The state for periodic detail. All jobs share it, and it works even if there are no steps. */
+    struct policy_state schedule;
     bool has_marked_steps;
     struct period request; /* see detail_policy_next_request */
     void (*on_step)(void *context, const struct feed_step *step);
@@ -113,8 +115,9 @@ void detail_policy_destroy(struct detail_policy *policy)
     free(policy);
 }
 
-static void request_if_wanted(struct detail_policy *policy, const struct policy_settings *settings,
-                              struct policy_state *policy_state, uint64_t step_ns)
+static void merge_pending_request(struct detail_policy *policy,
+                                  const struct policy_settings *settings,
+                                  struct policy_state *policy_state, uint64_t step_ns)
 {
     uint64_t now_ns = policy->recording.period.end_ns;
     struct period *request = &policy->request;
@@ -151,7 +154,7 @@ static void check_triggers(struct detail_policy *policy)
             policy_request_capture(policy_state, REASON_NEW_JOB, now_ns, now_ns);
         if (reasons & 1U << REASON_HANG)
             policy_request_capture(policy_state, REASON_HANG, policy_state->progress_ns, now_ns);
-        request_if_wanted(policy, &settings, policy_state, step_ns);
+        merge_pending_request(policy, &settings, policy_state, step_ns);
         longest_step_ns = max_u64(longest_step_ns, step_ns);
     }
     unsigned schedule_reasons =
@@ -159,7 +162,7 @@ static void check_triggers(struct detail_policy *policy)
 
     if (schedule_reasons & 1U << REASON_SCHEDULE)
         policy_request_capture(&policy->schedule, REASON_SCHEDULE, now_ns, now_ns);
-    request_if_wanted(policy, &settings, &policy->schedule, longest_step_ns);
+    merge_pending_request(policy, &settings, &policy->schedule, longest_step_ns);
 }
 
 /*
@@ -195,7 +198,9 @@ void detail_policy_push(struct detail_policy *policy, const struct record *recor
         ensure_thread(&policy->host_threads, record->mark.pid, record->mark.pid, record->time_ns);
         ensure_thread(&policy->host_threads, record->mark.tid, record->mark.pid, record->time_ns);
     }
-    /* Once steps are marked, skip samples, which would create a needless analyser per worker. */
+    /*
+     * Samples are not needed once steps are marked, and would create an analyser for each worker.
+     */
     if (!policy->has_marked_steps || !is_sample(record))
         step_feed_push(&policy->feed, record);
     if (record->kind == RECORD_TICK) {

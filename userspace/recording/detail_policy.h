@@ -15,7 +15,7 @@ struct detail_policy *detail_policy_create(void (*on_step)(void *context, const 
                                            void *context);
 void detail_policy_destroy(struct detail_policy *policy);
 
-/* Push the start record first. The records after it may begin at any point in the stream. */
+/* Push the start record first. The caller may then skip ahead to any point in the stream. */
 void detail_policy_push(struct detail_policy *policy, const struct record *record);
 
 /* Passes the remaining steps to `on_step`. */

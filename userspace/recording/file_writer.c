@@ -14,7 +14,7 @@
 #include "capture/chunk.h"
 #include "recording/thinning.h"
 
-#define PIPE_BYTES (1 << 20) /* a whole chunk */
+#define PIPE_BYTES (1 << 20) /* enough for a whole chunk */
 #define FINISH_TIMEOUT_MS 60000
 #define PIPE_FD 3
 #define CAPTURE_FD 4
@@ -43,8 +43,8 @@ static int copy_chunks(FILE *in, uint64_t bound_bytes)
 }
 
 /*
- * The writer closes the job's pipes and terminal so as not to keep them open, and starts a new
- * session so that Ctrl-C does not reach it.
+ * The writer closes the descriptors that it inherited, so that it does not keep the job's pipes and
+ * terminal open. It calls setsid so that Ctrl-C does not reach it.
  */
 static _Noreturn void run_writer(int pipe_fd, int capture_fd, int status_fd, uint64_t bound_bytes)
 {
@@ -80,8 +80,8 @@ struct error *file_writer_start(struct file_writer *writer, int capture_fd, uint
 }
 
 /*
- * The wait has a timeout, so that a hung file system cannot block this process, and the batch
- * scheduler that waits for it.
+ * The wait has a timeout, so that a hung file system cannot block this process, nor a scheduler
+ * (such as Slurm) that waits for this process.
  */
 int file_writer_finish(struct file_writer *writer)
 {

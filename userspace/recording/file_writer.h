@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * A process, running as the user, that copies a capture from a pipe to its file and thins it if
- * there is a size bound. The daemon's collector needs it, because that collector may not write to a
- * user's files. The process keeps running if its parent is killed.
+ * there is a size bound. It is also used with the daemon's collector, which is not allowed to write
+ * to a user's files. The process keeps running if its parent is killed.
  */
 #pragma once
 

@@ -11,8 +11,11 @@
 #include "base/os/spawn.h"
 #include "privilege/privilege.h"
 
-/* Waits on a socket, because after SIGSTOP the child would stay stopped if its parent died. */
-static _Noreturn void await_release(int gate_fd, char *const *command)
+/*
+ * Waits for job_release, and then executes the command. It blocks on a socket instead of using
+ * SIGSTOP, because a stopped child would stay stopped if its parent died.
+ */
+static _Noreturn void await_release_and_exec(int gate_fd, char *const *command)
 {
     char go;
 
@@ -32,7 +35,7 @@ struct error *job_init(struct job *job, char *const *command)
     struct error *error = spawn(job->program, SPAWN_IS_JOB, &job->pid, &job->gate_fd);
 
     if (!error && job->pid == 0)
-        await_release(job->gate_fd, command);
+        await_release_and_exec(job->gate_fd, command);
     return error;
 }
 

@@ -28,11 +28,12 @@ struct job {
 /* Forks a child that waits for job_release. The child exits if this process dies first. */
 MUST_CHECK struct error *job_init(struct job *job, char *const *command);
 
-/* Ends a job that was never released. A released job is left alone. */
+/* Makes the child exit if job_release was never called. Otherwise leaves the job alone. */
 void job_deinit(struct job *job);
 
 /*
- * Returns once the command is executing. If exec fails, the job has ended and an error is returned.
+ * Lets the child execute the command, and returns once it has done so. If exec fails, the job has
+ * ended and an error is returned.
  */
 MUST_CHECK struct error *job_release(struct job *job);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A recording from the user's side: its collector, its file, and the bound on that file. */
+/* A recording from the user's side: its collector, its file, and that file's size bound. */
 #pragma once
 
 #include "recording/collector_client.h"
@@ -7,7 +7,7 @@
 
 struct live_recording {
     struct collector_client collector;
-    char agent_address[AGENT_ADDRESS_BYTES]; /* by which the job's agents reach the collector */
+    char agent_address[AGENT_ADDRESS_BYTES]; /* where the job's agents connect */
     int listener_fd;               /* the socket at agent_address, until the collector takes it */
     char token[AGENT_TOKEN_BYTES]; /* the secret that agents must present */
 

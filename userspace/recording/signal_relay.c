@@ -15,9 +15,12 @@
 #include "base/os/local_socket.h"
 #include "base/os/spawn.h"
 
-/* Processes are signalled one at a time, so a witness may get a signal after this process does. */
+/*
+ * How long a witness waits for a signal. Processes are signalled one at a time, so a witness may
+ * get the signal later than this process does.
+ */
 #define WITNESS_WAIT_NS (50 * MILLISECOND)
-#define ANSWER_TIMEOUT_MS 1000 /* for a witness that is frozen, or held by a debugger */
+#define ANSWER_TIMEOUT_MS 1000 /* in case a witness is frozen, or held by a debugger */
 #define THREAD_STACK_BYTES (256 << 10)
 
 /*
@@ -40,7 +43,10 @@ static _Noreturn void run_witness(int fd)
 {
     int number;
 
-    /* Renamed so that `pkill stallplane` misses the witnesses, and the signal is forwarded. */
+    /*
+     * Take another name, so that `pkill stallplane` misses the witnesses. That signal then counts
+     * as sent only to `record`, and is forwarded.
+     */
     prctl(PR_SET_NAME, "signal-witness");
     if (!keep_only_descriptors(&fd, 1, STDIN_FILENO))
         _exit(EXIT_FAILURE);

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Makes the job receive each signal exactly once. The job already gets signals sent to its process
- * group (by a terminal) or to every process (by Slurm or systemd), and a duplicate would cut its
- * clean-up short. Signals sent only to `record` must be forwarded. The kernel does not say how a
- * signal was sent, so two witness processes report whether they got it too: one in `record`'s
- * process group, and one in a group of its own.
+ * group (by a terminal) or to every process (by Slurm or systemd), and a second copy would
+ * interrupt the job's clean-up. Signals sent only to `record` must be forwarded. The kernel does
+ * not say how a signal was sent, so two witness processes report whether they got it too: one in
+ * `record`'s process group, and one in a group of its own.
  *
- * The relay runs in its own thread, so that nothing else that `record` waits for can delay a
- * signal.
+ * The relay has its own thread, so that signals are forwarded even while `record` is blocked.
  */
 #pragma once
 
@@ -23,7 +22,7 @@ enum witness_group {
 
 struct signal_relay {
     int child_fd;     /* readable when a child has changed state */
-    int interrupt_fd; /* readable after a signal that asks us to end */
+    int interrupt_fd; /* readable after SIGINT, SIGTERM or SIGQUIT */
     int signal_fd;    /* a signalfd for the signals that are relayed */
     struct witness {
         pid_t pid;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Sums the steps that have no detail into step_times records. */
+/* For steps that have no detail, adds up their times in step_times records. */
 #include "recording/step_times.h"
 
 /*
- * An idle process's steps are written after this long. Otherwise, the last steps of a process that
- * has ended would be held until the recording ends.
+ * A process's partly filled record is written once no step has been added for this long. Otherwise,
+ * the last steps of a process that has ended would be held until the recording ends.
  */
 #define IDLE_TIMEOUT_NS (60 * SECOND)
 
@@ -72,7 +72,7 @@ void step_times_decide(struct step_times *times, const struct period_set *pauses
         if (sub_sat(until_ns, steps->record.time_ns) < IDLE_TIMEOUT_NS)
             continue;
         write_out(times, steps);
-        HASH_DEL(times->unwritten, steps); /* NOLINT(clang-analyzer-*): it loses uthash's list */
+        HASH_DEL(times->unwritten, steps); /* NOLINT(clang-analyzer-*): it misreads uthash */
         free(steps);
     }
 }

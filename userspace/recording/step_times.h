@@ -17,12 +17,13 @@ struct step_times {
 
 void step_times_deinit(struct step_times *times);
 
-/* Holds the step until it is known whether it has detail. */
+/* Holds the step until step_times_decide can tell whether it overlaps a pause. */
 void step_times_add(struct step_times *times, const struct feed_step *step);
 
 /*
  * Takes the held steps that end by `until_ns`, and adds those that overlap a pause to the records.
- * `pauses` must be final up to that time. UINT64_MAX also writes out every partly filled record.
+ * `pauses` must be final up to that time. An `until_ns` of UINT64_MAX also writes out every partly
+ * filled record.
  */
 void step_times_decide(struct step_times *times, const struct period_set *pauses,
                        uint64_t until_ns);

@@ -10,7 +10,7 @@
 #include "formats/collector_protocol.h"
 
 struct targets {
-    int signal_fd;           /* readable at a signal that ends the recording */
+    int signal_fd;           /* readable after a signal that should end the recording */
     VECTOR(int) process_fds; /* pidfds of the named processes that have not ended */
     bool have_ended;         /* every named process has ended; never set for --cgroup or --all */
 };

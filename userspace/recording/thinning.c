@@ -25,14 +25,16 @@
 #define MAX_DELAY_BYTES (32 << 20)
 #define MAX_DELAY_NS (30 * SECOND)
 /*
- * Extra time kept at the start of a window, because a step needs the earlier work on its batch.
+ * Extra time kept at the start of a window, because the analysis of a step needs the earlier work
+ * that prepared its input.
  */
 #define LEAD_NS (500 * MILLISECOND)
-#define MIN_WINDOW_SECONDS 3 /* no window begins without space for this long */
+#define MIN_WINDOW_SECONDS 3 /* a window begins only if this many seconds of records fit */
 
 /* steps_per_record is multiplied by this whenever the space left for step times halves. */
 #define STEPS_PER_RECORD_FACTOR 4
-#define PAUSE_FLUSH_NS (10 * SECOND) /* times steps_per_record: how often a pause flushes */
+/* During a pause, the file is flushed every PAUSE_FLUSH_NS * steps_per_record. */
+#define PAUSE_FLUSH_NS (10 * SECOND)
 
 struct delayed_chunk {
     struct chunk_header header;
@@ -51,7 +53,7 @@ struct thinning {
     uint64_t delayed_bytes;
     uint64_t max_delayed_bytes;
 
-    /* The remaining fields are as of the last record released from `delayed`. */
+    /* The remaining fields describe the time of the last record that left `delayed`. */
     struct recording recording;
     struct host_threads host_threads;
     uint64_t last_tick_ns; /* the collector writes a tick record every second */
@@ -133,8 +135,9 @@ static void charge_step_times(struct thinning *thinning)
 }
 
 /*
- * The pause is dated at the second-to-last tick. Records written since then stay in the file, but
- * serve only to finish earlier steps: a step needs its kernels and the next tick, which follow it.
+ * The pause is backdated to the second-to-last tick. Records written since then stay in the file,
+ * but serve only to finish earlier steps: the analysis of a step needs its GPU kernels and the next
+ * tick, and both come after the step.
  */
 static void pause_detail(struct thinning *thinning, uint64_t now_ns)
 {
@@ -164,7 +167,7 @@ static void resume_detail(struct thinning *thinning, uint64_t now_ns)
     charge_step_times(thinning);
     capture_add(writer, &resumes);
     vector_last(&thinning->pauses.periods)->end_ns = now_ns + LEAD_NS;
-    /* Describe the threads created during the pause. The reader already knows the others. */
+    /* Describe the threads that were created during the pause. The file already has the others. */
     hash_for_each (thread, thinning->host_threads.threads)
         if (!thread->has_exited && thread->latest.born_ns >= thinning->last_switch_ns)
             host_threads_emit_records(thread, now_ns, add_record, writer);
@@ -186,7 +189,10 @@ static bool should_resume(const struct thinning *thinning, uint64_t now_ns)
     return is_requested && has_room;
 }
 
-/* Windows begin and end at ticks, since every thread that has run is reported just after one. */
+/*
+ * Windows begin and end at ticks, because just after each tick, every thread that has run is
+ * reported.
+ */
 static void handle_tick(struct thinning *thinning, uint64_t now_ns)
 {
     thinning->previous_tick_ns = thinning->last_tick_ns;
@@ -206,14 +212,17 @@ static void handle_tick(struct thinning *thinning, uint64_t now_ns)
 }
 
 /* False for a thread that was created in this pause, since the file does not describe it. */
-static bool is_known_to_reader(const struct thinning *thinning, uint32_t tid)
+static bool is_described_in_file(const struct thinning *thinning, uint32_t tid)
 {
     const struct host_thread *thread = host_threads_find(&thinning->host_threads, tid);
 
     return !thread || thread->latest.born_ns < thinning->last_switch_ns;
 }
 
-/* Sums and counters are cumulative, so the next window's records replace those that are dropped. */
+/*
+ * Sums and counters need not be kept: they are cumulative, so the next window's records include
+ * what was dropped.
+ */
 static bool is_kept_in_pause(const struct thinning *thinning, const struct record *record)
 {
     switch (record->kind) {
@@ -229,7 +238,8 @@ static bool is_kept_in_pause(const struct thinning *thinning, const struct recor
         return record->thread.event == THREAD_EXIT &&
                record->thread.born_ns < thinning->last_switch_ns;
     case RECORD_MEMORY:
-        return !record->memory.resident_bytes && is_known_to_reader(thinning, record->memory.pid);
+        /* A size of 0 marks the end of the process. */
+        return !record->memory.resident_bytes && is_described_in_file(thinning, record->memory.pid);
     default:
         return false;
     }
@@ -247,7 +257,7 @@ static void process_record(void *context, const struct record *record)
         capture_add(thinning->writer, record);
 }
 
-static void release_oldest(struct thinning *thinning)
+static void process_oldest_chunk(struct thinning *thinning)
 {
     struct delayed_chunk chunk = thinning->delayed.items[0];
     uint64_t size_bytes = chunk.header.stored_bytes;
@@ -292,7 +302,8 @@ static int copy_chunk(struct thinning *thinning, const struct chunk_header *head
     thinning->copied_bytes += sizeof(*header) + header->stored_bytes;
     /*
      * Most recordings end before they need the policy, so start feeding it only at a quarter of the
-     * bound. That leaves it time to learn its baselines.
+     * bound. It then has time to learn its baselines before thinning begins. It also needs the
+     * first chunk, which has the start record.
      */
     if (is_first || thinning->copied_bytes > thinning->bound_bytes / 4) {
         chunk_decode(header, payload, push_to_policy, thinning->policy);
@@ -317,8 +328,8 @@ static void merge_policy_request(struct thinning *thinning)
 }
 
 /*
- * Whether to release the oldest delayed chunk. Requested chunks are written at once, because a job
- * that hangs is often killed together with this process.
+ * Whether to stop delaying the oldest chunk. Chunks whose detail was requested are not delayed,
+ * because a job that hangs is often killed together with this process.
  */
 static bool is_oldest_due(const struct thinning *thinning, uint64_t now_ns)
 {
@@ -346,7 +357,7 @@ int thinning_add(struct thinning *thinning, const struct chunk_header *header, u
     vector_push(&thinning->delayed, (struct delayed_chunk){.header = *header, .payload = payload});
     thinning->delayed_bytes += header->stored_bytes;
     while (thinning->delayed.count && is_oldest_due(thinning, header->last_ns))
-        release_oldest(thinning);
+        process_oldest_chunk(thinning);
     if (thinning->is_paused)
         return capture_failure(thinning->writer);
     return capture_flush(thinning->writer);
@@ -373,7 +384,7 @@ int thinning_finish(struct thinning *thinning)
     detail_policy_finish(thinning->policy);
     thinning->is_ending = true;
     while (thinning->delayed.count)
-        release_oldest(thinning);
+        process_oldest_chunk(thinning);
     if (thinning->is_paused)
         add_last_totals(thinning);
     step_times_decide(&thinning->times, &thinning->pauses, UINT64_MAX);

@@ -18,6 +18,9 @@ struct thinning *thinning_create(int fd, uint64_t bound_bytes);
 void thinning_destroy(struct thinning *thinning);
 DEFINE_GUARD(struct thinning *, thinning_destroy)
 
-/* thinning_add takes ownership of `payload`. Both return 0, or the errno of a failed write. */
+/*
+ * thinning_add takes ownership of `payload`. Both functions return 0, or the errno of a failed
+ * write.
+ */
 int thinning_add(struct thinning *thinning, const struct chunk_header *header, uint8_t *payload);
 int thinning_finish(struct thinning *thinning);

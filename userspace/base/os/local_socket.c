@@ -112,7 +112,10 @@ struct peer socket_peer(int fd)
     return (struct peer){.pid = credentials.pid, .uid = credentials.uid, .gid = credentials.gid};
 }
 
-/* Only an accepted socket has a local name, which it inherits from the listener. True on error. */
+/*
+ * Only an accepted socket has a local name, which it inherits from the listener. Returns true on
+ * error.
+ */
 bool socket_was_accepted(int fd)
 {
     struct sockaddr_un address;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Unix SOCK_SEQPACKET sockets, all close-on-exec. A `name` is abstract, and leaves no file. */
+/*
+ * Unix SOCK_SEQPACKET sockets, all close-on-exec. A parameter called `name` is an address in the
+ * abstract namespace, so it creates no file.
+ */
 #pragma once
 
 #include <stdbool.h>

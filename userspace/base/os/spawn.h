@@ -8,7 +8,8 @@
 
 enum spawn_flag {
     SPAWN_DIES_WITH_PARENT = 1 << 0,
-    SPAWN_IS_JOB = 1 << 1, /* the child ignores SIGCHLD if this process inherited it ignored */
+    /* If this process started with SIGCHLD ignored, the child ignores it too. */
+    SPAWN_IS_JOB = 1 << 1,
 };
 
 /*
@@ -28,5 +29,8 @@ bool keep_only_descriptors(const int *fds, size_t count, int first_fd);
 /* Points `fd` at /dev/null. */
 bool replace_with_null(int fd);
 
-/* For a helper that must survive signals sent to the job's terminal or to all its processes. */
+/*
+ * Ignores the signals that would end a helper process along with the job, such as those sent by its
+ * terminal or to all its processes. Also ignores SIGPIPE and SIGXFSZ.
+ */
 void ignore_job_signals(void);

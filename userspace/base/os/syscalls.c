@@ -6,9 +6,10 @@
 #include "base/text.h"
 
 /*
- * Each syscall is in one row, by name, because the numbers differ between architectures. Every name
- * has a space on both sides. For a syscall with two paths, the first is reported. The exceptions
- * are symlink and symlinkat, whose first path is only the text to store in the link.
+ * Each syscall is in exactly one row. Rows list names, because syscall numbers differ between
+ * architectures. Every name has a space on both sides. For a syscall with two paths, the first is
+ * reported. The exceptions are symlink and symlinkat, whose first path is only the text to store in
+ * the link.
  */
 static const struct {
     uint32_t traits;

@@ -41,7 +41,7 @@ static const struct remote_limits limits = {
 
 struct supervisor {
     pid_t job;
-    int job_pidfd;   /* shows the job's exit even if a forked child keeps the socket open */
+    int job_pidfd;   /* readable at the job's exit, even if its child keeps JOB_FD open */
     bool can_attach; /* a collector with probes is available */
     int listener_fd; /* the gRPC port */
     pid_t server;
@@ -92,8 +92,9 @@ static bool can_attach(void)
     return !error && !collector.child;
 }
 
-static struct error *attach(const struct supervisor *supervisor, struct collector_request *request,
-                            uint64_t duration_ns, int request_fd, int *capture_fd)
+static struct error *record_by_attaching(const struct supervisor *supervisor,
+                                         struct collector_request *request, uint64_t duration_ns,
+                                         int request_fd, int *capture_fd)
 {
     CLEANUP(live_recording_deinit) struct live_recording recording;
     struct collector_choice choice = choose_collector();
@@ -129,8 +130,8 @@ static void record(const struct supervisor *supervisor, struct capture_request *
     capture_request_limit(capture_request, &limits, &request);
     if (supervisor->can_attach) {
         AUTO_CLOSE int capture_fd = -1;
-        struct error *error =
-            attach(supervisor, &request, capture_request->duration_ns, request_fd, &capture_fd);
+        struct error *error = record_by_attaching(
+            supervisor, &request, capture_request->duration_ns, request_fd, &capture_fd);
 
         request_socket_send_reply(request_fd, error, capture_fd);
     } else if (request.notice[0]) { /* refuse: a job that records itself cannot show the notice */
@@ -142,7 +143,10 @@ static void record(const struct supervisor *supervisor, struct capture_request *
     }
 }
 
-/* A container may have no user but root. In that case, drop only the capabilities. */
+/*
+ * Becomes SERVER_USER. If that fails, as in a container whose only user is root, drops just the
+ * capabilities.
+ */
 static bool drop_privileges(void)
 {
     AUTO_ERROR struct error *user_error = child_drop_privileges(SERVER_USER);
@@ -204,7 +208,7 @@ int job_server_command(int argc, char **argv)
         complain(error_new("`" JOB_SERVER_COMMAND "` is for stallplane.server.start to run"));
         return EXIT_USAGE;
     }
-    /* Stop being the job's child, which the job might wait for, signal or record. */
+    /* Stop being the job's child, because the job might wait for, signal or record its children. */
     if (complain(go_into_background()))
         return EXIT_FAILURE;
     sigset_t none;

@@ -58,8 +58,8 @@ static int errno_for_caller(const struct error *error)
 }
 
 /*
- * Sends the error `outcome` and destroys it, or sends the messages so far if `outcome` is NULL.
- * Returns whether it was NULL.
+ * Replies to the caller with the error `outcome`, and destroys the error. If `outcome` is NULL,
+ * sends the messages so far instead, and returns true.
  */
 static bool send_reply(struct recorder *recorder, struct error *outcome)
 {
@@ -128,7 +128,8 @@ static struct error *prepare(struct recorder *recorder)
                                       .may_use_sudo = request->may_use_sudo && request->level};
     struct error *error = live_recording_init(recording, &choice);
 
-    setsid(); /* not earlier, because sudo caches a password per terminal session */
+    /* This must follow any use of sudo, which caches the password per terminal session. */
+    setsid();
     fill_collector_request(recorder, caller);
     recorder->caller_pidfd = (int)syscall(SYS_pidfd_open, caller, 0);
     AUTO_FREE char *logdir = absolute_logdir(request->logdir);
@@ -209,7 +210,9 @@ static struct error *record_until_stopped(struct recorder *recorder)
         return NULL;
     }
     if (early_end) {
-        /* A child that is already running would reply without the message below. */
+        /*
+         * A summary process that has already forked would not have the message below in its reply.
+         */
         analysis_cancel(&recorder->summary.process);
         print_line(recorder->messages, "stallplane: the recording ended early: %s",
                    early_end->message);
@@ -217,12 +220,15 @@ static struct error *record_until_stopped(struct recorder *recorder)
     enum analysis_outcome outcome = summary_process_finish(&recorder->summary, NULL, -1);
     struct error *error = summary_process_error(&recorder->summary, outcome);
 
-    /* If there was no error, send_last_reply has run, usually in the child. */
+    /* If there was no error, send_last_reply has run, usually in the summary process. */
     recorder->has_sent_last_reply = !error;
     return error;
 }
 
-/* The caller has already had a reply, so an error from here reaches it only when it stops. */
+/*
+ * The caller has already had a reply, so an error from here reaches it only when it stops the
+ * profiler.
+ */
 static struct error *record_after_delay(struct recorder *recorder, uint32_t delay_ms)
 {
     struct error *error = NULL;

@@ -30,7 +30,10 @@ enum numeric_argument {
 
 static char unfinished_session[PATH_MAX];
 
-/* A signal handler. Removes the session if it is empty, because XProf would list it as a run. */
+/*
+ * A signal handler. Removes the session directory if it is empty, because XProf would list even an
+ * empty one as a run.
+ */
 static void remove_session_and_exit(int signal_number)
 {
     rmdir(unfinished_session);

@@ -11,7 +11,7 @@ enum check_status {
     CHECK_SKIPPED, /* zero, so that a check is never ok by default */
     CHECK_OK,
     CHECK_WARNING,
-    CHECK_FAILED, /* only if recording with probes, or viewing any profile, cannot work */
+    CHECK_FAILED, /* only if the probes cannot work, or no profile can be viewed */
     CHECK_STATUSES
 };
 
@@ -22,7 +22,7 @@ struct check {
     char *found;                /* the result, or why the check was skipped */
     char *impact;               /* what the user loses; may be NULL */
     char *remedy;               /* what to do; may be NULL */
-    char *commands;             /* lines to copy, which are never wrapped; may be NULL */
+    char *commands;             /* shell or settings lines to copy, never wrapped; may be NULL */
     VECTOR(char *) tried_paths; /* where a library was searched for */
     VECTOR(char *) paths;       /* the files in a log directory that the check concerns */
 };

@@ -19,7 +19,7 @@ const char *container_name(enum container container);
 bool container_has_remedies(enum container container);
 
 struct container_setting {
-    const char *flags;   /* of `docker run` and `podman run` */
+    const char *flags;   /* options for `docker run` and `podman run` */
     const char *yaml;    /* the same setting for Kubernetes */
     bool is_in_pod_spec; /* `yaml` belongs in the pod's spec, not in a container's */
 };

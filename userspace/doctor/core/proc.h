@@ -9,7 +9,7 @@
 
 #define SETTING_ABSENT INT_MIN
 
-/* Returns the line as a new string without its newline, or NULL if it cannot be read. */
+/* Returns a new string without the newline, or NULL if the file cannot be read. */
 char *first_line_of(const char *path);
 
 /* A number under /proc/sys/kernel, or SETTING_ABSENT. */

@@ -16,13 +16,14 @@
 #include "base/os/spawn.h"
 #include "base/units.h"
 
-#define POLL_MS 2 /* a pidfd would avoid polling, but old seccomp profiles refuse it */
+#define POLL_MS 2 /* a pidfd would avoid polling, but old seccomp filters refuse it */
 #define KILL_TIMEOUT_NS SECOND
 #define EXIT_CANNOT_RUN 126
 
 /* Memory that the parent and the child both map. */
 struct shared {
-    bool has_returned; /* a library may call exit(0), so the exit status is not enough */
+    /* `work` returned. An exit status of 0 does not show this, since a library may call exit(0). */
+    bool has_returned;
     _Alignas(max_align_t) char result[];
 };
 
@@ -30,7 +31,7 @@ struct child {
     subprocess_work *work;
     const void *context;
     struct shared *shared;
-    struct subprocess_output *output; /* NULL discards it */
+    struct subprocess_output *output; /* NULL to discard the output */
     pid_t pid;
     int output_fd;
 };

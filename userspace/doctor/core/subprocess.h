@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Uses a child process to run code that may crash, hang, exit or print. The child has no terminal,
- * so it cannot ask for a password. Its whole process group is killed when it ends.
+ * so it cannot ask for a password. When the child ends or times out, its whole process group is
+ * killed.
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 
 #define SUBPROCESS_OUTPUT_BYTES 65536
 
-/* Terminates a string that a child wrote, since the child may have died partway. */
+/* NUL-terminates a string that a child wrote, since the child may have died partway. */
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 
 /*

@@ -10,7 +10,10 @@
 #include "doctor/core/subprocess.h"
 #include "doctor/gpu/driver.h"
 
-/* cuptiGetVersion gives an API revision before CUDA 13, and then the release, as in 130000. */
+/*
+ * Before CUDA 13, cuptiGetVersion gives a small API revision number. From CUDA 13 on, it gives the
+ * CUDA version, such as 130000.
+ */
 #define FIRST_RELEASE_VERSION 100000
 #define BUFFER_BYTES (1 << 20)
 
@@ -68,7 +71,7 @@ static void on_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, 
 }
 
 /* Loading CUPTI does not show that it works with the driver, so subscribe and enable records. */
-static int start(struct cupti_trial *trial, const struct cupti *cupti)
+static int start_cupti(struct cupti_trial *trial, const struct cupti *cupti)
 {
     void *subscriber;
 
@@ -107,7 +110,7 @@ static void try_cupti(const void *context, void *result)
         return;
     read_version(trial, &cupti);
     if (trial->major <= CUDA_MAJOR(driver.version))
-        trial->result = start(trial, &cupti);
+        trial->result = start_cupti(trial, &cupti);
 }
 
 struct error *cupti_trial_run(const struct cupti_request *request, struct cupti_trial *trial)

@@ -15,7 +15,7 @@ struct cupti_trial {
     char path[PATH_MAX]; /* the library that was loaded, or was being loaded */
     char call[64];       /* the last function that the child began to call */
     bool has_loaded;
-    char message[CUPTI_MESSAGE_BYTES]; /* why it did not load */
+    char message[CUPTI_MESSAGE_BYTES]; /* why the library did not load */
     int major;                         /* the library's CUDA version; 0 if unknown */
     int minor;                         /* -1 if unknown */
     int result;                        /* CUPTI's result from subscribing or enabling */

@@ -23,7 +23,7 @@ enum {
 
 void driver_start(struct driver *driver)
 {
-    unsetenv("CUDA_INJECTION64_PATH"); /* or cuInit would start another tool */
+    unsetenv("CUDA_INJECTION64_PATH"); /* otherwise cuInit would load the tool that it names */
     void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL);
     int (*get_version)(int *) = library ? dlsym(library, "cuDriverGetVersion") : NULL;
     int (*init)(unsigned) = get_version ? dlsym(library, "cuInit") : NULL;
@@ -40,7 +40,7 @@ void driver_start(struct driver *driver)
         driver->devices = -1;
 }
 
-static void start(const void *context, void *result)
+static void start_in_child(const void *context, void *result)
 {
     driver_start(result);
 }
@@ -66,6 +66,7 @@ static void explain_no_library(struct check *check, enum container container, co
 {
     bool is_absent = starts_with(failure, LIBRARY ": cannot open");
 
+    /* A static build cannot load libraries, and fails with this message. */
     if (starts_with(failure, "not tried")) { /* see userspace/static */
         check_set_result(check, CHECK_SKIPPED, "%s", failure);
         return;
@@ -126,7 +127,7 @@ int check_driver(struct check *check, enum container container, uint64_t timeout
 {
     struct driver driver;
     AUTO_ERROR struct error *error =
-        subprocess_call(start, NULL, timeout_ns, &driver, sizeof(driver));
+        subprocess_call(start_in_child, NULL, timeout_ns, &driver, sizeof(driver));
 
     TERMINATE(driver.load_failure);
     if (error) {

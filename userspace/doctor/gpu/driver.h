@@ -6,7 +6,7 @@
 
 #include "doctor/core/container.h"
 
-/* The impact of a check that rules out GPU tracing. */
+/* What the user loses if GPU tracing cannot work. */
 #define LOST_GPU "GPU kernels, copies and idle time"
 
 /* Versions are as CUDA writes them: 12040 is 12.4. */
@@ -14,10 +14,10 @@
 #define CUDA_MINOR(version) ((version) % 1000 / 10)
 
 struct driver {
-    char load_failure[512]; /* empty if it loaded */
+    char load_failure[512]; /* dlerror's message; empty if the driver loaded */
     int version;
     int init_result; /* from cuInit */
-    int devices;     /* -1 if unknown */
+    int devices;     /* the number of GPUs; -1 if unknown */
 };
 
 /* Loads and initialises the driver. Call it only in a child process. */

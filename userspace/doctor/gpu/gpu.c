@@ -14,7 +14,7 @@
 #include "recording/agent_environment.h"
 
 #define INJECTION_TIMEOUT_NS (10 * SECOND)
-#define WHEEL_DEPTH 4 /* nvidia/PACKAGE/lib/FILE */
+#define WHEEL_DEPTH 4 /* path components below site-packages: nvidia/PACKAGE/lib/FILE */
 /* For earlier CUDA versions, the wheel's name has a suffix, as in nvidia-cuda-cupti-cu12. */
 #define FIRST_CUDA_WITHOUT_SUFFIX 13
 
@@ -119,7 +119,7 @@ static bool found_nothing(const struct cupti_trial *trial)
            strcmp(trial->call, "dlopen") == 0;
 }
 
-static char *describe_release(const struct cupti_trial *trial)
+static char *describe_cuda_version(const struct cupti_trial *trial)
 {
     if (!trial->major)
         return copy_string("an unknown CUDA");
@@ -154,9 +154,10 @@ static void describe_trial(struct check *check, const struct gpu_setup *setup,
                          CUDA_MINOR(setup->driver_version));
         check_set_remedy(check, "%s", cupti_advice(trial->result));
     } else {
-        AUTO_FREE char *release = describe_release(trial);
+        AUTO_FREE char *cuda_version = describe_cuda_version(trial);
 
-        check_set_result(check, CHECK_OK, "%s, of %s, starts on this driver", trial->path, release);
+        check_set_result(check, CHECK_OK, "%s, of %s, starts on this driver", trial->path,
+                         cuda_version);
     }
 }
 

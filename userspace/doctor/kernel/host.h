@@ -8,7 +8,7 @@
 #include "doctor/kernel/probe_trial.h"
 #include "doctor/kernel/sudo.h"
 
-/* Impacts that several checks report. */
+/* What the user loses when a check finds a problem; see check_set_impact. */
 #define LOST_PROBES "the probes: only GPU work and marked steps are recorded"
 #define LOST_PERF_EVENTS "finer CPU samples, and the frameworks' own steps, which are then inferred"
 #define LOST_UPROBES "the frameworks' own steps, which are then inferred"
@@ -32,13 +32,13 @@ void host_deinit(struct host *host);
  */
 enum capability_status {
     CAPABILITY_HELD,
-    CAPABILITY_IMPLIED, /* by CAP_SYS_ADMIN */
+    CAPABILITY_IMPLIED, /* CAP_SYS_ADMIN is held, and includes it */
     CAPABILITY_BY_DAEMON,
     CAPABILITY_BY_SUDO,
-    CAPABILITY_UNSURE, /* sudo needs a password before it will say */
+    CAPABILITY_UNSURE, /* sudo wants a password, or did not answer */
     CAPABILITY_MISSING,
     CAPABILITY_NOT_BY_DAEMON,       /* the daemon would record, but lacks it */
-    CAPABILITY_NOT_IN_BOUNDING_SET, /* so even sudo cannot grant it */
+    CAPABILITY_NOT_IN_BOUNDING_SET, /* even sudo cannot grant it */
     CAPABILITY_NAMESPACED,          /* it has no effect, because of a user namespace */
 };
 

@@ -148,13 +148,13 @@ static void check_lockdown(struct check *check, const struct host *host)
     }
 }
 
-static void suggest_why_refused(struct check *check, const struct host *host)
+static void suggest_remedy_for_refusal(struct check *check, const struct host *host)
 {
     int errnum = host->trial.probes.errnum;
 
     /*
-     * Under lockdown the verifier reports unknown helpers, not EPERM. The lockdown check may have
-     * missed a lockdown, because a container hides the mode.
+     * Under lockdown the verifier reports unknown helpers, not EPERM. This remedy mentions lockdown
+     * because check_lockdown can miss it: a container hides the mode.
      */
     if (errnum != EPERM) {
         check_set_remedy(check,
@@ -190,7 +190,7 @@ static void check_probes(struct check *check, const struct host *host, bool has_
         if (has_earlier_failure)
             check_set_remedy(check, "fix the checks that failed above");
         else
-            suggest_why_refused(check, host);
+            suggest_remedy_for_refusal(check, host);
     } else if (!trial->knows_wakers) {
         check_set_result(check, CHECK_WARNING,
                          "loaded, but cannot tell an interrupt from a thread");

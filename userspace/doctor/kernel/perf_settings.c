@@ -11,7 +11,7 @@
 
 struct setting {
     const char *check_name;
-    const char *name;  /* under /proc/sys/kernel */
+    const char *name;  /* the sysctl's path under /proc/sys/kernel */
     const char *works; /* the result to show if the operation works */
     const char *impact;
     cap_value_t capability;
@@ -39,7 +39,7 @@ static const struct setting kernel_symbols = {
     .impact = LOST_KERNEL_SYMBOLS,
     .capability = CAP_SYSLOG,
     .capability_name = "CAP_SYSLOG",
-    .needs_capability_from = 0, /* but 0 needs none if perf_event_paranoid is low */
+    .needs_capability_from = 0, /* except at 0 with a low perf_event_paranoid */
     .refuses_all_from = 2,
 };
 

@@ -49,8 +49,9 @@ static struct error *read_kernel_symbols(void)
 }
 
 /*
- * The parent process stands in for the job. Yama checks whether the target descends from the
- * reader: this child's parent does not, just as a job does not descend from the collector.
+ * The parent process stands in for the job. That is a fair test of Yama, which asks whether the
+ * target descends from the reader: the parent does not descend from this child, and a job does not
+ * descend from the collector.
  */
 static struct error *open_job_memory(void)
 {
@@ -125,7 +126,10 @@ static void try_everything(const void *context, void *result)
     struct probes *probes = NULL;
 
     ATTEMPT(&trial->kernel_symbols, read_kernel_symbols());
-    /* File capabilities make the parent's memory unreadable, which would not be true of a job. */
+    /*
+     * Skip this attempt if the parent is a poor stand-in for a job: file capabilities make its
+     * memory unreadable, and another PID namespace's /proc does not have its pid.
+     */
     if (prctl(PR_GET_DUMPABLE) == 1 && procfs_matches_pid_namespace())
         ATTEMPT(&trial->job_memory, open_job_memory());
     if (!ATTEMPT(&trial->probes, load_probes(&probes)))

@@ -28,7 +28,8 @@ static void make_invalid_call(const void *number, void *errnum)
 
 /*
  * If the filter allows the invalid call, it fails with EINVAL. Any other result means that the
- * filter refused the call, as does a signal that kills the child (subprocess_call reports EINTR).
+ * filter refused the call. A filter may also refuse by killing the child, which subprocess_call
+ * reports as EINTR.
  */
 static bool is_refused(long number)
 {

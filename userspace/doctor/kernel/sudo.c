@@ -33,18 +33,19 @@ static struct sudo ask(const char *program)
 
     if (!self)
         return answer(SUDO_REFUSES, "record cannot name itself to sudo without /proc");
-    const char *list[] = {program, "-n", "-l", self, "collect", "SOCKET", NULL};
-    AUTO_ERROR struct error *error = subprocess_execute(list, TIMEOUT_NS, output);
+    const char *list_command[] = {program, "-n", "-l", self, "collect", "SOCKET", NULL};
+    AUTO_ERROR struct error *error = subprocess_execute(list_command, TIMEOUT_NS, output);
 
     if (!error)
         return answer(SUDO_ALLOWS, "record may start its collector through it");
+    /* errnum is set if sudo timed out, crashed or could not be started. */
     if (error->errnum)
         return (struct sudo){.answer = SUDO_UNSURE,
                              .explanation = format_string("sudo %s", error->message)};
 
     /*
-     * `sudo -l` asks for a password even from a user with no rule, but `sudo -v` does not. -k keeps
-     * sudo from caching any credentials.
+     * `sudo -l` wants a password even from a user with no rule. `sudo -v` refuses such a user at
+     * once, so it tells the two cases apart. -k keeps sudo from caching any credentials.
      */
     if (wants_password(output))
         error_destroy(subprocess_execute((const char *[]){program, "-n", "-k", "-v", NULL},

@@ -134,10 +134,10 @@ static void examine_capture(struct logdir *logdir, const char *path)
         add_flaw(logdir, run_is_recording(path) ? FLAW_RECORDING : FLAW_NOT_EXPORTED, path, NULL);
 }
 
-static void examine_session(struct logdir *logdir, const char *real_root, const char *path)
+static void examine_session(struct logdir *logdir, const char *real_logdir, const char *path)
 {
     const char *below = path + strlen(logdir->path);
-    const char *name_problem = run_name_problem(real_root, below + (*below == '/'));
+    const char *name_problem = run_name_problem(real_logdir, below + (*below == '/'));
     AUTO_FREE char *valid = text_as_utf8(below);
     size_t xspaces = 0, valid_xspaces = 0, captures = 0;
 
@@ -149,7 +149,10 @@ static void examine_session(struct logdir *logdir, const char *real_root, const 
         add_flaw(logdir, FLAW_UNREADABLE, path, strerrordesc_np(errno));
         return;
     }
-    /* Open the tree only after that check, because glibc leaks a tree that is closed unread. */
+    /*
+     * Call fts_open only after the access check, because glibc leaks memory if fts_close comes
+     * before any fts_read.
+     */
     CLEANUP(fts_close_indirect) FTS *tree = open_tree(path);
 
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {
@@ -184,38 +187,42 @@ static bool leads_to_sessions(const char *link)
     return false;
 }
 
-static void examine_link(struct logdir *logdir, const char *real_root, const char *link)
+static void examine_link(struct logdir *logdir, const char *real_logdir, const char *link)
 {
-    AUTO_FREE char *target = realpath(link, NULL), *inside = format_string("%s/", real_root);
+    AUTO_FREE char *target = realpath(link, NULL), *inside = format_string("%s/", real_logdir);
 
     if (!target) {
         if (is_session(link) || is_sessions_directory(link))
             add_flaw(logdir, FLAW_LINKED, link, "its target is missing");
-    } else if (!is_directory(target, "") || strcmp(target, real_root) == 0) {
+    } else if (!is_directory(target, "") || strcmp(target, real_logdir) == 0) {
         return;
     } else if (starts_with(target, inside)) {
-        /* Only a link that is itself a session matters: the search reaches the target anyway. */
+        /*
+         * The search reaches this target anyway, so the link matters only if it is itself a
+         * session.
+         */
         if (is_session(link))
-            examine_session(logdir, real_root, link);
+            examine_session(logdir, real_logdir, link);
     } else if (leads_to_sessions(link)) {
         add_flaw(logdir, FLAW_LINKED, link, NULL);
     }
 }
 
-static void examine_entry(struct logdir *logdir, const char *real_root, const FTSENT *entry)
+static void examine_entry(struct logdir *logdir, const char *real_logdir, const FTSENT *entry)
 {
     const char *path = entry->fts_path;
 
     if (entry->fts_info == FTS_D && is_session(path)) {
-        examine_session(logdir, real_root, path);
+        examine_session(logdir, real_logdir, path);
     } else if (entry->fts_info == FTS_DP && is_sessions_directory(path)) {
         AUTO_FREE char *plugins = parent_of(path), *run = parent_of(plugins);
-        bool has_sessions = logdir->sessions > (size_t)entry->fts_number; /* set in search */
+        /* search() stored the number of sessions found before this directory in fts_number. */
+        bool has_sessions = logdir->sessions > (size_t)entry->fts_number;
 
         if (has_sessions && !event_file_exists(run))
             add_flaw(logdir, FLAW_NO_EVENT_FILE, run, NULL);
     } else if (entry->fts_info == FTS_SL) {
-        examine_link(logdir, real_root, path);
+        examine_link(logdir, real_logdir, path);
     } else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_NS) {
         add_flaw(logdir, FLAW_UNREADABLE, path, strerrordesc_np(entry->fts_errno));
     } else if (entry->fts_info == FTS_F && is_xspace(path)) {
@@ -226,14 +233,14 @@ static void examine_entry(struct logdir *logdir, const char *real_root, const FT
     }
 }
 
-static void search(struct logdir *logdir, const char *real_root)
+static void search(struct logdir *logdir, const char *real_logdir)
 {
     CLEANUP(fts_close_indirect) FTS *tree = open_tree(logdir->path);
 
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {
         if (entry->fts_level > FTS_ROOTLEVEL)
             logdir->entries++;
-        examine_entry(logdir, real_root, entry);
+        examine_entry(logdir, real_logdir, entry);
         if (entry->fts_info != FTS_D)
             continue;
         /* The post-order visit compares this count to learn whether the directory held sessions. */
@@ -307,13 +314,13 @@ static char *choose_path(const char *given)
 
 static void search_if_readable(struct logdir *logdir)
 {
-    AUTO_FREE char *real_root = realpath(logdir->path, NULL);
+    AUTO_FREE char *real_logdir = realpath(logdir->path, NULL);
 
-    if (!real_root || access(real_root, R_OK | X_OK) < 0)
+    if (!real_logdir || access(real_logdir, R_OK | X_OK) < 0)
         logdir->error = error_remedy(error_system(errno, "cannot read %s", logdir->path),
                                      "run this, and the viewer, as its owner");
     else
-        search(logdir, real_root);
+        search(logdir, real_logdir);
     if (logdir->has_unlistable_name)
         logdir->valid_sessions = 0;
 }

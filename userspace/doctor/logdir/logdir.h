@@ -10,7 +10,7 @@
 /* Each comment says what the flaw's path names. */
 enum flaw_kind {
     FLAW_BAD_NAME,      /* a session */
-    FLAW_LINKED,        /* a link that the viewer does not follow to its sessions */
+    FLAW_LINKED,        /* a link that leads to sessions, but that the viewer does not follow */
     FLAW_UNREADABLE,    /* a directory or a file */
     FLAW_UNWRITABLE,    /* a session */
     FLAW_EMPTY_SESSION, /* a session */
@@ -29,14 +29,15 @@ struct flaw {
 
 struct logdir {
     char *given;         /* the user's argument, expanded */
-    struct error *error; /* if it cannot be searched at all */
-    char *path;          /* what to give the viewer; above `given` if that is too deep */
+    struct error *error; /* why the directory cannot be searched at all, or NULL */
+    char *path;          /* the directory to give the viewer; see is_too_deep */
     bool is_too_deep;    /* `given` is inside the log directory, so the viewer would find nothing */
-    bool has_unlistable_name; /* invalid UTF-8, which breaks the viewer's whole list of runs */
-    size_t entries;           /* files and directories that the search visited */
-    size_t event_files;       /* TensorBoard's, other than the .profile-empty ones */
+    /* A session's path has invalid UTF-8, which breaks the viewer's whole list of runs. */
+    bool has_unlistable_name;
+    size_t entries;     /* files and directories that the search visited */
+    size_t event_files; /* TensorBoard's event files, not counting *.profile-empty */
     size_t sessions;
-    size_t valid_sessions; /* those that the viewer can list and open */
+    size_t valid_sessions; /* sessions that the viewer can list and open */
     VECTOR(struct flaw) flaws;
 };
 

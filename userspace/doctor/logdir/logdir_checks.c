@@ -6,7 +6,7 @@
 #include "capture/run_directory.h"
 #include "doctor/logdir/logdir.h"
 
-#define MAX_COMMANDS 5 /* shown for one check */
+#define MAX_COMMANDS 5 /* the most commands that one check shows */
 
 static const struct flaw_words {
     const char *name;
@@ -14,7 +14,7 @@ static const struct flaw_words {
     const char *found;   /* the result if there is one */
     const char *impact;
     const char *remedy;
-    bool is_only_a_warning; /* even if no session can be viewed */
+    bool is_only_a_warning; /* never a failure, even if no session can be viewed */
 } flaw_words[] = {
     [FLAW_BAD_NAME] =
         {
@@ -135,20 +135,22 @@ static char *command_for_link(const char *link)
 /* Returns a command that fixes the flaw, as a new string, or NULL. */
 static char *command_for(const struct logdir *logdir, const struct flaw *flaw)
 {
-    AUTO_FREE char *root = path_for_command(logdir->path), *word = path_for_command(flaw->path);
+    AUTO_FREE char *logdir_word = path_for_command(logdir->path),
+                   *word = path_for_command(flaw->path);
     AUTO_FREE char *replacement =
         flaw->kind == FLAW_DAMAGED ? logdir_replacement(flaw->path) : NULL;
 
     if (replacement || flaw->kind == FLAW_NOT_EXPORTED || flaw->kind == FLAW_NO_EVENT_FILE)
-        return format_string("stallplane doctor %s --fix", root);
+        return format_string("stallplane doctor %s --fix", logdir_word);
     if (flaw->kind == FLAW_UNWRITABLE && access(flaw->path, W_OK) < 0 && errno == EROFS)
-        return format_string("cp -r %s logs-copy", root);
+        return format_string("cp -r %s logs-copy", logdir_word);
     /* Do not suggest chown for a directory that holds no profile, such as lost+found. */
     if ((flaw->kind == FLAW_UNREADABLE && strstr(flaw->path, RUN_SESSIONS)) ||
         flaw->kind == FLAW_UNWRITABLE)
         return format_string("sudo chown -R %u %s && chmod -R u+rwX %s", getuid(), word, word);
     if (flaw->kind == FLAW_MISPLACED)
-        return format_string("install -D -m 600 -t %s/" RUN_SESSIONS "/copied %s", root, word);
+        return format_string("install -D -m 600 -t %s/" RUN_SESSIONS "/copied %s", logdir_word,
+                             word);
     return flaw->kind == FLAW_LINKED ? command_for_link(flaw->path) : NULL;
 }
 

@@ -65,7 +65,10 @@ static struct error *fix_flaw(const struct flaw *flaw, capture_exporter *export,
     }
 }
 
-/* The new files have mode 0600, so root creates them as the owner of the flawed path. */
+/*
+ * The new files have mode 0600, so when run as root, this creates them as the owner of the flawed
+ * path.
+ */
 static struct error *fix_flaw_as_owner(const struct flaw *flaw, capture_exporter *export,
                                        char **added)
 {
@@ -94,8 +97,8 @@ void logdir_fix(struct logdir *logdir, capture_exporter *export, struct checks *
             if (!refused)
                 refused = checks_add(checks, "not added");
             /*
-             * check_set_from_message separates the error's remedy, which must not be shown because
-             * it names another command's options. Only the first part is listed.
+             * List the error without its remedy, which names another command's options.
+             * check_set_from_message is called only to split that remedy off.
              */
             check_set_from_message(refused, CHECK_WARNING, error->message);
             vector_push(&refused->paths, take(refused->found));

@@ -13,8 +13,8 @@
 #include "doctor/core/subprocess.h"
 
 struct interpreter {
-    char *command;       /* NULL if there is none */
-    struct error *error; /* why it gave no answer; see subprocess_call */
+    char *command;       /* the path of `python` or `python3`; NULL if none was found */
+    struct error *error; /* why Python gave no answer; see subprocess_call */
     struct subprocess_output *output;
     /* The strings below point into `output`, or at `command`. */
     const char *implementation;
@@ -32,7 +32,7 @@ struct paths {
     VECTOR(char *) all;
 };
 
-/* Adds what matches a glob under each directory of sys.path, in that order. */
+/* Adds the paths that match `pattern` in each directory of sys.path, in sys.path's order. */
 void interpreter_glob(const struct interpreter *python, const char *pattern, struct paths *paths);
 void paths_deinit(struct paths *paths);
 #define AUTO_PATHS CLEANUP(paths_deinit)

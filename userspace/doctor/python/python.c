@@ -11,7 +11,8 @@
 
 #define LOST_PYTHON "Python stacks, and so the line of code behind each cause"
 #define NEW_VENV "stallplane-venv"
-#define LONG_WORD_BYTES 20 /* a command continues on a new line after a longer path */
+/* If Python's path is longer than this, the rest of the command goes on a new line. */
+#define LONG_WORD_BYTES 20
 
 /* Like the collector, uses the first mapped executable file that contains an interpreter. */
 static struct error *find_runtime(const struct interpreter *python, const char **runtime)
