@@ -9,7 +9,10 @@
 #include "base/files.h"
 #include "capture/schema.h"
 
-/* Inflating this much takes about ten times as long as starting a thread. */
+/*
+ * A smaller chunk gets no thread. Inflating this much takes about ten times as long as starting a
+ * thread.
+ */
 #define MIN_BYTES_FOR_THREAD (64 << 10)
 
 bool chunk_header_is_valid(const struct chunk_header *header)

@@ -10,14 +10,14 @@
 #include "formats/records.h"
 
 struct chunk_entry {
-    uint64_t offset; /* of the header */
+    uint64_t offset; /* where the chunk's header is in the file */
     struct chunk_header header;
 };
 
 struct chunk_index {
     VECTOR(struct chunk_entry) entries; /* in file order */
     uint64_t damaged;                   /* how many damaged regions were skipped */
-    uint64_t scanned_bytes;
+    uint64_t scanned_bytes;             /* the file offset at which the next scan starts */
 };
 
 bool chunk_header_is_valid(const struct chunk_header *header);
@@ -39,7 +39,10 @@ struct chunk_load {
     pthread_t thread;
 };
 
-/* `load` must not move until chunk_load_deinit or chunk_init. Deinit accepts a zeroed load. */
+/*
+ * `load` must not move in memory until it is passed to chunk_load_deinit or chunk_init.
+ * chunk_load_deinit also accepts a zeroed load.
+ */
 void chunk_load_init(struct chunk_load *load, int fd, const struct chunk_entry *entry);
 void chunk_load_deinit(struct chunk_load *load);
 

@@ -14,7 +14,10 @@
 #define WINDOW_BITS 13
 #define MEMORY_LEVEL 6
 
-/* Over 5 s of a busy 8-GPU host's records. The queue fills only while the file system stalls. */
+/*
+ * Room for more than 5 s of a busy 8-GPU host's records. The queue fills only while the file system
+ * stalls.
+ */
 #define MAX_QUEUED_BYTES (128 << 20)
 
 struct queued_chunk {

@@ -15,13 +15,13 @@ struct chunk_output;
 struct chunk_output *chunk_output_create(int fd, uint64_t written_bytes);
 void chunk_output_destroy(struct chunk_output *output);
 
-/* Stopping waits until all that is queued has been written. */
+/* Start and stop the background thread. The stop first waits for the queue to be written. */
 void chunk_output_start_thread(struct chunk_output *output);
 void chunk_output_stop_thread(struct chunk_output *output);
 
 /*
- * Writes the chunk, or queues a copy. `header` needs only the raw size, the record count and the
- * times. If the queue is full, drops the chunk and returns false.
+ * Writes the chunk, or queues a copy. The caller fills in only the raw size, the record count and
+ * the times in `header`. If the queue is full, drops the chunk and returns false.
  */
 bool chunk_output_put(struct chunk_output *output, struct chunk_header header, const uint8_t *raw);
 

@@ -27,7 +27,10 @@ static const struct launcher {
     {.task = "PMI_RANK",
      .task_count = "PMI_SIZE",
      .identity = {"PMI_JOBID", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}},
-    /* Not SLURM_NTASKS: a batch script has that and SLURM_PROCID, but was not started by srun. */
+    /*
+     * Not SLURM_NTASKS: it and SLURM_PROCID are also set in an sbatch script, which srun did not
+     * start.
+     */
     {.task = "SLURM_PROCID",
      .task_count = "SLURM_STEP_NUM_TASKS",
      .identity = {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
@@ -41,8 +44,8 @@ static bool read_number(const char *variable, uint64_t *number)
 }
 
 /*
- * A loopback address is hashed with the host's name. Unrelated jobs on different hosts may all use
- * 127.0.0.1:29500, which is torchrun's default.
+ * A loopback address is hashed together with the host's name, because unrelated jobs on different
+ * hosts may all use 127.0.0.1:29500, which is torchrun's default.
  */
 static uint64_t hash_identity(uint64_t hash, const char *value)
 {
@@ -61,7 +64,7 @@ static bool identify(const struct launcher *launcher, struct launch *launch)
     if (!read_number(launcher->task, &task) || !read_number(launcher->task_count, &count) ||
         count < 2 || task >= count)
         return false;
-    /* A job that Slurm requeues reuses its job and step ids, so hash the restart count too. */
+    /* When Slurm requeues a job, both Slurm ids stay the same, so hash the restart count too. */
     uint64_t id = hash_text(hash_text(count, launcher->task), getenv("SLURM_RESTART_COUNT"));
 
     for (size_t i = 0; i < ARRAY_LENGTH(launcher->identity) && launcher->identity[i]; i++) {

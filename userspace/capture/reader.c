@@ -15,9 +15,12 @@
 #include "capture/chunk.h"
 #include "capture/text_form.h"
 
-/* Chunks overlap in time if records arrived late. Real captures have far fewer overlaps. */
+/* How many chunks may overlap in time. Late records cause overlaps, but far fewer than this. */
 #define MAX_OPEN_CHUNKS 256
-/* Real captures inflate about fourfold. Even zeros do not reach this ratio with our writer. */
+/*
+ * Real captures inflate about fourfold. Our writer does not reach this ratio even if all the data
+ * is zero.
+ */
 #define MAX_INFLATION 256
 #define BASE_INFLATION_BYTES (16 << 20) /* allowed on top of the ratio */
 /*
@@ -46,14 +49,14 @@ struct capture_reader {
     uint64_t next_heap_check_bytes; /* check when bytes_requested reaches this */
 };
 
-/* The chunks being merged, in the order in which they began. */
+/* The state of one read. A chunk is "open" from its decompression until its last record. */
 struct merge {
-    VECTOR(struct chunk) open;
-    struct chunk_load ahead; /* the next chunk to open, loaded in advance */
-    size_t opened;           /* how many of the index's entries have been opened */
-    uint64_t until_ns;       /* later records wait for the file to grow */
-    uint64_t last_ns;        /* of the last record delivered */
-    uint64_t damaged;        /* how many chunks */
+    VECTOR(struct chunk) open; /* in order of start time */
+    struct chunk_load ahead;   /* the next chunk to open, loaded in advance */
+    size_t opened;             /* how many of the index's entries have been opened */
+    uint64_t until_ns;         /* later records wait for the file to grow */
+    uint64_t last_ns;          /* the time of the last record delivered */
+    uint64_t damaged;          /* how many opened chunks were damaged */
 };
 
 static int compare_entries(const void *left, const void *right)
@@ -265,7 +268,7 @@ void capture_follow(struct capture_reader *reader, uint64_t lag_bytes,
     reader->await_growth = await_growth;
     reader->growth_context = context;
     reader->lag_bytes = lag_bytes;
-    /* The first scan may have met a chunk that was half written. */
+    /* Scan again from the start: the scan at opening may have met a chunk that was half written. */
     reader->index.entries.count = reader->index.damaged = reader->index.scanned_bytes = 0;
     chunk_index_scan(reader->fd, reader->size_bytes, true, &reader->index);
     vector_sort(&reader->index.entries, compare_entries);

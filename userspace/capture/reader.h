@@ -49,9 +49,9 @@ MUST_CHECK struct error *capture_read(struct capture_reader *reader, record_sink
 
 /*
  * Follows a capture that is still being written. The next capture_read stays `lag_bytes` behind the
- * end of the file, because records arrive out of order. It calls `await_growth` to wait for more
- * data, until that returns false. It fails with ESTALE if a record arrives later than the lag
- * allows.
+ * end of the file, because records arrive out of order. To wait for more data it calls
+ * `await_growth`, which returns false once the file is complete. The read fails with ESTALE if a
+ * record arrives later than the lag allows.
  */
 void capture_follow(struct capture_reader *reader, uint64_t lag_bytes,
                     bool (*await_growth)(void *context), void *context);
@@ -64,7 +64,9 @@ void capture_follow(struct capture_reader *reader, uint64_t lag_bytes,
 void capture_reset_memory_limit(struct capture_reader *reader);
 void capture_check_memory_limit(struct capture_reader *reader);
 
-/* Adds to the current read's memory limit, for data whose size the sink limits by itself. */
+/*
+ * Adds to the current read's memory limit, for data on which the sink has a size limit of its own.
+ */
 void capture_allow_memory(struct capture_reader *reader, uint64_t size_bytes);
 
 /*

@@ -23,10 +23,16 @@
 
 #define SESSION_NAME_FORMAT "%Y_%m_%d_%H_%M_%S"
 #define LAUNCH_LINKS ".stallplane-launches"
-/* A task may join a session up to this long after the last one did, or while any is recording. */
+/*
+ * A task may join a session up to this long after another task did, or while any task is still
+ * recording there.
+ */
 #define JOIN_TIMEOUT_S 60
 #define MAX_JOIN_ATTEMPTS 8
-/* Held while recording. It covers one byte far past the end, as SMB enforces locks on readers. */
+/*
+ * A capture has this lock while it is being recorded. The lock covers only one byte, far past the
+ * end of the file, because SMB would keep readers out of a locked range.
+ */
 #define RECORDING_LOCK                                                                             \
     (&(struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1})
 
@@ -44,8 +50,8 @@ static bool is_url(const char *path)
 }
 
 /*
- * Returns the user whose home ~ means, or NULL if $HOME is right. Under sudo $HOME is root's, and a
- * batch job may have no $HOME.
+ * Returns the user whose home ~ means, or NULL if $HOME is right. Under sudo, $HOME is the
+ * superuser's, and a job that a scheduler started may have no $HOME.
  */
 static const struct passwd *home_user_override(void)
 {
@@ -144,7 +150,7 @@ char *run_logdir_warning(const char *logdir)
     AUTO_FREE char *path = run_expand_logdir(logdir);
     AUTO_FREE char *absolute = realpath(path, NULL), *current_directory = realpath(".", NULL);
 
-    /* The viewer resolves the path, so the directories above it count too. */
+    /* The viewer resolves the path, so the names of its parent directories are checked too. */
     if (!absolute)
         absolute = format_string("%s/%s",
                                  *path != '/' && current_directory ? current_directory : "", path);
@@ -218,9 +224,9 @@ static struct error *make_session(const char *sessions, char **path)
 
 struct error *run_create_session(const char *logdir, char **session)
 {
-    AUTO_FREE char *root = run_expand_logdir(logdir);
+    AUTO_FREE char *expanded = run_expand_logdir(logdir);
     AUTO_FREE char *sessions =
-        format_string("%s%s" RUN_SESSIONS, root, ends_with(root, "/") ? "" : "/");
+        format_string("%s%s" RUN_SESSIONS, expanded, ends_with(expanded, "/") ? "" : "/");
     struct error *error = run_check_path(logdir);
 
     if (error)
@@ -305,7 +311,10 @@ static uint64_t last_link(const struct launch_join *join)
     return last;
 }
 
-/* Returns the link's session as a new string, or NULL. Only the session's name is trusted. */
+/*
+ * Returns the link's session as a new string, or NULL. Of the link's target, only the session's
+ * name is used; the rest is not trusted.
+ */
 static char *linked_session(const struct launch_join *join, uint64_t number)
 {
     AUTO_FREE char *path = link_path(join, number);
@@ -337,7 +346,10 @@ static bool session_is_active(const char *session)
     return false;
 }
 
-/* Fails if the session is over, or has this task's capture already, from an earlier launch. */
+/*
+ * Creates this task's capture in the session of link `number`. Fails if that session is no longer
+ * active, or if an earlier launch left a capture of the same name there.
+ */
 static bool join_session(const struct launch_join *join, uint64_t number, char **capture_path,
                          int *capture_fd)
 {
@@ -393,9 +405,9 @@ struct error *run_create(const char *logdir, char **capture_path, int *capture_f
 
     if (!launch_from_environment(&launch))
         return run_create_unshared(logdir, capture_path, capture_fd);
-    AUTO_FREE char *root = run_expand_logdir(logdir), *host = run_host_name();
+    AUTO_FREE char *expanded = run_expand_logdir(logdir), *host = run_host_name();
     AUTO_FREE char *name = format_string("%s-task%u" CAPTURE_SUFFIX, host, launch.task);
-    struct launch_join join = {.logdir = root, .launch = launch, .capture_name = name};
+    struct launch_join join = {.logdir = expanded, .launch = launch, .capture_name = name};
     struct error *error = run_check_path(logdir);
 
     if (error)
@@ -455,24 +467,25 @@ static bool is_newer(const char *path, const char *other)
 
 struct error *run_find(const char *run, char **capture_path)
 {
-    AUTO_FREE char *root = run_expand_logdir(run);
+    AUTO_FREE char *expanded = run_expand_logdir(run);
     AUTO_FREE char *newest = NULL;
     struct error *error = run_check_path(run);
     struct stat status;
 
     if (error)
         return error;
-    if (stat(root, &status) < 0)
-        return error_remedy(error_system(errno, "cannot open %s", root),
+    if (stat(expanded, &status) < 0)
+        return error_remedy(error_system(errno, "cannot open %s", expanded),
                             "name a capture, or the directory that `stallplane record` wrote");
     if (!S_ISDIR(status.st_mode)) {
-        *capture_path = take(root);
+        *capture_path = take(expanded);
         return NULL;
     }
 
-    FTS *tree = fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+    FTS *tree =
+        fts_open((char *[]){expanded, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
     if (!tree)
-        return error_system(errno, "cannot search %s", root);
+        return error_system(errno, "cannot search %s", expanded);
     for (FTSENT *entry; (entry = fts_read(tree));) {
         bool is_file = entry->fts_info == FTS_F || entry->fts_info == FTS_SL;
 
@@ -483,7 +496,7 @@ struct error *run_find(const char *run, char **capture_path)
     fts_close(tree);
     if (!newest)
         return error_new("no capture under %s (record one with `stallplane record -- COMMAND`)",
-                         root);
+                         expanded);
     *capture_path = take(newest);
     return NULL;
 }
@@ -502,12 +515,12 @@ static int compare_names(const void *left, const void *right)
 
 struct error *run_find_all(const char *run, struct capture_list *list)
 {
-    AUTO_FREE char *root = run_expand_logdir(run), *newest = NULL;
+    AUTO_FREE char *expanded = run_expand_logdir(run), *newest = NULL;
     struct error *error = run_find(run, &newest);
 
     if (!newest)
         return error;
-    if (strcmp(newest, root) == 0) {
+    if (strcmp(newest, expanded) == 0) {
         vector_push(&list->paths, take(newest));
         return NULL;
     }

@@ -30,8 +30,8 @@ MUST_CHECK struct error *run_check_path(const char *path);
 char *run_logdir_warning(const char *logdir);
 
 /*
- * Says why XProf would not show the session at LOGDIR/BELOW, or returns NULL. `logdir` must be
- * absolute.
+ * Says why XProf, given `logdir`, would not show the session at the relative path `below`, or
+ * returns NULL. `logdir` must be absolute.
  */
 const char *run_name_problem(const char *logdir, const char *below);
 

@@ -53,8 +53,9 @@ static void print_field(FILE *out, const struct record *record, const struct fie
     uint64_t number = field_number(record, field);
     const char *word = word_for(field, number);
     /*
-     * Zero is omitted if it has no word, or if its word is "unknown" or "command". This also keeps
-     * the text of captures from before the `scope` field unchanged.
+     * A zero is not printed, unless it is an enumeration's value with a name other than "unknown"
+     * or "command". Omitting "command" keeps the text the same for captures that predate the
+     * `scope` field.
      */
     if (word && (number || !is_listed(" unknown command ", word)))
         fprintf(out, " %s=%s", field->name, word);

@@ -23,7 +23,10 @@
 /* A chunk's header, and what zlib adds to incompressible data. */
 #define CHUNK_OVERHEAD_BYTES 1024
 
-/* A record with encoded fields. Its time is stored as a delta, so is encoded after sorting. */
+/*
+ * A record with encoded fields. Its time is encoded only after sorting, because it is stored as a
+ * difference from the previous record's.
+ */
 struct pending_record {
     uint64_t time_ns;
     uint32_t offset; /* in the writer's `fields` */
@@ -35,12 +38,12 @@ struct capture_writer {
     struct chunk_output *output;
     int header_errno;
     uint64_t max_bytes;
-    uint64_t dropped_over_limit;
-    uint64_t dropped_from_queue;
+    uint64_t dropped_over_limit; /* how many records the size limit kept out */
+    uint64_t dropped_from_queue; /* how many records were lost to a full output queue */
     struct string_pool strings;
     VECTOR(struct pending_record) records;
     bool is_sorted;
-    size_t field_bytes;
+    size_t field_bytes;              /* how much of `fields` is in use */
     uint8_t fields[CHUNK_MAX_BYTES]; /* the pending records' encoded fields */
     uint8_t raw[CHUNK_MAX_BYTES];    /* the assembled chunk, before compression */
 };
@@ -218,7 +221,7 @@ static bool has_room_for(struct capture_writer *writer, const struct record *rec
                          const struct record_schema *schema)
 {
     enum record_kind kind = record->kind;
-    bool is_essential = kind <= RECORD_NOTICE;
+    bool is_essential = kind <= RECORD_NOTICE; /* start, stop, tick, loss or notice */
     bool is_event = !is_essential && kind != RECORD_THREAD && kind != RECORD_SYSCALL_SUM &&
                     kind != RECORD_PROCESS && kind != RECORD_GPU_STATUS;
     uint64_t needed = CHUNK_OVERHEAD_BYTES + max_record_bytes(record, schema) +
@@ -227,7 +230,9 @@ static bool has_room_for(struct capture_writer *writer, const struct record *rec
 
     if (is_event && writer->dropped_over_limit)
         return false;
-    /* The pending records' compressed size is known only after they are written. */
+    /*
+     * Near the limit, write the pending records, because only then is their compressed size known.
+     */
     if (capture_written_bytes(writer) + pending_bytes(writer) + needed > writer->max_bytes) {
         end_chunk(writer);
         chunk_output_wait(writer->output);

@@ -24,8 +24,8 @@ DEFINE_GUARD(struct capture_writer *, capture_writer_destroy)
 
 /*
  * Sets a size that the file never exceeds; 0 means no limit. A little below that size the capture
- * becomes full. Most records, here called events, are then dropped and counted. Only those that
- * close a recording are still accepted.
+ * becomes full. Most kinds of record, here called events, are then dropped and counted. Only the
+ * kinds that are needed to finish a recording are still accepted.
  */
 void capture_limit_size(struct capture_writer *writer, uint64_t max_bytes);
 bool capture_is_full(const struct capture_writer *writer);

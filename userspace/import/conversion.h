@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Converts the profiles of one process to a new capture. There are several if the profiler was
- * started and stopped more than once.
+ * Converts the profiles of one process to a new capture. A process has several profiles if the
+ * profiler was started and stopped more than once.
  */
 #pragma once
 

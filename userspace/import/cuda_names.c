@@ -9,9 +9,13 @@
 
 enum event_kind cuda_call_kind(const char *name)
 {
-    /* Kineto, PyTorch's profiler, writes INVALID for an unknown function. It may be a launch. */
+    /*
+     * Kineto, PyTorch's profiler, writes INVALID for a function that it does not know. Such a call
+     * may be a launch, so it counts as one.
+     */
     static const char *const launches[] = {"Launch", "Memcpy", "Memset", "INVALID"};
 
+    /* Calls about graph nodes or host callbacks launch no GPU work, whatever their names. */
     if (strstr(name, "Node") || strstr(name, "HostFunc"))
         return EVENT_CUDA_CALL;
     for (size_t i = 0; i < ARRAY_LENGTH(launches); i++)

@@ -24,7 +24,7 @@ enum event_kind {
 enum event_role {
     ROLE_NONE,
     ROLE_STEP,
-    ROLE_INFERRED_STEP, /* by XProf; used only if the job marked no steps */
+    ROLE_INFERRED_STEP, /* a step that XProf inferred; used only if the job marked none */
     ROLE_FETCH,
     ROLE_EMPTY_FETCH, /* a fetch that may have found the end of the data */
     ROLE_BACKWARD,
@@ -42,7 +42,7 @@ struct event {
     union {
         struct {
             uint32_t track;         /* an index into the profile's tracks */
-            uint32_t call_stack;    /* a string: an operator's Python frames */
+            uint32_t call_stack;    /* a string's id: an operator's Python frames */
             uint32_t operator_name; /* the operator that made a launch, if the file says */
             uint32_t caller_line;   /* the line from which a frame was called */
             int64_t step;           /* the step's number, if the event is a step */
@@ -57,7 +57,7 @@ struct event {
             uint32_t dynamic_shared_bytes;
             uint32_t graph; /* the id of its CUDA graph, or 0 */
             uint64_t bytes;
-            uint8_t kind;
+            uint8_t kind; /* enum gpu_op_kind */
             uint8_t from_memory;
             uint8_t to_memory;
         } gpu;

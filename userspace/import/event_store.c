@@ -8,7 +8,7 @@
 #include "base/heap.h"
 #include "import/input/input_file.h"
 
-#define BATCH_EVENTS 16384 /* per batch; also shared out among a replay's read buffers */
+#define BATCH_EVENTS 16384 /* the size of a batch, and of all a replay's read buffers together */
 #define MIN_READ_EVENTS 16 /* the smallest read buffer */
 #define MAX_ALL_NAMES_BYTES (64 << 20)
 #define NAME_OVERHEAD_BYTES 96 /* the string pool's overhead for each name */

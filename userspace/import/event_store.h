@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * An external merge sort of events, so that memory use does not grow with their number. Sorted
- * batches go to a scratch file, and are merged when they are replayed. All the files of an import
- * share one store.
+ * An external merge sort of events, so that memory use does not grow with their number. Events are
+ * sorted in groups, here called batches. These go to a scratch file, and are merged when they are
+ * replayed. All the files of an import share one store.
  */
 #pragma once
 
@@ -30,8 +30,8 @@ MUST_CHECK struct error *event_store_init(struct event_store *store);
 void event_store_deinit(struct event_store *store);
 
 /*
- * Returns the id of a name. An empty name gets the id 0. So does a new name once the names have
- * reached their size limit, and it is counted as dropped.
+ * Returns the id of a name. An empty name gets the id 0. Once the names have reached their size
+ * limit, a new name also gets 0, and is counted in `dropped_names`.
  */
 uint32_t event_store_intern(struct event_store *store, const char *text);
 

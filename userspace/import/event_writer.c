@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Events arrive in order of start time, which shows what encloses each call. But a record's
- * time is its event's end. So each record is held until another event starts after that time. This
- * keeps the capture's chunks from overlapping in time.
+ * Converts events to records. Events arrive in order of start time, which shows what encloses each
+ * call. But a record's time is its event's end, so each record is held back until an event arrives
+ * that starts after that end. Holding them back keeps the capture's chunks from overlapping in
+ * time.
  */
 #include "import/event_writer.h"
 
@@ -12,7 +13,7 @@
 #include "import/step_marks.h"
 
 #define MAX_OPEN_EVENTS 65536   /* limits the held records, and each track's nesting */
-#define GRAPH_LAUNCH_SLOTS 4096 /* far more than a driver queues */
+#define GRAPH_LAUNCH_SLOTS 4096 /* far more launches than a driver queues */
 
 static const char *const loss_names[IMPORT_LOSSES] = {
     [LOSS_UNUSABLE] = "import_unusable",
@@ -103,8 +104,8 @@ static struct pending_record *queue_record(struct event_writer *state, enum reco
 }
 
 /*
- * Pops the events that had ended when `period` began. It is not enough that an event ends earlier
- * than `period` does: with a microsecond clock, a child may appear to end just after its parent.
+ * Pops the events that had ended when `period` began. An event that merely ends before `period`
+ * ends is kept, because with a microsecond clock, a child may appear to end just after its parent.
  */
 static void pop_ended(open_event_stack *track, struct period period)
 {
@@ -313,7 +314,10 @@ static void add_event(void *context, const struct event *event)
 
     if (is_on_host(event) && !state->profile->tracks.items[event->host.track].events)
         return; /* its track was dropped */
-    /* A time before the zero of the capture's clock has wrapped around, and so is past the end. */
+    /*
+     * A start that would be negative on the capture's clock wraps around to a huge value, so the
+     * start is compared with both bounds.
+     */
     if (event->period.start_ns < bounds.start_ns || event->period.start_ns > bounds.end_ns ||
         event->period.end_ns > bounds.end_ns) {
         state->placement->outside_events++;

@@ -12,11 +12,11 @@ struct placement {
     uint32_t pid;
     uint64_t shift_ns;        /* added to the profile's times, modulo 2^64 */
     struct period bounds;     /* events outside this are left out */
-    bool has_recorded_steps;  /* the capture has steps here, so write no marks */
+    bool has_recorded_steps;  /* the capture has steps in this period, so write no marks */
     period_list recorded_gpu; /* borrowed; periods whose GPU work the capture already has */
 
-    /* Counted by write_profile_events. */
-    uint64_t outside_events; /* left out because of `bounds` */
+    /* write_profile_events adds to these two counts. */
+    uint64_t outside_events; /* events that were left out because of `bounds` */
     uint64_t gpu_ops;
 };
 

@@ -8,13 +8,13 @@
 #include "import/thread_match.h"
 
 #define IMPORT_ALONE_HINT "to import it without a recording, use -o"
-/* An earlier time in a profile cannot be a wall-clock time. */
+/* A profile that starts before this is not using the wall clock. */
 #define EARLIEST_REALTIME_NS (1000000000 * SECOND) /* in 2001 */
 
 struct copy_context {
     const struct recording_info *recording;
     struct capture_writer *writer;
-    bool has_imported_gpu; /* in any process */
+    bool has_imported_gpu; /* a profile gave GPU work for at least one process */
 };
 
 bool is_from_same_host(const struct recording_info *recording, const struct profile *profile)
@@ -162,7 +162,10 @@ struct error *merge_add_profile(struct recording_info *recording, struct profile
     return error;
 }
 
-/* A status that says our GPU tracing failed must not invalidate a profile's GPU work. */
+/*
+ * Copies a GPU status record. If it says that our own tracing failed or ended, it may be dropped or
+ * moved earlier, so that it does not invalidate the GPU work from a profile.
+ */
 static void copy_gpu_status(const struct copy_context *copy_context, struct record record)
 {
     struct gpu_status_record *status = &record.gpu_status;

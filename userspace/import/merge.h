@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Merges a recording, and profiles that were made during it, into a new capture. */
+/*
+ * Writes a new capture that combines a recording with the profiles that other profilers made during
+ * it.
+ */
 #pragma once
 
 #include "import/recording_info.h"

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The session directory that an import writes. Deinit removes it unless `is_kept` is set. */
+/*
+ * The session directory that an import writes. new_session_deinit removes it unless `is_kept` is
+ * set.
+ */
 #pragma once
 
 #include "base/vector.h"

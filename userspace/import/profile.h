@@ -11,7 +11,7 @@
 enum import_loss {
     LOSS_UNUSABLE,     /* malformed, or with an impossible time or device */
     LOSS_UNKNOWN_KIND, /* we do not read this kind of event */
-    LOSS_OVER_LIMIT,   /* too many names, tracks or open events */
+    LOSS_OVER_LIMIT,   /* too many names, tracks or overlapping events */
     IMPORT_LOSSES,
 };
 
@@ -20,11 +20,11 @@ struct track {
     int64_t id;  /* not always the kernel's tid */
     int64_t pid; /* as written in the file, or 0 */
     const char *name;
-    bool is_pool_thread; /* the framework started it, so it is not the main thread */
-    uint64_t events;     /* a count; set it to 0 to leave the track out of the capture */
-    uint64_t annotations;
+    bool is_pool_thread;         /* the framework started it, so it is not the main thread */
+    uint64_t events;             /* a count; set it to 0 to leave the track out of the capture */
+    uint64_t annotations;        /* how many of its events are annotations */
     uint64_t roles[EVENT_ROLES]; /* how many events have each role */
-    uint32_t tid;                /* in the capture; 0 until one is chosen */
+    uint32_t tid;                /* its tid in the capture; 0 until one is chosen */
 };
 
 /* Instead of a tid, CUPTI may give a pthread_t, and TensorFlow and JAX give a hash of one. */
@@ -39,7 +39,7 @@ struct profile {
     struct event_store *store;
     const char *framework;
     const char *profiler;
-    bool steps_await_other_threads; /* other threads may make a step's fetches */
+    bool steps_await_other_threads; /* a step's fetches may run on other threads */
     bool reports_empty_fetches;     /* ROLE_EMPTY_FETCH is reliable in this file */
     bool is_other_json;             /* valid JSON, but with no profiler's events */
 

@@ -6,7 +6,7 @@
 
 struct profile_set {
     struct event_store store;
-    struct string_pool paths; /* of every file and member that was read */
+    struct string_pool paths; /* every file and archive member that was read */
     VECTOR(struct profile) profiles;
     VECTOR(const char *) skipped; /* JSON files in a directory or archive that are not profiles */
 };

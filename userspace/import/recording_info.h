@@ -11,7 +11,7 @@
 
 struct recorded_process {
     uint32_t key;       /* pid */
-    uint32_t inner_pid; /* in its own PID namespace; 0 if it is in the recording's namespace */
+    uint32_t inner_pid; /* its pid in its own PID namespace; 0 if that is the recording's */
     bool has_rank;
     period_list steps;            /* the period of each loop; filled in by the caller */
     period_list gpu;              /* each period in which its GPU work was traced */
@@ -39,7 +39,7 @@ struct recording_info {
     struct period period;
     const char *host;
     uint32_t first_pid;
-    bool is_import; /* an import made it, with no recording */
+    bool is_import; /* the capture holds only imported profiles */
     bool has_all_context_switches;
     VECTOR(struct clock_pair) clock_pairs;
     struct recorded_process *processes;

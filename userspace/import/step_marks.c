@@ -72,8 +72,8 @@ static void add_marker(struct step_marks *marks, const struct event *event)
     if (event->period.end_ns <= *end_ns) /* nested in the previous step */
         return;
     /*
-     * A step's beginning also ends the previous step. Mark that end only if it is earlier: with
-     * an equal time, it could be sorted after the beginning.
+     * A step's beginning also ends the previous step. So write an end mark only if that step ended
+     * earlier: at the same time, the end mark could be sorted after the new step's beginning.
      */
     if (*end_ns && *end_ns < event->period.start_ns)
         write_mark(marks, track, MARK_STEP_END, *end_ns, 0);
@@ -115,7 +115,8 @@ static void add_fetch(struct step_marks *marks, const struct event *event)
 /*
  * A step begins at the first of the consecutive fetches that precede its work. Fetches are
  * consecutive if the gap between them is under half the time from the last fetch to the work, which
- * is about one forward pass. A longer gap separates off earlier fetches, such as an evaluation's.
+ * is about one forward pass. Fetches before a longer gap, such as an evaluation's, are not part of
+ * the step.
  */
 static void begin_recovered_step(struct step_marks *marks, uint64_t work_ns)
 {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Writes marks for a profile's steps and input waits. Steps come from the profile's step markers:
- * its events that each span a step. If it has none, steps are recovered from the data iterator's
- * fetches and the operators ("work") that follow them.
+ * Writes marks for a profile's steps and input waits. A "step marker" is an event of the profile
+ * that spans one step. If the profile has no step markers, steps are recovered from the data
+ * iterator's fetches and the operators ("work") that follow them.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ struct step_marks {
     const struct track *step_track; /* NULL if no steps can be found */
     enum event_role marker_role;    /* ROLE_NONE if steps are recovered from fetches */
     bool counts_all_fetches;        /* fetches on other threads count as input waits too */
-    bool has_backward;              /* if so, only a backward operator begins a recovered step */
+    bool has_backward;              /* if set, a recovered step needs a backward operator */
 
     struct period fetch; /* the latest fetch, merged with any that overlap it; not yet marked */
     bool has_fetch;

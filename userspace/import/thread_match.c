@@ -5,10 +5,11 @@
 #include "base/text.h"
 
 #define SAMPLES_PER_TRACK 64              /* one for each bit of a uint64_t */
-#define CLOCK_SLACK_NS (30 * MICROSECOND) /* also covers the context switch itself */
-#define MIN_MATCH_PERCENT 75 /* of a track's samples, at which its thread must be running */
+#define CLOCK_SLACK_NS (30 * MICROSECOND) /* for clock error, and the context switch itself */
+/* To match a track, a thread must be running at this share of the track's samples. */
+#define MIN_MATCH_PERCENT 75
 
-/* The start of one event of a track. */
+/* Here a sample is not a stack, but the start time of one of a track's events. */
 struct sample {
     uint64_t time_ns;
     uint32_t track;
@@ -109,10 +110,10 @@ static bool names_are_compatible(const struct recorded_thread *thread, const str
 }
 
 /*
- * Assigns and returns the free thread that was running at the most sample times of this track, or
- * NULL if none reaches MIN_MATCH_PERCENT. Searches process `pid`, or if that is 0, every process
- * that matches the profile. A thread that always runs matches every track, so a tie goes to the
- * thread that ran less.
+ * Assigns and returns the unassigned thread that was running at the most sample times of this
+ * track, or NULL if none reaches MIN_MATCH_PERCENT. Searches process `pid`, or if that is 0, every
+ * process that matches the profile. A thread that is always running would match every track, so a
+ * tie goes to the thread that ran less.
  */
 static const struct recorded_thread *assign_best_thread(struct matcher *matcher,
                                                         const struct track *track, uint32_t pid)

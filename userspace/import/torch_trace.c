@@ -39,6 +39,7 @@ static inline uint64_t nonnegative(int64_t number)
     return number > 0 ? (uint64_t)number : 0;
 }
 
+/* What an event's "cat" key says that it is. */
 enum category {
     CATEGORY_UNKNOWN,
     CATEGORY_OPERATOR,
@@ -151,8 +152,8 @@ static void add_host_event(struct profile *profile, struct input_file *input,
         event.kind = cuda_call_kind(name);
     } else {
         /*
-         * Before PyTorch 1.13, annotations had the category of operators. The names of PyTorch's
-         * own annotations contain a #.
+         * Before PyTorch 1.13, annotations had the category of operators. PyTorch's own annotations
+         * can still be recognised by a # in their names.
          */
         event.kind = category == CATEGORY_ANNOTATION || strchr(name, '#') ? EVENT_ANNOTATION
                                                                           : EVENT_OPERATOR;
@@ -179,7 +180,10 @@ static void add_gpu_op(struct profile *profile, const struct torch_event *raw,
                        enum category category)
 {
     const struct torch_numbers *numbers = &raw->numbers;
-    /* A copy between devices has no "device" key, but the pid of all GPU work is its device. */
+    /*
+     * A copy between devices has no "device" key. But every GPU event has its device's number as
+     * its "pid".
+     */
     int64_t device = numbers->device != ABSENT ? numbers->device : numbers->pid;
     int64_t stream = numbers->stream != ABSENT ? numbers->stream : numbers->tid;
     struct event event = {
@@ -311,7 +315,7 @@ static uint32_t read_u32(struct reader *reader)
     return (uint32_t)nonnegative(read_number(reader, 0));
 }
 
-/* A tid that is a string is hashed to a negative number, which cannot be a kernel's tid. */
+/* If the tid is a string, it is hashed to a negative number, which cannot be a kernel's tid. */
 static int64_t read_thread_id(struct reader *reader)
 {
     int64_t id = read_number(reader, 0);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Reads an XSpace. The first half of this file converts one XEvent to a struct event. The second
- * half parses the protobuf. An XSpace has a plane for each host or device, which has a line for
+ * half parses the protobuf. An XSpace has a plane for each host or device. A plane has a line for
  * each thread or stream. Stats are the named values of a plane or an event.
  *
- * A plane stores the names of its events and stats after the events. So it is read in three passes:
- * for its own name, for the names of events and stats, and for the events.
+ * A plane stores the names of its events and stats after the events. So each plane is read in three
+ * passes: for its own name, for the names of events and stats, and for the events.
  */
 #include "import/xplane_trace.h"
 
@@ -385,7 +385,9 @@ static void read_type(struct reader *reader, struct type **types, struct message
     /* Older JAX writes no version, so recognise it by the names of its calls. */
     reader->is_from_jax |= starts_with(protobuf->text, JITTED_CALL);
     reader->is_from_stallplane |= starts_with(protobuf->text, STALLPLANE_MARKER);
-    /* In an XSpace that stallplane wrote, these names are generic and the label has the text. */
+    /*
+     * In an XSpace that stallplane wrote, these names are generic, and the label has the real name.
+     */
     if (is_listed(" range operator cause CUDA call ", protobuf->text))
         type->label = read_name(reader, find_body(protobuf, value, TYPE_LABEL));
 }
@@ -441,7 +443,7 @@ static void read_event(struct reader *reader, const struct xline *line, struct m
     }
     event.name = type->name;
     event.label = type->label;
-    /* Round both ends alike, so that nested events stay nested. */
+    /* Round the start and the end, and not the duration, so that nested events stay nested. */
     event.duration_ns = end_ps / 1000 - offset_ps / 1000;
     if (reader->is_host)
         add_host_event(reader->profile, &event);

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Batches NCCL calls, and matches each batch with the kernel launch that follows it. */
+/* Groups NCCL calls into batches, and matches each batch with the kernel launch that follows it. */
 #include "model/collective_calls.h"
 
-#define MAX_BATCHES 16384  /* far more than a driver queues */
+#define MAX_BATCHES 16384  /* far more than the launches that a driver queues */
 #define BATCHES_SEARCHED 8 /* how far back to look for the launching thread's batch */
 
-/* Calls on one communicator with no launch between them, as inside ncclGroupStart and End. */
+/*
+ * Calls on one communicator with no launch between them, as between ncclGroupStart and
+ * ncclGroupEnd.
+ */
 struct call_batch {
     const struct thread *thread;
     uint64_t time_ns;
@@ -14,7 +17,7 @@ struct call_batch {
     uint32_t sends;
     bool is_all_to_all;
     bool is_closed; /* no more calls may join it */
-    bool is_taken;
+    bool is_taken;  /* collective_calls_take has returned it */
 };
 
 static bool can_join(const struct call_batch *batch, const struct thread *thread,
@@ -41,7 +44,10 @@ void collective_calls_add(struct collective_calls *calls, const struct thread *t
         group->calls[0].bytes += record->bytes;
         return;
     }
-    /* Frameworks implement an all-to-all as a message to every rank, including the sender. */
+    /*
+     * Frameworks implement an all-to-all as a message to every rank, including the sender. So a
+     * send to oneself, or more calls than a group holds, indicates one.
+     */
     batch->is_all_to_all |=
         group->count == MAX_GROUPED_CALLS ||
         (record->kind == COLLECTIVE_SEND && record->ranks > 1 && record->peer == record->rank);

@@ -6,7 +6,8 @@
 #include "model/observer.h"
 
 struct collective_calls {
-    VECTOR(struct call_batch) batches; /* sorted by time */
+    /* A batch is the NCCL calls that one kernel carries out. Sorted by time. */
+    VECTOR(struct call_batch) batches;
 };
 
 void collective_calls_add(struct collective_calls *calls, const struct thread *thread,

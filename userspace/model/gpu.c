@@ -14,13 +14,17 @@
  */
 #define UNMATCHED_RETENTION_NS (60 * SECOND)
 #define MATCHED_RETENTION_NS (5 * SECOND)
-/* Stop waiting for a launch's operation once its process has run work launched this much later. */
+/*
+ * Stop waiting for a launch's operation once the process has completed an operation that was
+ * launched this much later.
+ */
 #define OVERTAKEN_NS (2 * SECOND)
 #define MAX_UNFINISHED 64 /* operations per process */
 /*
  * On a busy host, the times above would retain millions of launches. So when more than
- * MANY_LAUNCHES operations wait, one whose launch is known waits only BUSY_DELAY_NS. And only that
- * many matched launches are kept, besides those that may have more operations.
+ * MANY_LAUNCHES operations are waiting, an operation whose launch is known waits only
+ * BUSY_DELAY_NS. Also, at most MANY_LAUNCHES matched launches are kept, besides those that may have
+ * more operations.
  */
 #define MANY_LAUNCHES 8192
 #define BUSY_DELAY_NS (10 * MILLISECOND)
@@ -35,7 +39,8 @@ struct launch {
 };
 
 /*
- * Ids are sequential. Giving neighbours adjacent buckets makes most look-ups hit the CPU's cache.
+ * Correlation ids are sequential. Consecutive ids get adjacent buckets, so that most look-ups hit
+ * the CPU's cache.
  */
 static inline unsigned hash_launch(const uint64_t *key)
 {
@@ -140,8 +145,8 @@ static void add_device(struct gpu *gpu, struct gpu_device_record properties)
 }
 
 /*
- * A wait that a uprobe saw has no correlation id. It is a duplicate while CUPTI traces, because
- * CUPTI reports the same call in more detail.
+ * A wait with no correlation id comes from a uprobe. While CUPTI is tracing, it is a duplicate,
+ * because CUPTI reports the same call in more detail.
  */
 static bool is_duplicate_wait(const struct gpu *gpu, const struct gpu_call_record *call)
 {
@@ -236,7 +241,8 @@ uint64_t unfinished_op_start_ns(const struct gpu_process *process, const struct 
 
 /*
  * Delivers an unfinished operation with an estimated end. CUPTI never reports an operation twice,
- * so one that was still running at a forced flush never gets a real end.
+ * so an operation that was still running when CUPTI was forced to flush its buffers never gets a
+ * real end.
  */
 static void emit_with_estimated_end(struct gpu *gpu, const struct observer *observer,
                                     struct gpu_process *process, size_t index, uint64_t end_ns)
@@ -281,11 +287,12 @@ static void deliver(struct gpu *gpu, const struct observer *observer, const stru
     if (!launch)
         gpu->ops_without_launch++;
     process->matched_until_ns = max_u64(process->matched_until_ns, op.launch.period.start_ns);
+    /* A stream runs in order, so its unfinished operation had ended when this one began. */
     for (size_t i = process->unfinished.count; i--;)
         if (stream_key(&process->unfinished.items[i].record) == stream_key(&fields) &&
             op.period.start_ns > process->unfinished.items[i].seen_ns)
             emit_with_estimated_end(gpu, observer, process, i, op.period.start_ns);
-    /* Replaying a graph makes no NCCL calls. */
+    /* A graph's kernel has no NCCL calls to take, because replaying a graph makes none. */
     if (op.work == WORK_COLLECTIVE && launch && !fields.graph) {
         collectives = collective_calls_take(&process->collectives, &op.launch);
         op.collectives = collectives.count ? &collectives : NULL;
@@ -371,8 +378,8 @@ static void push_call(struct gpu *gpu, const struct observer *observer, const st
         collective_calls_close(&process->collectives, thread);
     }
     /*
-     * A successful wait that began before an operation was reported unfinished gives that
-     * operation's end.
+     * If a successful wait was under way when an operation was reported as unfinished, take the
+     * wait's end as the operation's end.
      */
     if (process && fields->kind == GPU_CALL_WAIT && process->state == GPU_TRACING &&
         !fields->result) {
@@ -473,7 +480,10 @@ static void expire_unmatched_launches(struct gpu *gpu, uint64_t due_ns)
     }
 }
 
-/* Operations wait because one may end, and be recorded, before its launch call returns. */
+/*
+ * Operations are queued because an operation may end, and be recorded, before its launch call
+ * returns.
+ */
 static bool is_first_waiting_due(const struct gpu *gpu)
 {
     size_t waiting = gpu->waiting_ops.count - gpu->first_waiting;

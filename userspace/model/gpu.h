@@ -15,7 +15,7 @@
 /* The first operation in a stream that was launched but has not been seen to end. */
 struct unfinished_op {
     struct gpu_op_record record; /* with no duration */
-    struct gpu_call launch;      /* its thread is NULL if none was recorded */
+    struct gpu_call launch;      /* launch.thread is NULL if the launch was not recorded */
     enum gpu_work work;
     struct collective_group collectives;
     uint64_t seen_ns; /* when it was reported as unfinished */
@@ -28,7 +28,10 @@ struct gpu_process {
     enum gpu_state state;
     const char *detail; /* from its latest status record */
     bool was_traced;
-    /* Ends at UINT64_MAX, unless tracing was stopped early or cut short. */
+    /*
+     * The period in which its GPU work was traced. It ends at UINT64_MAX, unless tracing was
+     * stopped early or cut short.
+     */
     struct period traced;
     struct period_set pauses; /* periods inside `traced` with no tracing */
     uint64_t last_record_ns;
@@ -41,7 +44,7 @@ struct gpu_process {
     struct {
         uint64_t key; /* the device and the stream */
         uint64_t end_ns;
-    } streams[RECENT_STREAMS]; /* the end of the latest operation in each */
+    } streams[RECENT_STREAMS]; /* the end of the latest operation in each stream */
 };
 
 struct gpu {
@@ -52,10 +55,11 @@ struct gpu {
     VECTOR(struct gpu_process) processes;
     uint64_t ops_without_launch;
     uint64_t ops_with_estimated_end;
-    uint64_t ops_before_launch; /* due to clock error; each was moved to its launch's start */
+    /* Operations that clock error put before their launch. Each was moved to the launch's start. */
+    uint64_t ops_before_launch;
 
-    bool has_uprobes;         /* uprobes trace the CUDA calls that wait */
-    struct launch *unmatched; /* oldest first */
+    bool has_uprobes;         /* uprobes report the CUDA calls that wait for the GPU */
+    struct launch *unmatched; /* launches with no operation yet, oldest first */
     struct launch *matched;   /* ordered by the time of their latest operation */
     struct launch *multi_op;  /* matched launches that may have more operations, such as graphs */
     VECTOR(struct record) waiting_ops; /* not yet delivered, from `first_waiting` on */
@@ -72,8 +76,8 @@ struct gpu {
 void gpu_deinit(struct gpu *gpu);
 
 /*
- * Handles GPU records, and also the start, tick and loss records. For the record of a call,
- * `thread` is the caller.
+ * Handles GPU records, and also the start, tick and loss records. If the record is of a CUDA or
+ * NCCL call, `thread` is the thread that made the call.
  */
 void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thread *thread,
               const struct record *record);

@@ -4,14 +4,17 @@
 
 #include "base/hash.h"
 
-/* How long a union keeps its periods. An older part of a kernel is not counted. */
+/*
+ * How long a union keeps its periods. If a kernel ran for longer, its earliest part may not be
+ * counted.
+ */
 #define UNION_HISTORY_NS (20 * SECOND)
 /* This many recent periods stay exact. Older ones are coarsened, which adds a small error. */
 #define EXACT_PERIODS 16384
 #define COARSE_SPAN_NS (5 * MILLISECOND)
 
 struct device_alias {
-    uint64_t key; /* a pid, and its number for the device */
+    uint64_t key; /* a pid, and that process's number for the device */
     uint32_t id;
     UT_hash_handle hh;
 };
@@ -66,7 +69,10 @@ static struct gpu_device *ensure_device(struct gpu_devices *devices, uint32_t id
     return &devices->all.items[vector_partition(&devices->all, other, other->id < id)];
 }
 
-/* A device keeps the number that its first process gave it, unless another device has that id. */
+/*
+ * A device's id is its number in the first process that reported it, unless another device has that
+ * id.
+ */
 static uint32_t choose_id(const struct gpu_devices *devices, const struct gpu_device_record *record)
 {
     const struct gpu_device *existing = find_device(devices, record->device);

@@ -24,7 +24,7 @@ struct kernel_total {
 
 struct gpu_device {
     uint32_t id;
-    struct gpu_device_record properties; /* zeroed if CUPTI gave none */
+    struct gpu_device_record properties; /* zeroed if no record described the device */
     uint64_t kernels;
     uint64_t kernel_ns; /* overlapping kernels are each counted */
     uint64_t copies;

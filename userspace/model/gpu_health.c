@@ -108,7 +108,10 @@ void gpu_health_push(struct gpu_health_table *table, uint64_t time_ns,
     add_sample(health, time_ns, record);
 }
 
-/* A reading describes the second before it, so the next sample is the one to use. */
+/*
+ * A reading describes the second before it, so use the first sample at or after `time_ns`, or else
+ * the last sample.
+ */
 const struct health_sample *gpu_health_at(const struct gpu_health *health, uint64_t time_ns)
 {
     size_t next = vector_partition(&health->samples, sample, sample->time_ns < time_ns);

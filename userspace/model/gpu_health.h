@@ -22,7 +22,7 @@ struct xid_error {
 };
 
 struct gpu_health {
-    struct gpu_health_record first, last; /* without their pids; both have the UUID */
+    struct gpu_health_record first, last; /* the first and latest readings, with `pids` NULL */
     VECTOR(struct health_sample) samples; /* one for every `stride` readings */
     uint64_t readings;
     uint64_t stride;

@@ -2,7 +2,10 @@
 /* Turns rises in the GPU loss counters into periods with unreliable data. */
 #include "model/gpu_losses.h"
 
-/* A few records are always lost when tracing stops while kernels run. */
+/*
+ * Ignore up to HARMLESS_LOSSES lost records, plus one for every OPS_PER_HARMLESS_LOSS recent
+ * operations. A few are always lost if tracing stops while kernels are running.
+ */
 #define HARMLESS_LOSSES 8
 #define OPS_PER_HARMLESS_LOSS 20
 #define DELIVERY_NS (500 * MILLISECOND) /* from an operation's end until its record arrives */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Finds the periods that lost so many GPU records that the GPU may only seem idle. */
+/* Finds the periods in which so many GPU records were lost that a busy GPU may look idle. */
 #pragma once
 
 #include "formats/records.h"

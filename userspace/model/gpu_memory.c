@@ -57,7 +57,10 @@ static struct gpu_memory_curve *curve_for(struct gpu_memory *memory,
     return vector_last(&memory->curves);
 }
 
-/* Uses the larger held_bytes: the driver's includes the framework's, unless counted late. */
+/*
+ * Takes the larger of the driver's and the framework's held_bytes. The driver's figure includes the
+ * framework's, unless counting began after some memory had been allocated.
+ */
 static struct gpu_memory_use use_of_process(const struct gpu_memory *memory, uint32_t pid)
 {
     struct gpu_memory_use framework = {0}, driver = {0};

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 
 #define MAX_BYTES (UINT64_C(1) << 50) /* caps forged values, so that sums cannot overflow */
-#define FORK_TO_EXEC_NS SECOND        /* an exec this soon after a fork restarts the figures */
+#define FORK_TO_EXEC_NS SECOND        /* an exec this soon after a fork resets the figures */
 
 struct memory_entry {
     uint32_t key; /* pid */

@@ -18,7 +18,8 @@ void model_deinit(struct model *model)
 }
 
 /*
- * The periodic reports of open intervals overlap, so only the new part of an interval is delivered.
+ * An interval that has not ended is reported periodically, and those reports overlap. So only the
+ * part that is new is delivered.
  */
 static void deliver_interval(struct model *model, struct thread *thread, enum thread_state state,
                              uint64_t start_ns, uint64_t end_ns, const struct cycle_record *cycle)

@@ -15,7 +15,7 @@
 struct interval {
     struct period period;
     enum thread_state state;
-    bool continues; /* extends the previous interval, which was reported while still open */
+    bool continues; /* extends the previous interval, which was reported before it ended */
     const struct cycle_record *cycle;
 };
 
@@ -59,7 +59,7 @@ struct collective_group {
 struct gpu_op {
     struct period period;               /* never starts before its launch does */
     const struct gpu_op_record *record; /* its name lasts as long as the model */
-    struct gpu_call launch;             /* its thread is NULL if none was recorded */
+    struct gpu_call launch;             /* launch.thread is NULL if no launch was recorded */
     enum gpu_work work;
     const struct collective_group *collectives; /* NULL unless they are known */
 };
@@ -88,7 +88,7 @@ struct observer {
     void (*gpu_call)(void *context, const struct gpu_call *call,
                      const struct gpu_call_record *record);
     void (*collective)(void *context, const struct collective_record *call);
-    /* The sum over all the process's devices. */
+    /* `use` is the sum over all the process's devices. */
     void (*gpu_memory)(void *context, uint32_t pid, const struct gpu_memory_use *use);
     void (*host_op)(void *context, const struct thread *thread, const struct record *record);
     void (*memory)(void *context, const struct memory_process *process,

@@ -18,8 +18,8 @@ size_t period_set_seek(const struct period_set *set, uint64_t time_ns);
 uint64_t period_set_overlap(const struct period_set *set, struct period period);
 
 /*
- * Saves memory in `range`: replaces consecutive periods that together fit in `span_ns` with one
- * period, which has the first one's start and their total length.
+ * Coarsens the periods in `range`, to save memory. It replaces consecutive periods that together
+ * fit in `span_ns` with one period, which has the first one's start and their total length.
  */
 void period_set_coarsen(struct period_set *set, struct period range, uint64_t span_ns);
 void period_set_forget_before(struct period_set *set, uint64_t time_ns);

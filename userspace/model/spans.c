@@ -25,7 +25,7 @@ static void end_span(struct span_table *table, const struct observer *observer,
     open->span.period.end_ns = time_ns;
     open->span.is_cut = is_cut;
     NOTIFY(observer, span_end, &open->span);
-    HASH_DEL(table->open, open); /* NOLINT(clang-analyzer-*): it loses track of uthash's list */
+    HASH_DEL(table->open, open); /* NOLINT(clang-analyzer-*): the analyzer cannot follow uthash */
     free(open);
 }
 
@@ -42,7 +42,10 @@ void spans_push(struct span_table *table, const struct observer *observer,
     };
     struct open_span *open = hash_find(table->open, key);
 
-    /* This mark ends the open span. If it is a beginning, that span's own end mark was lost. */
+    /*
+     * Any mark with the same key ends the open span. If the mark begins a new span, the old one's
+     * end mark was lost.
+     */
     if (open) {
         open->span.end_value = begins ? 0 : mark->value;
         end_span(table, observer, open, record->time_ns, begins);

@@ -13,6 +13,9 @@ struct span_table {
 void spans_push(struct span_table *table, const struct observer *observer,
                 const struct thread *thread, const struct record *record);
 
-/* Ends all open spans with `is_cut` set. For the end of a recording, or of a thinning pause. */
+/*
+ * Ends all open spans with `is_cut` set. Call it when the recording ends, or when detail resumes
+ * after thinning.
+ */
 void spans_cut_all(struct span_table *table, const struct observer *observer, uint64_t time_ns);
 void spans_deinit(struct span_table *table);

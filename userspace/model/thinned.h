@@ -22,7 +22,7 @@ typedef VECTOR(struct timed_steps) timed_steps_list;
 
 /* Stays zeroed if the recording has detail throughout. */
 struct thinned {
-    struct period_set pauses; /* a pause that is still open ends at CAPTURE_MAX_TIME_NS */
+    struct period_set pauses; /* a pause that has not ended yet runs to CAPTURE_MAX_TIME_NS */
     struct timed_process *processes;
 };
 
@@ -40,7 +40,7 @@ const timed_steps_list *timed_steps_of(const struct thinned *thinned, uint32_t p
 /* Returns the timed steps of the process that has the most, or NULL. */
 const timed_steps_list *most_timed_steps(const struct thinned *thinned);
 
-/* Counts the steps of the entries that began before `time_ns`. `list` may be NULL. */
+/* Sums the counts of the list's entries that began before `time_ns`. `list` may be NULL. */
 uint64_t timed_steps_before(const timed_steps_list *list, uint64_t time_ns);
 /* `list` may be NULL. */
 struct timed_steps timed_steps_sum(const timed_steps_list *list);

@@ -78,7 +78,10 @@ static void link_relatives(struct thread_table *table, struct thread *thread,
     const struct thread *creator = thread_find(table, record->parent_tid);
 
     thread->predates_attach = record->event == THREAD_FOUND;
-    /* An attach finds threads in order of id. Ids wrap, so the leader may not have come yet. */
+    /*
+     * An attach finds threads in order of id. Ids wrap, so the leader may not have been reported
+     * yet.
+     */
     if (thread->predates_attach) {
         thread->leader = thread_ensure(table, record->pid, record->pid);
         set_creator(thread, thread->leader);
@@ -152,7 +155,7 @@ void thread_update_rank(struct thread_table *table, const struct rank_record *re
 
 const struct rank_record *thread_rank(const struct thread_table *table, const struct thread *thread)
 {
-    /* With no probes, nothing links a thread to its leader. */
+    /* With no probes, `thread->leader` may be the thread itself, so find the leader by pid. */
     const struct thread *leader =
         thread->leader->tid == thread->pid ? thread->leader : thread_find(table, thread->pid);
 

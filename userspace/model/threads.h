@@ -35,12 +35,15 @@ struct thread {
     bool is_kernel_thread;
     const struct thread *creator; /* NULL for the job's first thread */
     const struct thread *leader;  /* its process's main thread; itself if that is not known */
-    uint32_t allowed_cpus;        /* how many; 0 if unknown */
+    uint32_t allowed_cpus;        /* how many CPUs it may run on; 0 if unknown */
 
-    /* Details of the process, in a recording that attached. Only the leader's are kept current. */
+    /*
+     * Details of the process, known if the recording attached to running processes. They are kept
+     * up to date only in the leader.
+     */
     const char *cgroup;
     const char *script; /* the name of its Python script */
-    uint32_t inner_pid; /* in its own PID namespace */
+    uint32_t inner_pid; /* the pid in the process's own PID namespace */
 
     /* The process's rank in a distributed job. Only the leader has these fields. */
     bool has_rank;
@@ -63,7 +66,7 @@ struct thread_table {
     struct thread *cache[THREAD_CACHE_SLOTS];
     VECTOR(struct thread *) all;
     struct string_pool names;
-    uint64_t running_ns; /* the sum over all threads */
+    uint64_t running_ns; /* the running time of all threads together */
 };
 
 void thread_table_deinit(struct thread_table *table);

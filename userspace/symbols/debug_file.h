@@ -16,8 +16,8 @@ struct elf_file *debug_file_find(const struct elf_file *file, const char *path,
                                  debug_file_opener *open_file, void *context);
 
 /*
- * Opens `path` only if it is a regular file, because opening a device can have side effects.
- * Symbolic links cannot lead outside `root_fd`, unless it is AT_FDCWD. Returns -1 and sets errno on
- * failure.
+ * Opens `path` only if it is a regular file, because opening a device can have side effects. Unless
+ * `root_fd` is AT_FDCWD, the path and its symbolic links are resolved as if that directory were /.
+ * Returns -1 and sets errno on failure.
  */
 int open_regular_file(int root_fd, const char *path);

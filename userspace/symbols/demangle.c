@@ -11,7 +11,7 @@ char *cxa_demangle(const char *symbol, char *buffer, size_t *size,
 
 char *demangle(const char *symbol)
 {
-    /* Without the check, a kernel named "f" would come back as the type "float". */
+    /* Without the check for "_Z", a kernel named "f" would come back as the type "float". */
     char *name = starts_with(symbol, "_Z") ? cxa_demangle(symbol, NULL, NULL, NULL) : NULL;
 
     return name ?: copy_string(symbol);
@@ -48,8 +48,8 @@ char *short_kernel_name(const char *symbol)
     const char *parameters = strchr(name, '(');
 
     /*
-     * Some names arrive demangled. Shorten only what looks like C++: in any other name, a space
-     * does not end a return type.
+     * Some names arrive demangled. Shorten only what looks like C++: in any other name, the text
+     * before a space is not a return type.
      */
     if (starts_with(name, "void ") || (parameters && parameters > name && parameters[-1] != ' '))
         shorten_cxx_name(name);

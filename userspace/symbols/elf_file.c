@@ -50,7 +50,7 @@ bool elf_address_of_code(const struct elf_file *file, uint64_t offset, uint64_t 
 {
     GElf_Phdr segment;
 
-    /* A mapping begins at the page that holds the start of its segment. */
+    /* `offset` may lie a little before the segment, because a mapping begins at a page boundary. */
     for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
         if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
             offset + LARGEST_PAGE_BYTES > segment.p_offset &&

@@ -53,8 +53,8 @@ bool elf_read_symbol(const struct elf_file *file, const struct symbol_table *tab
                      Elf64_Sym *symbol);
 
 /*
- * Passes the symbols to `sink` in batches, because a framework has half a million. Stops when
- * `sink` returns false.
+ * Passes the symbols to `sink` a few thousand at a time, because a framework's library may have
+ * half a million. Stops when `sink` returns false.
  */
 typedef bool symbol_sink(void *context, const Elf64_Sym *symbols, size_t count);
 void elf_visit_symbols(const struct elf_file *file, const struct symbol_table *table,

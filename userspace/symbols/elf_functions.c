@@ -13,7 +13,7 @@
 #define MAX_MATCHES 256
 #define MAX_OCCURRENCES 65536
 #define MAX_SYMBOL_BYTES 1024
-#define NEARBY_BYTES (32 << 10) /* on either side of the function listed before */
+#define NEARBY_BYTES (32 << 10) /* how far to look around the previous function in the list */
 
 /* An offset in a string table at which a wanted name begins. */
 struct name_match {
@@ -215,7 +215,10 @@ static void find_occurrences(struct named_search *search, const char *identifier
     }
 }
 
-/* Only a qualified name may omit outer namespaces, so `step` does not match every class's step. */
+/*
+ * Only a qualified name may omit outer namespaces, so that `step` does not match the method `step`
+ * of every class.
+ */
 static bool is_same_cxx_name(const char *found, const char *wanted)
 {
     size_t omitted = sub_sat(strlen(found), strlen(wanted));
@@ -308,7 +311,7 @@ size_t elf_find_named_functions(const struct elf_file *file, const char *name, s
         .file = file, .name = name, .offsets = offsets, .max_count = max_count};
     AUTO_FREE char *identifier = last_identifier(name);
 
-    /* .symtab has the exported symbols too. */
+    /* One table is enough, because .symtab has the exported symbols too. */
     if (elf_symbol_table(file, SHT_SYMTAB, &search.table) ||
         elf_symbol_table(file, SHT_DYNSYM, &search.table))
         find_occurrences(&search, identifier);

@@ -5,9 +5,10 @@
 #include "symbols/elf_file.h"
 
 struct elf_function {
-    const char *prefix; /* of the mangled name, whose parameter types change between releases */
-    const char *usual_suffix; /* tried first, to avoid a search; may be NULL */
-    uint64_t offset;          /* in the file; 0 if the function was not found */
+    /* The start of the mangled name. The rest, the parameter types, varies between versions. */
+    const char *prefix;
+    const char *usual_suffix; /* the likely rest, tried first to avoid a search; may be NULL */
+    uint64_t offset;          /* its file offset; 0 if the function was not found */
 };
 
 /*

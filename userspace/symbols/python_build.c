@@ -10,14 +10,17 @@
 #define NEWEST_MINOR 15
 #define FIRST_SELF_DESCRIBING_MINOR 13
 #define TYPE_BASIC_SIZE 32 /* the offset of tp_basicsize */
-/* Before 3.11. Since then, a code object ends where its instructions begin. */
+/* The size of a code object before 3.11. From 3.11, its size is the offset of its instructions. */
 #define OLD_CODE_OBJECT_BYTES 176
 #define DEBUG_OFFSET_WORDS 96
 #define FREE_THREADED_PADDING 16
-/* Before this release, 3.14 collected garbage incrementally, and not by generations. */
+/* Before this version (3.14.5), 3.14 collected garbage incrementally, and not by generations. */
 #define GENERATIONAL_GC_VERSION 0x030e0500
 
-/* For 64-bit builds; each is offsetof() in that version's headers. */
+/*
+ * Indexed by minor version, for 64-bit builds. Each number is an offsetof() in that version's
+ * headers.
+ */
 static const struct python_layout layouts[FIRST_SELF_DESCRIBING_MINOR] = {
 #define BEFORE_3_11                                                                                \
     .runtime_interpreter = 40, .runtime_gil_holder = 360, .interpreter_threads = 8,                \
@@ -94,7 +97,7 @@ bool is_python(const struct elf_file *file)
 
 /*
  * Returns the version as PY_VERSION_HEX, or 0. Before 3.11 no variable holds it, so it is inferred
- * from the symbols that each release added.
+ * from the symbols that each version added.
  */
 static uint32_t version_of(const struct elf_file *file)
 {
@@ -163,7 +166,7 @@ static struct error *read_debug_offsets(const struct elf_file *file, struct pyth
         .code_file = offsets[indexes->code_file],
         .code_lines = offsets[indexes->code_lines],
         .code_first_line = offsets[indexes->code_first_line],
-        /* These two are not in the table. They lie on either side of the first line's number. */
+        /* These two are not in the table. They lie on either side of co_firstlineno. */
         .code_locals = offsets[indexes->code_first_line] + 4,
         .code_stack_size = offsets[indexes->code_first_line] - 4,
         .code_instructions = offsets[indexes->code_instructions],

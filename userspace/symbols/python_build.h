@@ -14,10 +14,10 @@ struct python_build {
     uint64_t code_type; /* the address of PyCode_Type */
     uint64_t none;      /* the address of None */
     uint16_t code_flags_offset;
-    uint16_t qualified_name_offset;  /* in a code object; 0 before 3.11 */
-    uint16_t non_ascii_header_bytes; /* of a string object */
-    uint16_t header_padding;         /* how much longer a free-threaded build makes each object */
-    uint16_t string_kind_bit;        /* where a string's state has its character width */
+    uint16_t qualified_name_offset;  /* an offset in a code object; 0 before 3.11 */
+    uint16_t non_ascii_header_bytes; /* the header's size in a non-ASCII string object */
+    uint16_t header_padding;         /* extra bytes per object in a free-threaded build */
+    uint16_t string_kind_bit;        /* the first bit of the character width in a string's state */
 };
 
 bool is_python(const struct elf_file *file);

@@ -36,7 +36,7 @@ struct code_key {
 struct code {
     struct code_key key;
     struct python_location location; /* its line is the one for `position` */
-    uint64_t position;               /* of the instruction that was looked up last */
+    uint64_t position;               /* the frame position that was looked up last */
     int32_t first_line;
     char *name;
     char *function; /* with its class */
@@ -47,8 +47,8 @@ struct code {
 };
 
 /*
- * A process's /proc/PID/mem. With process_vm_readv, each page that we read from a forked worker
- * would be copied.
+ * A process's /proc/PID/mem. process_vm_readv is not used, because it would make the kernel copy
+ * each page that we read from a forked worker.
  */
 struct memory {
     pid_t pid;
@@ -324,10 +324,13 @@ struct python_location python_reader_locate(struct python_reader *reader, pid_t 
     }
     if (!frame->code || frame->code == reader->build.none) /* where C called into Python */
         return (struct python_location){.is_trampoline = true};
-    /* The cache is trimmed only between stacks, and a single stack can have huge line tables. */
+    /*
+     * Give up if the cache is far over its limit. It is trimmed only between stacks, and a single
+     * stack can have huge line tables.
+     */
     if (reader->cached_bytes > 2UL * MAX_CACHE_BYTES)
         return (struct python_location){0};
-    /* A forked worker may have exited, but the process that made the exec has the same code. */
+    /* A forked worker may have exited, but the process that exec'd Python has the same code. */
     code = read_code(reader, pid, frame);
     if (!code && pid != reader->exec_process.pid)
         code = read_code(reader, reader->exec_process.pid, frame);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Names the Python frames that the probes walked, by reading their code objects from the running
- * process. One reader serves the process that made the exec and all its forked descendants, because
+ * process. One reader serves the process that exec'd Python and all its forked descendants, because
  * their objects have the same addresses.
  */
 #pragma once
@@ -10,10 +10,10 @@
 
 struct python_reader;
 
-/* Returns a descriptor of /proc/PID/mem, or -1 and an errno. */
+/* Returns a descriptor of /proc/PID/mem, or -1 with errno set. */
 typedef int memory_opener(uint32_t pid);
 
-/* `bias` is the interpreter's load bias. `exec_pid` is the process that made the exec. */
+/* `bias` is the interpreter's load bias. `exec_pid` is the process that exec'd Python. */
 struct python_reader *python_reader_create(const struct python_build *build, uint64_t bias,
                                            pid_t exec_pid, memory_opener *opener);
 void python_reader_destroy(struct python_reader *reader);

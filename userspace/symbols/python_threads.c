@@ -69,7 +69,10 @@ uint64_t python_last_gil_holder(const struct python_memory *memory)
     return word_at(memory, interpreter_of(memory) + layout->interpreter_gil_holder);
 }
 
-/* A copy of an object's first bytes, padded so that any offset has a word. Zeros if unreadable. */
+/*
+ * A copy of an object's first bytes, padded so that a whole word can be read at any offset. It is
+ * all zeros if the object could not be read.
+ */
 struct object {
     uint8_t bytes[PYTHON_OBJECT_MAX_BYTES + sizeof(uint64_t)];
 };
@@ -91,7 +94,7 @@ static uint64_t word_in(const struct object *object, size_t offset)
     return word;
 }
 
-/* Returns the frame's first argument, even if it is in a cell. The probes do the same. */
+/* Returns the frame's first argument, even if it is in a closure's cell. The probes do the same. */
 static uint64_t first_argument(const struct python_memory *memory, uint64_t frame,
                                const struct object *code)
 {

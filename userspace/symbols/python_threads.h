@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Walks the frames of a sleeping thread from outside, as bpf/python.h does for a running one. */
+/*
+ * Walks the frames of a sleeping thread from outside its process, as bpf/python.h does for a
+ * running one.
+ */
 #pragma once
 
 #include <sys/types.h>

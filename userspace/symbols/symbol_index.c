@@ -7,15 +7,15 @@
 #include "base/vector.h"
 
 /*
- * Sorting a framework's symbols, or even copying them, would cost more than all the samples. So the
- * index keeps only four bytes for each symbol. A bucket covers 4 KiB of addresses, in slots of 8
- * bytes. The four bytes give the symbol's slot, and the next symbol in its bucket. The symbol
- * itself is read when a lookup needs it.
+ * Sorting a framework's symbols, or even copying them, would cost more than resolving all the
+ * samples. So the index keeps only four bytes for each symbol. A bucket covers 4 KiB of addresses,
+ * in slots of 8 bytes. The four bytes give the symbol's slot, and the next symbol in its bucket.
+ * The symbol itself is read when a lookup needs it.
  */
 #define BUCKET_SHIFT 12
 #define SLOT_SHIFT 3
 #define MAX_FUNCTION_BUCKETS 256 /* how far back to search for a function's start */
-#define MAX_BUCKET_SYMBOLS 2048  /* enough for two-byte functions; limits a forged table */
+#define MAX_BUCKET_SYMBOLS 2048  /* a bucket full of two-byte functions; limits a forged table */
 #define NAME_BYTES 512
 
 struct link {
@@ -145,7 +145,7 @@ const char *symbol_index_find(struct symbol_index *index, uint64_t address)
         function = last_in_bucket(index, bucket, address);
     if (!function || !function->name[0])
         return NULL;
-    /* Hand-written assembly often has no size. */
+    /* Treat a size of 0 as unlimited, because hand-written assembly often gives no size. */
     uint64_t size_bytes = function->size_bytes ?: INT32_MAX;
 
     return address - function->address < size_bytes ? function->name : NULL;

@@ -73,8 +73,8 @@ static bool evaluate(const struct frame_state *frame_state, const Dwarf_Op *ops,
 
 /*
  * Sets `value` to the caller's value of a register, and returns UNWIND_STEPPED. Leaves `value`
- * alone if the function has not saved the register. If the rules call the register undefined, as
- * they do the outermost frame's return address, returns UNWIND_OUTERMOST.
+ * alone if the function has not saved the register. Returns UNWIND_OUTERMOST if the rules say that
+ * the register is undefined, which is true of the outermost frame's return address.
  */
 static enum unwind_result restore_register(const struct frame_state *frame_state,
                                            Dwarf_Frame *frame, int number, uint64_t *value)
@@ -110,8 +110,9 @@ enum unwind_result unwind_step(Dwarf_CFI *cfi, uint64_t address, const struct st
     enum unwind_result result = restore_register(
         &frame_state, frame, dwarf_frame_info(frame, NULL, NULL, NULL), &caller.pc);
     /*
-     * This fails in an epilogue, where the saved frame pointer lies below the stack pointer and so
-     * was not copied. By then the register itself holds the caller's value again.
+     * Restoring the frame pointer fails in an epilogue, where the saved frame pointer lies below
+     * the stack pointer and so was not copied. By then the register itself holds the caller's value
+     * again.
      */
     if (restore_register(&frame_state, frame, DWARF_FP, &caller.fp) == UNWIND_FAILED)
         caller.fp = registers->fp;

@@ -98,7 +98,9 @@ struct error *input_file_init(struct input_file *input, const struct unpacked_fi
         .subject = content->path,
         .total = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
     };
-    /* On a pipe, the thread might block in a read, and then could not be stopped. */
+    /*
+     * Do not read ahead on a pipe: the thread might block in a read, and then could not be stopped.
+     */
     if (content->is_packed && S_ISREG(status.st_mode))
         input->ahead = read_ahead_create(content);
     if (!input_file_refill(input))

@@ -39,8 +39,8 @@ void input_file_fail(struct input_file *input, uint64_t offset, const char *form
 void input_file_fail_truncated(struct input_file *input, uint64_t offset);
 
 /*
- * Opens the whole content for random access. A pipe or a packed file is first copied to a scratch
- * file. The caller closes `fd`.
+ * Opens the whole content for random access. A pipe, a compressed file or an archive's member is
+ * first copied to a scratch file. The caller closes `fd`.
  */
 MUST_CHECK struct error *input_file_open_seekable(struct input_file *input, int *fd,
                                                   uint64_t *size_bytes);

@@ -149,7 +149,7 @@ static void read_escapes(struct input_file *input, struct json_text *text)
 /* In this function and the other read_ functions, a NULL `text` discards the value. */
 static void read_rest_of_string(struct input_file *input, struct json_text *text)
 {
-    const char *quote = NULL; /* cached, so that each escape does not search for it again */
+    const char *quote = NULL; /* the next quote; kept to avoid a search after every escape */
 
     for (uint64_t window_offset = input->window_offset; current_byte(input) != EOF;) {
         if (!quote || quote < input->at || window_offset != input->window_offset)

@@ -33,13 +33,16 @@ int json_peek(struct input_file *input);
 bool json_enter(struct input_file *input, char bracket);
 
 /*
- * Both return false at the end of the object or array, and consume its closing bracket. After
- * true, the caller must read or skip one value.
+ * Both return false at the end of the object or array, and consume its closing bracket. When they
+ * return true, the caller must read or skip one value.
  */
 bool json_next_member(struct input_file *input, struct json_text *key);
 bool json_next_element(struct input_file *input);
 
-/* Reads a value as text. The text is empty for null, and for a skipped object or array. */
+/*
+ * Reads a value as text. The text is empty for null. An object or array is skipped, and also gives
+ * empty text.
+ */
 void json_scalar(struct input_file *input, struct json_text *text);
 void json_skip(struct input_file *input);
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Reads the fields of a protobuf file through a small window. protobuf-c unpacks only whole
- * messages, and a profile is one message of up to 2 GiB. An error is stored in the input file, and
- * ends every loop over fields.
+ * Reads the fields of a protobuf file through a small window. protobuf-c would not do: it unpacks
+ * only whole messages, and an XSpace is one message of up to 2 GiB. An error is stored in the input
+ * file, and ends every loop over fields.
  */
 #pragma once
 
@@ -30,8 +30,8 @@ struct message {
 struct protobuf_field {
     uint32_t number;
     bool has_body;
-    uint64_t value;      /* of a varint, and otherwise 0 */
-    struct message body; /* of a string or a message, and otherwise empty */
+    uint64_t value;      /* 0 unless the field is a varint */
+    struct message body; /* empty unless the field is a string or a message */
 };
 
 /* Reads the next field of `message`. Returns false at its end, and after an error. */

@@ -17,8 +17,8 @@
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
 #define BLOCK_BYTES (64 << 10)
 /*
- * A limit is needed because an archive can be crafted to contain itself. A compression uses one
- * layer, and an archive two.
+ * A limit is needed because an archive can be crafted to contain itself. Each level of compression
+ * uses one layer, and each level of archive uses two.
  */
 #define MAX_LAYERS 16
 
@@ -27,7 +27,7 @@ struct unpacking {
     const struct unpack_visitor *visitor;
     int fd;
     uint64_t bytes_by_depth[MAX_LAYERS]; /* summed over all members; [0] is the file itself */
-    struct error *error;                 /* the first error; later ones only follow from it */
+    struct error *error;                 /* the first error; later ones are only its consequences */
 };
 
 /* One stage of unpacking, which reads from the layer outside it. */
@@ -39,8 +39,8 @@ struct layer {
     bool has_ended;
     bool is_packed;
     bool is_member;
-    uint64_t offset;                     /* bytes produced so far, of the current member */
-    char peeked[sizeof(GZIP_MAGIC) - 1]; /* read to detect gzip; the next read returns it */
+    uint64_t offset;                     /* bytes produced so far; restarts at each member */
+    char peeked[sizeof(GZIP_MAGIC) - 1]; /* bytes read to detect gzip, not yet returned */
     size_t peeked_bytes;
     struct archive *archive;
     z_stream gzip;
@@ -95,7 +95,10 @@ static size_t produce_from_file(struct layer *layer, size_t size, char *out)
     return got < 0 ? fail(layer, error_system(errno, "cannot read it")) : (size_t)got;
 }
 
-/* libarchive can read gzip, but ignores its checksum, so damage would show up as wrong times. */
+/*
+ * Uses zlib directly. libarchive can read gzip, but ignores its checksum, so damage would show up
+ * as wrong times.
+ */
 static size_t produce_from_gzip(struct layer *layer, size_t size, char *out)
 {
     z_stream *gzip = &layer->gzip;
@@ -172,7 +175,10 @@ static void layer_destroy(struct layer *layer)
 DEFINE_GUARD(struct layer *, layer_destroy)
 #define AUTO_LAYER CLEANUP(layer_destroy_indirect)
 
-/* Data in none of the formats that the caller enables passes through, as the format "raw". */
+/*
+ * The caller enables the formats that it wants. Any other data passes through unchanged, as
+ * libarchive's format "raw".
+ */
 static struct layer *archive_layer_create(struct layer *outer)
 {
     struct layer *layer = layer_create(outer);
@@ -190,7 +196,7 @@ static struct layer *archive_layer_create(struct layer *outer)
 static struct archive_entry *next_entry(struct layer *layer)
 {
     struct archive_entry *entry = NULL;
-    /* libarchive drops a name that the current locale cannot encode. */
+    /* Switch to UTF-8, because libarchive drops a name that the current locale cannot encode. */
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), previous = uselocale(utf8);
     int status = archive_read_next_header(layer->archive, &entry);
 
@@ -217,7 +223,7 @@ static struct error *take_error(struct layer *layer, const char *path)
     return error_context(take(layer->unpacking->error), "%s", path);
 }
 
-/* NOLINTBEGIN(misc-no-recursion): MAX_LAYERS bounds it */
+/* NOLINTBEGIN(misc-no-recursion): MAX_LAYERS bounds the depth */
 
 static struct error *unpack_layer(struct layer *layer, const char *path);
 
@@ -282,7 +288,10 @@ static struct error *unpack_gzip(struct layer *outer, const char *path)
     return unpack_layer(layer, path);
 }
 
-/* Decompression is a separate layer from tar, which would stop reading before the checksum. */
+/*
+ * Decompression gets a layer of its own, because the tar reader would stop before the checksum at
+ * the end of the compressed data.
+ */
 static struct error *unpack_layer(struct layer *layer, const char *path)
 {
     if (layer->depth + 2 >= MAX_LAYERS)

@@ -20,9 +20,9 @@
 /* The unpacked content of a file, or of one member of an archive. */
 struct unpacked_file {
     const char *path; /* for a member, ARCHIVE/MEMBER */
-    int fd;           /* of the outermost file */
+    int fd;           /* the outermost file's descriptor */
     bool is_packed;   /* if false, the content can be read straight from `fd` */
-    bool is_member;   /* of an archive */
+    bool is_member;   /* it comes from inside an archive */
     struct layer *layer;
 };
 
