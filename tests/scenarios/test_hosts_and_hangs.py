@@ -32,6 +32,24 @@ def test_each_hang_scenario_gives_its_expected_hang(scenario, tmp_path):
     run(SANITIZED, "export", scenario, "--format", "xspace", "-o", tmp_path / "out.xplane.pb")
 
 
+@pytest.mark.parametrize(("jobs", "separate_hangs"), [("aa", 1), ("ab", 2)])
+def test_hangs_in_gpu_collectives_are_merged_only_within_a_job(tmp_path, jobs, separate_hangs):
+    lines = ["# stallplane capture 1", "0 start level=normal scope=host"]
+    for rank, job in enumerate(jobs):
+        pid = 7 + rank
+        lines += [
+            f'0 thread tid={pid} pid={pid} event=found name="python"',
+            f'0 rank pid={pid} rank={rank} world_size=2 job="{job}"',
+            f"0 gpu_status pid={pid} state=tracing",
+        ]
+    for pid in 7, 8:
+        lines.append(f'6s gpu_pending pid={pid} correlation=1 name="ncclDevKernel_AllReduce"')
+    (tmp_path / "hang.txt").write_text("\n".join([*lines, "100s stop"]))
+    screen = run(SANITIZED, "report", tmp_path / "hang.txt").stdout
+    assert screen.count("has not finished") == separate_hangs
+    assert ("1 more rank waits" in screen) == (separate_hangs == 1)
+
+
 def test_a_busy_host_gives_its_expected_tables():
     expected = expected_of(HOST)
     assert run(SANITIZED, "report", HOST).stdout.splitlines()[: len(expected)] == expected

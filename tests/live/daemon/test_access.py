@@ -118,7 +118,7 @@ def test_another_users_process_is_refused_and_so_is_a_privileged_one(workspace):
     own = workspace.idler(*as_user(ALICE), f"--inh-caps={harmless}", f"--ambient-caps={harmless}")
 
     refused = workspace.record("--pid", ",".join(map(str, others)), "-d", "1s", status=125)
-    assert "other users', or privileged" in refused.stderr
+    assert "other users, or are privileged" in refused.stderr
     assert not list(refused.logdir.rglob("*.stallplane"))
 
     everything = workspace.record("--all", "-d", "50ms")

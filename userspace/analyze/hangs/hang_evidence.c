@@ -244,7 +244,8 @@ static void add_unfinished_op(const struct model *model, hang_list *hangs, struc
                                     gpu_health_find(&model->gpu.health, device->properties.uuid),
                                     hang->period, HEALTH_FAULTS | HEALTH_LINKS, &hang->evidence);
     vector_for_each (other, hangs) {
-        if (other != hang && hang_is(other, HANG_GPU_COLLECTIVE) && other->info == hang->info) {
+        if (other != hang && hang_is(other, HANG_GPU_COLLECTIVE) && other->info == hang->info &&
+            are_in_same_job(model, hang, other)) {
             other->is_repeat |= other > hang;
             alike++;
         }

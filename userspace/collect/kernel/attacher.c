@@ -264,7 +264,7 @@ struct error *attacher_check(const struct attacher *attacher)
     if (attacher->refused_count)
         return error_new("nothing was recorded: the processes belong to other users%s (run all of "
                          "stallplane under sudo)",
-                         untrusted_client_uid() ? ", or privileged" : "");
+                         untrusted_client_uid() ? ", or are privileged" : "");
     if (attacher->hidden_count)
         return error_new("nothing was recorded: the processes of %s are outside this PID namespace "
                          "(record from the host, or give the container --pid=host or hostPID)",

@@ -156,7 +156,7 @@ static void describe_trial(struct check *check, const struct gpu_setup *setup,
     } else {
         AUTO_FREE char *cuda_version = describe_cuda_version(trial);
 
-        check_set_result(check, CHECK_OK, "%s, of %s, starts on this driver", trial->path,
+        check_set_result(check, CHECK_OK, "%s (%s) works with this driver", trial->path,
                          cuda_version);
     }
 }
