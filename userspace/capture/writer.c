@@ -15,8 +15,9 @@
 #define RECORD_MAX_BYTES ((size_t)9 * CAPTURE_MAX_STRING_BYTES)
 
 /*
- * Two reserves are kept within a size limit. One is for the threads' final sums: an eighth of the
- * limit, up to SUMS_RESERVE_BYTES. The other is for start, stop, tick, loss and notice records.
+ * Two reserves are kept within a size limit. The sums reserve is for the final thread, syscall sum,
+ * process and GPU status records. It is an eighth of the limit, up to SUMS_RESERVE_BYTES. The
+ * essential reserve is for start, stop, tick, loss and notice records.
  */
 #define SUMS_RESERVE_BYTES (4 << 20)
 #define ESSENTIAL_RESERVE_BYTES 4096
@@ -56,7 +57,7 @@ int capture_write_header(int fd)
     return write_all(fd, &header, sizeof(header));
 }
 
-struct capture_writer *capture_writer_append(int fd, uint64_t written_bytes)
+struct capture_writer *capture_writer_resume(int fd, uint64_t written_bytes)
 {
     struct capture_writer *writer = allocate(1, sizeof(*writer));
 
@@ -67,7 +68,7 @@ struct capture_writer *capture_writer_append(int fd, uint64_t written_bytes)
 
 struct capture_writer *capture_writer_create(int fd)
 {
-    struct capture_writer *writer = capture_writer_append(fd, sizeof(struct capture_header));
+    struct capture_writer *writer = capture_writer_resume(fd, sizeof(struct capture_header));
 
     writer->header_errno = capture_write_header(fd);
     return writer;
@@ -211,7 +212,7 @@ static uint64_t sums_reserve_bytes(const struct capture_writer *writer)
     return min_u64(writer->max_bytes / 8, SUMS_RESERVE_BYTES);
 }
 
-uint64_t capture_room_for_events(const struct capture_writer *writer)
+uint64_t capture_room_for_ordinary_records(const struct capture_writer *writer)
 {
     return sub_sat(writer->max_bytes, capture_written_bytes(writer) + sums_reserve_bytes(writer) +
                                           ESSENTIAL_RESERVE_BYTES + CHUNK_OVERHEAD_BYTES);
@@ -222,16 +223,17 @@ static bool has_room_for(struct capture_writer *writer, const struct record *rec
 {
     enum record_kind kind = record->kind;
     bool is_essential = kind <= RECORD_NOTICE; /* start, stop, tick, loss or notice */
-    bool is_event = !is_essential && kind != RECORD_THREAD && kind != RECORD_SYSCALL_SUM &&
-                    kind != RECORD_PROCESS && kind != RECORD_GPU_STATUS;
+    bool is_ordinary = !is_essential && kind != RECORD_THREAD && kind != RECORD_SYSCALL_SUM &&
+                       kind != RECORD_PROCESS && kind != RECORD_GPU_STATUS;
     uint64_t needed = CHUNK_OVERHEAD_BYTES + max_record_bytes(record, schema) +
                       (is_essential ? 0 : ESSENTIAL_RESERVE_BYTES) +
-                      (is_event ? sums_reserve_bytes(writer) : 0);
+                      (is_ordinary ? sums_reserve_bytes(writer) : 0);
 
-    if (is_event && writer->dropped_over_limit)
+    if (is_ordinary && writer->dropped_over_limit)
         return false;
     /*
-     * Near the limit, write the pending records, because only then is their compressed size known.
+     * The pending records' compressed size is unknown until they are written, so write them if the
+     * limit is near.
      */
     if (capture_written_bytes(writer) + pending_bytes(writer) + needed > writer->max_bytes) {
         end_chunk(writer);

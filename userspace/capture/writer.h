@@ -13,7 +13,7 @@ struct capture_writer;
 struct capture_writer *capture_writer_create(int fd);
 
 /* Like capture_writer_create, for a file that already has a header, and perhaps chunks. */
-struct capture_writer *capture_writer_append(int fd, uint64_t written_bytes);
+struct capture_writer *capture_writer_resume(int fd, uint64_t written_bytes);
 MUST_CHECK int capture_write_header(int fd); /* returns 0 or an errno */
 
 /* Discards what has not been flushed. */
@@ -24,12 +24,12 @@ DEFINE_GUARD(struct capture_writer *, capture_writer_destroy)
 
 /*
  * Sets a size that the file never exceeds; 0 means no limit. A little below that size the capture
- * becomes full. Most kinds of record, here called events, are then dropped and counted. Only the
- * kinds that are needed to finish a recording are still accepted.
+ * becomes full. The kinds of record that are needed to finish a recording are still accepted. All
+ * other records, called ordinary records, are then dropped and counted.
  */
 void capture_limit_size(struct capture_writer *writer, uint64_t max_bytes);
 bool capture_is_full(const struct capture_writer *writer);
-uint64_t capture_room_for_events(const struct capture_writer *writer); /* in bytes */
+uint64_t capture_room_for_ordinary_records(const struct capture_writer *writer); /* in bytes */
 uint64_t capture_written_bytes(const struct capture_writer *writer);
 
 /*

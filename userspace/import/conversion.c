@@ -70,22 +70,26 @@ size_t profiles_count_first_process(const struct profile *profiles, size_t count
     return same;
 }
 
+/*
+ * A track keeps its kernel tid if that is known. Otherwise the main track gets the pid, and each
+ * other track gets a number above MAX_KERNEL_TID, which no real thread can have.
+ */
 static void assign_tids(struct profile *profiles, size_t count, uint32_t pid)
 {
     struct assigned_tid *assigned = NULL;
-    uint32_t last_tid = MAX_KERNEL_TID;
+    uint32_t last_invented_tid = MAX_KERNEL_TID;
 
     for (struct profile *profile = profiles; profile < profiles + count; profile++) {
         const struct track *main_track = profile_main_track(profile);
 
         vector_for_each (track, &profile->tracks) {
-            struct assigned_tid *id = hash_ensure(assigned, track->id);
+            struct assigned_tid *entry = hash_ensure(assigned, track->id);
 
-            if (!id->tid && profile->pid && track_has_kernel_id(track))
-                id->tid = (uint32_t)track->id;
-            if (!id->tid)
-                id->tid = track == main_track ? pid : ++last_tid;
-            track->tid = id->tid;
+            if (!entry->tid && profile->pid && track_has_kernel_id(track))
+                entry->tid = (uint32_t)track->id;
+            if (!entry->tid)
+                entry->tid = track == main_track ? pid : ++last_invented_tid;
+            track->tid = entry->tid;
         }
     }
     hash_destroy(assigned, free);

@@ -279,10 +279,10 @@ static void push_to_policy(void *policy, const struct record *record)
 
 static void begin_to_thin(struct thinning *thinning, uint64_t now_ns)
 {
-    thinning->writer = capture_writer_append(thinning->fd, thinning->copied_bytes);
+    thinning->writer = capture_writer_resume(thinning->fd, thinning->copied_bytes);
     thinning->times.writer = thinning->writer;
     capture_limit_size(thinning->writer, size_bound_of_capture(thinning->bound_bytes));
-    uint64_t room_bytes = capture_room_for_events(thinning->writer);
+    uint64_t room_bytes = capture_room_for_ordinary_records(thinning->writer);
 
     thinning->max_delayed_bytes = min_u64(room_bytes / ENDING_DIVISOR, MAX_DELAY_BYTES);
     thinning->times_room_bytes = room_bytes / STEP_TIMES_DIVISOR;

@@ -25,8 +25,8 @@ struct search {
     const struct elf_file *file;
     struct symbol_table table;
     VECTOR(struct name_match) matches;
-    struct elf_function *nearby_function;
-    uint64_t near_address;
+    struct elf_function *wanted; /* what find_nearby_function looks for */
+    uint64_t previous_address;   /* of the function that is listed before `wanted` */
 };
 
 /* A dot marks a piece that the compiler split off, such as .cold. */
@@ -90,7 +90,7 @@ static bool are_all_found(const struct elf_function *functions, size_t count)
     return true;
 }
 
-static void search_by_name(struct search *search, struct elf_function *functions, size_t count)
+static void search_by_prefix(struct search *search, struct elf_function *functions, size_t count)
 {
     if (are_all_found(functions, count))
         return;
@@ -106,16 +106,17 @@ static bool find_nearby_function(void *context, const Elf64_Sym *symbols, size_t
     char name[512];
 
     for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++) {
-        bool is_nearby =
-            symbol->st_value - search->near_address + NEARBY_BYTES <= UINT64_C(2) * NEARBY_BYTES;
+        /* Within NEARBY_BYTES on either side. An address below that range wraps to a huge value. */
+        bool is_nearby = symbol->st_value - search->previous_address + NEARBY_BYTES <=
+                         UINT64_C(2) * NEARBY_BYTES;
 
-        if (!is_nearby || !is_defined_function(symbol) || search->nearby_function->offset)
+        if (!is_nearby || !is_defined_function(symbol) || search->wanted->offset)
             continue;
         elf_symbol_name(search->file, &search->table, symbol->st_name, sizeof(name), name);
-        if (starts_with(name, search->nearby_function->prefix) && is_whole_function(name))
-            elf_offset_of(search->file, symbol->st_value, &search->nearby_function->offset);
+        if (starts_with(name, search->wanted->prefix) && is_whole_function(name))
+            elf_offset_of(search->file, symbol->st_value, &search->wanted->offset);
     }
-    return !search->nearby_function->offset;
+    return !search->wanted->offset;
 }
 
 static void find_usual_export(const struct elf_file *file, struct elf_function *function)
@@ -136,15 +137,15 @@ void elf_find_functions(const struct elf_file *file, struct elf_function *functi
     bool has_full_table = elf_symbol_table(file, SHT_SYMTAB, &search.table);
 
     for (size_t i = 1; has_full_table && i < count; i++) {
-        search.nearby_function = &functions[i];
+        search.wanted = &functions[i];
         if (!functions[i].offset && functions[i - 1].offset &&
-            elf_address_of_code(file, functions[i - 1].offset, &search.near_address))
+            elf_address_of_code(file, functions[i - 1].offset, &search.previous_address))
             elf_visit_symbols(file, &search.table, find_nearby_function, &search);
     }
     if (elf_symbol_table(file, SHT_DYNSYM, &search.table))
-        search_by_name(&search, functions, count);
+        search_by_prefix(&search, functions, count);
     if (elf_symbol_table(file, SHT_SYMTAB, &search.table))
-        search_by_name(&search, functions, count);
+        search_by_prefix(&search, functions, count);
 }
 
 /*
@@ -152,8 +153,8 @@ void elf_find_functions(const struct elf_file *file, struct elf_function *functi
  * any symbol whose name begins between `name_offset` and `offset` contains the identifier.
  */
 struct occurrence {
-    uint64_t name_offset;
-    uint64_t offset;
+    uint64_t name_offset; /* where the string that contains the identifier begins */
+    uint64_t offset;      /* where the identifier begins */
 };
 
 struct named_search {

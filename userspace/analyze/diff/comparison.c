@@ -18,7 +18,10 @@
  * counts.
  */
 #define OBVIOUS_CHANGE_FACTOR 3
-/* Unexplained or uncounted time gets a warning if it is this share of a step. */
+/*
+ * Unexplained time, or a change in the time spent in other loops, gets a warning if it is at least
+ * this share of a step.
+ */
 #define NOTABLE_SHARE 0.1
 
 struct name_entry {
@@ -78,6 +81,7 @@ static const struct subject *subject_of(struct measurements *measurements, enum 
     const char *name = intern(strings, stable);
 
     subject->full_name = intern(strings, full);
+    /* BEFORE is read first and may fill MAX_NAMES entries, so the limit doubles for AFTER. */
     if (HASH_COUNT(measurements->entries[kind]) < MAX_NAMES * (measurements->side + 1U))
         subject->entry = hash_ensure(measurements->entries[kind], name);
     else
@@ -206,7 +210,7 @@ static void compare_categories(struct comparison *comparison,
     double sign = comparison->step.has_changed ? COMPARE(comparison->growth.value, 0) : 0;
     double max_ns = 0;
 
-    comparison->are_names_comparable =
+    comparison->has_same_data_sources =
         sources[BEFORE] && sources[AFTER] &&
         !((sources[BEFORE] ^ sources[AFTER]) & (DATA_THREADS | DATA_GPU));
     comparison->cause = CATEGORY_COUNT;
@@ -216,15 +220,17 @@ static void compare_categories(struct comparison *comparison,
 
         for (enum side side = 0; side < SIDES; side++) {
             series[side] = &measurements->categories[side][category];
-            if (!series[side]->sums[0] && !(sources[side] & category_info[category].data_sources))
+            bool has_time = series[side]->sums[0] != 0; /* sums[0] is the mean */
+
+            if (!has_time && !(sources[side] & category_info[category].data_sources))
                 series[side] = NULL;
         }
         *change = change_of(comparison, series[BEFORE], series[AFTER]);
-        change->has_changed &= comparison->are_names_comparable;
+        change->has_changed &= comparison->has_same_data_sources;
         /* If the category that changed most was measured in only one run, no cause is named. */
         double moved_ns = sign * (change->ns[AFTER].value - change->ns[BEFORE].value);
 
-        if (comparison->are_names_comparable && moved_ns > max_ns) {
+        if (comparison->has_same_data_sources && moved_ns > max_ns) {
             max_ns = moved_ns;
             comparison->cause = is_in_both(change) ? category : CATEGORY_COUNT;
         }
@@ -232,8 +238,8 @@ static void compare_categories(struct comparison *comparison,
 }
 
 /*
- * As in the report: if no forward or backward pass was seen, the model's activities are unmeasured,
- * which differs from 0.
+ * If no forward or backward pass was seen, a time of 0 for the forward, backward or optimiser
+ * activity means that it was not measured. The report follows the same rule.
  */
 static bool is_activity_measured(const struct compared_run *run, enum activity activity)
 {
@@ -261,7 +267,7 @@ static void compare_activities(struct comparison *comparison,
             if (is_activity_measured(&runs[side], activity))
                 series[side] = &measurements->activities[side][activity];
         comparison->activities[activity] = change_of(comparison, series[BEFORE], series[AFTER]);
-        comparison->activities[activity].has_changed &= comparison->are_names_comparable;
+        comparison->activities[activity].has_changed &= comparison->has_same_data_sources;
     }
     comparison->between_steps =
         change_of(comparison, runs[BEFORE].loop ? &measurements->gaps[BEFORE] : NULL,
@@ -332,6 +338,7 @@ static struct startup_change compare_startups(const struct run_phase *before,
     const struct run_phase *longer = has_grown ? after : before;
     const struct run_phase *shorter = has_grown ? before : after;
     uint64_t change_ns = period_length(longer->period) - period_length(shorter->period);
+    /* The largest growth of one function so far. Growth up to the initial value is ignored. */
     uint64_t max_ns = change_ns / MINOR_DIVISOR;
     const struct top_function *top_function = NULL;
 
@@ -380,8 +387,8 @@ static void warn_of_run(struct comparison *comparison, enum side side)
              format_share(totals->categories_ns[CATEGORY_UNKNOWN], totals->whole_ns).text, name);
 }
 
-/* The time between steps that belongs to other loops and is not counted, in a mean step. */
-static double uncounted_ns(const struct comparison *comparison, enum side side)
+/* The mean time per step that was spent in other loops, and so is not part of this loop's steps. */
+static double other_loops_ns_per_step(const struct comparison *comparison, enum side side)
 {
     const struct loop_summary *loop = comparison->runs[side].loop;
     const struct step *first = loop_summary_first_counted(loop);
@@ -401,7 +408,8 @@ static void warn_of_comparison(struct comparison *comparison)
     warn_of_run(comparison, AFTER);
     if (!before->loop || !after->loop)
         return;
-    double between_ns[SIDES] = {uncounted_ns(comparison, BEFORE), uncounted_ns(comparison, AFTER)};
+    double other_loops_ns[SIDES] = {other_loops_ns_per_step(comparison, BEFORE),
+                                    other_loops_ns_per_step(comparison, AFTER)};
 
     if (before->joined->method != after->joined->method ||
         before->joined->is_evaluation != after->joined->is_evaluation)
@@ -410,15 +418,15 @@ static void warn_of_comparison(struct comparison *comparison)
              "work in both.",
              step_method_info[before->joined->method].label,
              step_method_info[after->joined->method].label);
-    if (!comparison->are_names_comparable)
+    if (!comparison->has_same_data_sources)
         warn(comparison,
              "One run saw threads or a GPU that the other did not, so time may have moved between "
              "categories with no change in the job. Record both runs in the same way.");
-    if (fabs(between_ns[AFTER] - between_ns[BEFORE]) >=
+    if (fabs(other_loops_ns[AFTER] - other_loops_ns[BEFORE]) >=
         NOTABLE_SHARE * comparison->step.ns[BEFORE].value)
         warn(comparison, "Time in other loops, which is not counted, went from %s to %s a step.",
-             format_duration((uint64_t)between_ns[BEFORE]).text,
-             format_duration((uint64_t)between_ns[AFTER]).text);
+             format_duration((uint64_t)other_loops_ns[BEFORE]).text,
+             format_duration((uint64_t)other_loops_ns[AFTER]).text);
 }
 
 struct error *comparison_make(struct comparison *comparison)
@@ -443,7 +451,7 @@ struct error *comparison_make(struct comparison *comparison)
     compare_categories(comparison, &measurements);
     compare_activities(comparison, &measurements);
     comparison->startup = compare_startups(runs[BEFORE].startup, runs[AFTER].startup);
-    for (enum name_kind kind = 0; kind < NAME_KINDS && comparison->are_names_comparable; kind++)
+    for (enum name_kind kind = 0; kind < NAME_KINDS && comparison->has_same_data_sources; kind++)
         compare_names(comparison, &measurements, kind);
     warn_of_comparison(comparison);
     return NULL;

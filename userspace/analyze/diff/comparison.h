@@ -54,15 +54,21 @@ struct comparison {
     struct startup_change startup;
     /* The category that contributed most to the step's change, or CATEGORY_COUNT. */
     enum category cause;
-    /* Both runs have the same kinds of data, so categories and names are comparable. */
-    bool are_names_comparable;
+    /*
+     * Both runs have data, and neither has thread or GPU data that the other lacks. If false,
+     * categories, activities and names are not comparable.
+     */
+    bool has_same_data_sources;
     /* The functions and the resources that changed, the largest change first. */
     VECTOR(struct named_change) names[NAME_KINDS];
     VECTOR(char *) warnings;
     struct string_pool strings;
 };
 
-/* Start from a zeroed comparison with each run's `name` and `set`. Deinit it even if this fails. */
+/*
+ * `comparison` must be zeroed, except for the fields `name` and `set` of each run. Call
+ * comparison_deinit afterwards, even if this function fails.
+ */
 MUST_CHECK struct error *comparison_make(struct comparison *comparison);
 void comparison_deinit(struct comparison *comparison);
 

@@ -6,7 +6,7 @@
 
 #define MAX_PIDS 64
 
-/* A long line is shortened in the middle, because a path ends with its file name. */
+/* A long line is shortened in the middle, so that a path at its end keeps its file name. */
 void evidence_add(struct evidence *evidence, const char *format, ...)
 {
     va_list arguments;

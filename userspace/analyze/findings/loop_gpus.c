@@ -16,7 +16,7 @@ static bool is_recorded(const struct model *model, uint32_t pid)
 }
 
 /* Whether NVML's pids match the recording's. In a container, NVML may report the host's pids. */
-static bool lists_our_pids(const struct model *model)
+static bool are_nvml_pids_usable(const struct model *model)
 {
     vector_for_each (health, &model->gpu.health.all)
         vector_for_each (pid, &health->pids)
@@ -40,7 +40,7 @@ size_t count_other_processes(const struct model *model, const struct gpu_health 
 {
     size_t ours = 0, others = 0;
 
-    if (lists_our_pids(model)) {
+    if (are_nvml_pids_usable(model)) {
         vector_for_each (pid, &health->pids)
             if (!is_recorded(model, *pid))
                 others++;
@@ -72,7 +72,7 @@ const struct gpu_health *health_of_loop(const struct model *model, const struct 
     vector_for_each (device, &model->gpu.devices.all)
         if (busiest && device->id == busiest->device)
             return gpu_health_find(table, device->properties.uuid);
-    bool knows_pids = lists_our_pids(model);
+    bool knows_pids = are_nvml_pids_usable(model);
 
     vector_for_each (health, &table->all) {
         uint32_t percent = gpu_health_means(health, loop_summary_period(loop)).busy_percent;
@@ -206,7 +206,7 @@ static void add_sharing(const struct model *model, const struct gpu_health *heal
     vector_for_each (pid, &health->pids) {
         AUTO_FREE char *name = format_string("pid %u", *pid);
 
-        if (lists_our_pids(model) && !is_recorded(model, *pid) && shown++ < 3)
+        if (are_nvml_pids_usable(model) && !is_recorded(model, *pid) && shown++ < 3)
             text_append(&pids, ", ", name);
     }
     if (count)
@@ -276,7 +276,8 @@ static bool find_busy_percent(const struct model *model, const struct loop_summa
     const struct gpu_health *health = health_of_loop(model, loop);
 
     *percent = 0;
-    if (!health) /* if NVML listed any GPUs, the process uses none of them */
+    /* If NVML reported on some GPUs but none is this loop's, the result is a known 0%. */
+    if (!health)
         return model->gpu.health.all.count > 0;
     struct health_means means = gpu_health_means(health, loop_summary_period(loop));
 
@@ -288,7 +289,7 @@ static bool find_busy_percent(const struct model *model, const struct loop_summa
  * Whether most of the lost time is input that follows a wait for the GPU. The GPU has nothing
  * queued then, so it cannot be hiding that time.
  */
-static bool loses_input_after_waits(const struct loop_summary *loop)
+static bool is_loss_mostly_input_after_gpu_waits(const struct loop_summary *loop)
 {
     const struct step *steps = loop_summary_first_counted(loop);
     uint64_t input_ns = 0;
@@ -298,7 +299,7 @@ static bool loses_input_after_waits(const struct loop_summary *loop)
     return input_ns > loop->lost_ns / 2;
 }
 
-bool is_in_doubt_without_gpu(const struct model *model, const struct loop_summary *loop)
+bool needs_missing_gpu_timeline(const struct model *model, const struct loop_summary *loop)
 {
     const struct loop_totals *totals = &loop->totals;
     const struct gpu_health *health = health_of_loop(model, loop);
@@ -309,7 +310,7 @@ bool is_in_doubt_without_gpu(const struct model *model, const struct loop_summar
     if (totals->gpu_steps || (!totals->gpu_wait_ns && !gpu_find_process(&model->gpu, pid)))
         return false;
     if (loop->verdict == VERDICT_SLOW)
-        return !(knows_busy && is_often_idle) && !loses_input_after_waits(loop);
+        return !(knows_busy && is_often_idle) && !is_loss_mostly_input_after_gpu_waits(loop);
     /* A process may load CUDA and never use it. */
     bool uses_gpu = totals->gpu_wait_ns || (health && gpu_health_has_process(health, pid));
 

@@ -46,7 +46,7 @@ char *list_busy_shares(const struct loop_summary *loop, const char *before_share
  * Whether the verdict is unreliable because the loop uses a GPU whose timeline was not recorded.
  * The GPU's work may hide the host's waits, or the GPU may be idle while the host looks fine.
  */
-bool is_in_doubt_without_gpu(const struct model *model, const struct loop_summary *loop);
+bool needs_missing_gpu_timeline(const struct model *model, const struct loop_summary *loop);
 
-/* Returns a new string that explains why is_in_doubt_without_gpu is true. */
+/* Returns a new string that explains why needs_missing_gpu_timeline is true. */
 char *describe_unseen_gpu(const struct model *model, const struct loop_summary *loop);

@@ -234,7 +234,7 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
         loop->verdict = VERDICT_UNSURE;
     if (loop->verdict == VERDICT_OK && is_slow_without_detail(loop))
         loop->verdict = VERDICT_UNSURE;
-    loop->has_unseen_gpu = is_in_doubt_without_gpu(run->model, loop);
+    loop->has_unseen_gpu = needs_missing_gpu_timeline(run->model, loop);
     if (loop->has_unseen_gpu)
         loop->verdict = VERDICT_UNSURE;
 }

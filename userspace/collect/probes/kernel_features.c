@@ -34,7 +34,8 @@ static bool switch_has_state(const struct btf *btf)
 
     while (type && (btf_is_typedef(type) || btf_is_ptr(type)))
         type = btf__type_by_id(btf, type->type);
-    return type && btf_vlen(type) >= 5; /* the first parameter is the tracepoint's own data */
+    /* The five parameters are the tracepoint's data, preempt, prev, next and prev_state. */
+    return type && btf_vlen(type) >= 5;
 }
 
 /* Returns -1 if there is no such per-CPU variable. */
@@ -60,7 +61,10 @@ static int64_t per_cpu_offset(const struct btf *btf, const char *name)
     return -1;
 }
 
-/* Returns -1 if there is no such member. Recurses only into the kernel's own anonymous members. */
+/*
+ * Returns -1 if there is no such member. Also searches anonymous members. That recursion is
+ * bounded, because the types come from the kernel.
+ */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static int64_t member_offset(const struct btf *btf, const struct btf_type *type, const char *name)
 {
@@ -94,7 +98,7 @@ static int64_t preempt_count_from_rq(const struct btf *btf)
     return rq < 0 || preempt_count < 0 ? 0 : preempt_count - rq;
 }
 
-struct error *kernel_describe(struct probe_settings *settings)
+struct error *kernel_fill_probe_settings(struct probe_settings *settings)
 {
     CLEANUP(btf__free_indirect) struct btf *btf = btf__parse_raw(BTF_PATH);
     struct stat namespace;
@@ -160,8 +164,8 @@ static bool has_uretprobe_syscall(const struct btf *btf)
 }
 
 /*
- * Since Linux 6.11, a return probe makes a syscall. Only later kernels exempt that syscall from
- * seccomp.
+ * Since Linux 6.11, a return probe makes a syscall. The first kernels that did so applied seccomp
+ * filters to that syscall. Later kernels exempt it.
  */
 bool kernel_return_probes_are_safe(void)
 {

@@ -137,7 +137,7 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
 {
     struct probe_settings settings = {.ring_mask = rings_count(role) - 1,
                                       .copies_stacks = probes->copies_stacks};
-    struct error *error = kernel_describe(&settings);
+    struct error *error = kernel_fill_probe_settings(&settings);
 
     if (error)
         return error;

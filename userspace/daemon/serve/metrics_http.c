@@ -120,7 +120,7 @@ static void on_daemon_gone(struct bufferevent *channel, short what, void *contex
     event_base_loopbreak(server->base);
 }
 
-/* If evhttp still uses the connection, it sees the stream end and drops its own reference. */
+/* If evhttp still uses the connection, evhttp will read end-of-file and drop its own reference. */
 static void close_connection(struct bufferevent *connection)
 {
     if (!connection)

@@ -27,7 +27,7 @@ static void make_invalid_call(const void *number, void *errnum)
 }
 
 /*
- * If the filter allows the invalid call, it fails with EINVAL. Any other result means that the
+ * The invalid call fails with EINVAL if the filter allows it. Any other result means that the
  * filter refused the call. A filter may also refuse by killing the child, which subprocess_call
  * reports as EINTR.
  */

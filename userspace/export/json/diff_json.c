@@ -106,7 +106,7 @@ static json_t *categories_json(const struct comparison *comparison)
 
 static json_t *names_json(const struct comparison *comparison, enum name_kind kind)
 {
-    json_t *names = comparison->are_names_comparable ? json_array() : json_null();
+    json_t *names = comparison->has_same_data_sources ? json_array() : json_null();
 
     for (size_t i = 0; i < comparison->names[kind].count && i < MAX_NAMES_PER_KIND; i++) {
         const struct named_change *named = &comparison->names[kind].items[i];

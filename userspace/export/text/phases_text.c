@@ -35,8 +35,8 @@ static void print_phase(FILE *out, const char *name, const struct run_phase *pha
         AUTO_FREE char *item =
             format_string("%s %s", description, format_duration(function->time_ns).text);
         /*
-         * At shut-down, a native function that is not first in the list only shows the
-         * interpreter's exit. Native frames have no line number.
+         * At shut-down, a native function is usually part of the interpreter's exit, so list one
+         * only if it took the most time. Native frames have no line number.
          */
         bool is_interpreter_exit_frame =
             phase->kind == RUN_SHUTDOWN && i && function->frame && !function->frame->line;
