@@ -92,6 +92,15 @@ def test_the_server_records_only_its_job_on_loopback_unprivileged_until_the_job_
     wait_until(lambda: not listeners(host) and not children_of(host.first_pid))
 
 
+@pytest.mark.parametrize(("group", "is_served"), [("", False), ("nogroup", True), ("*", True)])
+def test_another_user_is_served_only_if_the_job_allows_it(host, tmp_path, group, is_served):
+    start_puppet(host, tmp_path / "job", SERVE, STALLPLANE_SERVER_GROUP=group)
+    answer = Call(host, PORT, profile_request(100), user=65534).answer()
+    refusal = b"user 65534 may not make a capture"
+    assert (refusal not in answer.reply) == is_served
+    assert (b"python" in answer.reply) == is_served  # the name of the job's thread
+
+
 def test_with_the_probes_the_api_and_the_server_do_not_collide(host, tmp_path):
     job = start_puppet(host, tmp_path / "job", SERVE)
     assert job.send("profiler.start('own', QUICK)") == "None"

@@ -22,6 +22,7 @@
 #include "cli/commands.h"
 #include "cli/hidden_commands.h"
 #include "daemon/core/children.h"
+#include "daemon/serve/caller_check.h"
 #include "privilege/privilege.h"
 #include "recording/agent_environment.h"
 #include "recording/collector_client.h"
@@ -162,11 +163,20 @@ static bool start_server(struct supervisor *supervisor)
     AUTO_ERROR struct error *error = spawn("the server", 0, &supervisor->server, &channel_fd);
 
     if (!error && supervisor->server == 0) {
+        struct remote_limits server_limits = limits;
+        struct allowed_callers allowed = {
+            .owner = getuid(),
+            .group = getenv("STALLPLANE_SERVER_GROUP") ?: "",
+            .remedy = "the job is another user's: have them start it with STALLPLANE_SERVER_GROUP "
+                      "set to a group of yours",
+        };
+
+        restrict_callers(supervisor->listener_fd, &allowed, &server_limits);
         close(supervisor->job_pidfd);
         if (!replace_with_null(JOB_FD) || !drop_privileges() ||
             send(channel_fd, "", 1, MSG_NOSIGNAL) != 1)
             _exit(EXIT_FAILURE);
-        error = profiler_service_run(supervisor->listener_fd, channel_fd, &limits);
+        error = profiler_service_run(supervisor->listener_fd, channel_fd, &server_limits);
         _exit(complain(take(error)) ? EXIT_FAILURE : EXIT_SUCCESS);
     }
     if (error || TEMP_FAILURE_RETRY(recv(channel_fd, &(char){0}, 1, 0)) != 1)
