@@ -477,6 +477,23 @@ static void renumber_past_thinned_steps(const struct thinned *thinned,
                                           (uint64_t)state->skipped_steps);
 }
 
+/*
+ * If a long step's earlier kernels were packed, packs its last seconds too. Otherwise each of those
+ * kernels would become segments of its own. Another loop's waiting step could begin among them.
+ */
+static void pack_rest_of_step(struct analysis *analysis, const struct loop_state *state,
+                              struct period step)
+{
+    uint32_t pid = state->loop.thread->pid;
+    struct gpu_window *window = &hash_ensure(analysis->processes, pid)->gpu;
+
+    vector_for_each (other, &analysis->loops.with_waiting_steps)
+        if (*other != state && (*other)->loop.thread->pid == pid)
+            return;
+    if (window->packed_until_ns > step.start_ns)
+        gpu_window_pack(window, step);
+}
+
 static void account_and_send_step(struct analysis *analysis, struct loop_state *state,
                                   struct found_step found)
 {
@@ -488,8 +505,10 @@ static void account_and_send_step(struct analysis *analysis, struct loop_state *
     if (skip_if_thinned(&analysis->model.thinned, state, found.period))
         return;
     renumber_past_thinned_steps(&analysis->model.thinned, state, &found);
-    if (gpu_was_traced(gpu, loop->thread->pid, found.period))
+    if (gpu_was_traced(gpu, loop->thread->pid, found.period)) {
+        pack_rest_of_step(analysis, state, found.period);
         data.gpu = &hash_ensure(analysis->processes, loop->thread->pid)->gpu;
+    }
     data.gpu_lost_records = period_set_overlap(&gpu->losses.lossy_periods, found.period) > 0;
     /* Each tf.data dataset is a loop, so one loop's gap may contain another loop's steps. */
     if (is_tf_data_method(loop->method) && track->last_tf_loop)
