@@ -48,7 +48,7 @@ def children_of(pid):
 
 def command_of(pid):
     with contextlib.suppress(OSError):
-        return pathlib.Path(f"/proc/{pid}/cmdline").read_text()
+        return pathlib.Path(f"/proc/{pid}/cmdline").read_text(errors="replace")
     return ""
 
 

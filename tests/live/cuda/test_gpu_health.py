@@ -57,7 +57,10 @@ def test_a_gpu_that_has_fallen_off_the_bus_is_named(tmp_path):
 def helpers_with(setting):
     def is_one(process):
         try:
-            name, environ = (process / "comm").read_text(), (process / "environ").read_bytes()
+            name, environ = (
+                (process / "comm").read_text(errors="replace"),
+                (process / "environ").read_bytes(),
+            )
         except OSError:
             return False
         return name.startswith("stallplane-nvml") and setting.encode() in environ

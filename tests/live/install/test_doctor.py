@@ -369,7 +369,7 @@ def test_the_checks_pass_with_the_cuda_double():
     diagnosis = doctor(LD_LIBRARY_PATH=DOUBLE)
     diagnosis.says("libstallplane", "ok", f"NVTX_INJECTION64_PATH={BUILD}/libstallplane.so")
     diagnosis.says("driver", "ok", "CUDA 13.0")
-    diagnosis.says("libcupti", "ok", DOUBLE / "libcupti.so.13", "of CUDA 13")
+    diagnosis.says("libcupti", "ok", DOUBLE / "libcupti.so.13", "(CUDA 13")
 
 
 @pytest.mark.parametrize(

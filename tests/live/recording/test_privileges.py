@@ -223,7 +223,7 @@ def test_through_sudo_a_user_attaches_only_to_their_own_processes(home):
         refused = attach(home / "other", "--pid", roots.pid, status=125, **options)
     assert [thread["pid"] for thread in both.report["threads"]] == [own.pid]
     assert "Other users' processes are left out" in both.stderr
-    assert "other users'" in refused.stderr and "under sudo" in refused.stderr
+    assert "belong to other users" in refused.stderr and "under sudo" in refused.stderr
 
 
 def test_attaching_with_no_privilege_names_what_is_missing(home):
