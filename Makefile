@@ -23,7 +23,7 @@ sources_in = $(sort $(shell find $(addprefix userspace/,$(1)) -name '*.c'))
 CORE_SOURCES := $(call sources_in,base privilege capture symbols collect import model analyze export \
 	policy recording remote daemon)
 CLI_SOURCES := $(call sources_in,cli)
-# The doctor looks for libcupti with the agent's own search.
+# The doctor explains libcupti's names and errors with the agent's own code.
 DOCTOR_SOURCES := $(call sources_in,doctor) userspace/agent/cupti/cupti_library.c
 AGENT_SOURCES := $(call sources_in,agent)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
@@ -121,9 +121,14 @@ $(BUILD)/libstallplane.so: $(call objects,$(AGENT_SOURCES)) userspace/agent/expo
 		-Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -o $@
 	ln -sf $(@F) $(BUILD)/$(SONAME)
 
-$(BUILD)/stallplane-nvml: $(call objects,userspace/nvml/main.c)
+# For a program that must start on glibc 2.28, whichever glibc it is built with.
+OLD_START := $(call objects,userspace/static/start_main.c)
+LINK_FOR_OLD_GLIBC = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=__libc_start_main
+
+$(BUILD)/stallplane-nvml: $(OLD_START) \
+		$(call objects,$(call sources_in,nvml) userspace/agent/cupti/cupti_library.c)
 	$(SAY)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -o $@
+	$(LINK_FOR_OLD_GLIBC) $^ -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -o $@
 
 $(BUILD)/include/stallplane.h: userspace/agent/stallplane.h
 	install -D -m 644 $< $@

@@ -45,7 +45,8 @@ test-sanitized: test-setup ## Run the tests with a tracer built under ASan and U
 run-sanitized:
 	+$(call sanitized_make,$(TRAPPING),$(TRAPPING_FLAGS)) $(JOBS) $(TRAPPING)/libstallplane.so
 	rm -rf $(SANITIZED_TREE) && mkdir $(SANITIZED_TREE)
-	ln -s ../generated ../include ../sanitized-build ../gpu-checks ../static $(SANITIZED_TREE)
+	ln -s ../generated ../include ../sanitized-build ../gpu-checks ../static ../stallplane-nvml \
+		$(SANITIZED_TREE)
 	cp -al $(TESTS) $(BUILD)/demo $(TRAPPING)/libstallplane.so* $(SANITIZED_TREE)
 	ln -s ../stallplane $(SANITIZED_TREE)/unsanitized
 	reports=$$(mktemp -d /tmp/sanitizers-XXXXXX) && \

@@ -24,7 +24,15 @@ from vm.images import KERNELS, ROOT
 
 # The tests expect these where a checkout has them.
 SOURCES = "pyproject.toml", "formats", "tests", "userspace/python"
-PRODUCTS = "stallplane", "libstallplane.so", "libstallplane.so.0", "include", "demo", "tests"
+PRODUCTS = (
+    "stallplane",
+    "stallplane-nvml",
+    "libstallplane.so",
+    "libstallplane.so.0",
+    "include",
+    "demo",
+    "tests",
+)
 BOOTED = "stallplane-guest: booted"  # printed by init
 # The timer check fails on a busy host. The last two options only save time.
 KERNEL_OPTIONS = "quiet panic=-1 no_timer_check mitigations=off init_on_alloc=0"

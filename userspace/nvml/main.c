@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * stallplane-nvml reads the GPUs' health for its parent; see formats/gpu_health.h. It is a separate
- * program because NVML can block for ever on a faulty GPU, and a static tracer cannot load NVML.
+ * stallplane-nvml reads the GPUs' health for its parent; see formats/gpu_health.h. It also runs the
+ * trials of cuda_trial.h. It is a separate program because NVIDIA's libraries can block for ever on
+ * a faulty GPU, and a static tracer cannot load them.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -16,14 +17,13 @@
 #include "formats/array_length.h"
 #include "formats/gpu_health.h"
 #include "formats/vocabulary.h"
+#include "nvml/cuda_trial.h"
 #include "nvml/nvml_abi.h"
 
 #define MAX_DEVICES 64
 #define MAX_LISTED_PROCESSES 1024
 #define NOTABLE_THROTTLE_NS (100 * MILLISECOND) /* throttled time between two readings */
 #define NOT_FOUND (-1)
-
-__asm__(".symver __libc_start_main, __libc_start_main@" FIRST_GLIBC);
 
 static const struct {
     enum nvml_reason reason;
@@ -256,8 +256,11 @@ static _Noreturn void *monitor_devices(void *unused)
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc == 1 + TRIAL_ARGUMENTS)
+        _exit(cuda_trial_run(argv + 1) ? EXIT_SUCCESS : EXIT_FAILURE);
+
     pthread_t thread;
     char byte;
     ssize_t received = recv(STDIN_FILENO, &byte, 1, 0);

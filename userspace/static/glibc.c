@@ -10,10 +10,7 @@
 void *__wrap_dlopen(const char *path, int flags);
 const char *__wrap_dlerror(void);
 
-/*
- * The callers are `doctor`, which tries to load the CUDA driver, and libdw, which looks for
- * debuginfod.
- */
+/* libdw calls this to look for debuginfod. */
 void *__wrap_dlopen(const char *path, int flags)
 {
     return NULL;
@@ -21,7 +18,7 @@ void *__wrap_dlopen(const char *path, int flags)
 
 const char *__wrap_dlerror(void)
 {
-    return "not tried: a static stallplane cannot load libraries, though it records GPU jobs";
+    return "a static stallplane cannot load libraries";
 }
 
 /*

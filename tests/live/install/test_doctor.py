@@ -129,7 +129,8 @@ def library(path, when_loaded="", source=""):
 def home():
     """A directory that the unprivileged user owns, with copies of the binaries."""
     with tempfile.TemporaryDirectory() as name:
-        for path in STALLPLANE, BUILD / "libstallplane.so", DOUBLE / "libcuda.so.1":
+        helpers = BUILD / "libstallplane.so", BUILD / "stallplane-nvml"
+        for path in STALLPLANE, *helpers, DOUBLE / "libcuda.so.1":
             shutil.copy(path, name)
         shutil.chown(name, USER.pw_uid)
         yield pathlib.Path(name)
@@ -363,6 +364,11 @@ def test_no_gpu_is_no_failure_and_no_libcupti_is_loaded(tmp_path):
     diagnosis.says("driver", "not_checked", "no GPU")
     diagnosis.says("libcupti", "not_checked")
     assert not (tmp_path / "loaded").exists()
+
+
+def test_a_missing_helper_is_not_taken_for_a_missing_gpu(tmp_path):
+    diagnosis = doctor(binary=shutil.copy(STALLPLANE, tmp_path), LD_LIBRARY_PATH=DOUBLE)
+    diagnosis.says("driver", "not_checked", "stallplane-nvml is not installed")
 
 
 def test_the_checks_pass_with_the_cuda_double():

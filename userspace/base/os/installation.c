@@ -20,3 +20,11 @@ char *find_installed(const char *const *places, size_t count)
     }
     return NULL;
 }
+
+char *find_installed_helper(const char *name)
+{
+    AUTO_FREE char *under_prefix = format_string("../lib/stallplane/%s", name);
+    const char *places[] = {name, under_prefix};
+
+    return find_installed(places, ARRAY_LENGTH(places));
+}

@@ -9,3 +9,6 @@
  * the executable's directory. The caller frees the result.
  */
 char *find_installed(const char *const *places, size_t count);
+
+/* The same for a helper program, which is beside the executable or in lib/stallplane. */
+char *find_installed_helper(const char *name);

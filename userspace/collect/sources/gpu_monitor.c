@@ -16,8 +16,7 @@
 
 void gpu_monitor_spawn(struct gpu_monitor *monitor)
 {
-    static const char *const locations[] = {NVML_HELPER, "../lib/stallplane/" NVML_HELPER};
-    AUTO_FREE char *path = find_installed(locations, ARRAY_LENGTH(locations));
+    AUTO_FREE char *path = find_installed_helper(NVML_HELPER);
     posix_spawn_file_actions_t actions;
     int ends[2];
 

@@ -2,14 +2,11 @@
 /* Checks that NVIDIA's driver loads, finds a GPU and is recent enough. */
 #include "doctor/gpu/driver.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <stdio.h>
 
 #include "base/text.h"
-#include "doctor/core/subprocess.h"
+#include "doctor/gpu/trial_client.h"
 
-#define LIBRARY "libcuda.so.1"
 #define MIN_VERSION 11080
 
 /* Values of CUresult. */
@@ -20,30 +17,6 @@ enum {
     CUDA_DRIVER_MISMATCH = 803,
     CUDA_NO_FORWARD_COMPATIBILITY = 804,
 };
-
-void driver_start(struct driver *driver)
-{
-    unsetenv("CUDA_INJECTION64_PATH"); /* otherwise cuInit would load the tool that it names */
-    void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL);
-    int (*get_version)(int *) = library ? dlsym(library, "cuDriverGetVersion") : NULL;
-    int (*init)(unsigned) = get_version ? dlsym(library, "cuInit") : NULL;
-
-    if (!init) {
-        snprintf(driver->load_failure, sizeof(driver->load_failure), "%s", dlerror() ?: LIBRARY);
-        return;
-    }
-    int (*count_devices)(int *) = dlsym(library, "cuDeviceGetCount");
-
-    get_version(&driver->version);
-    driver->init_result = init(0);
-    if (!count_devices || count_devices(&driver->devices) != 0)
-        driver->devices = -1;
-}
-
-static void start_in_child(const void *context, void *result)
-{
-    driver_start(result);
-}
 
 static bool suggest_passing_gpu(struct check *check, enum container container)
 {
@@ -64,19 +37,14 @@ static void skip_for_no_gpu(struct check *check, enum container container, const
 
 static void explain_no_library(struct check *check, enum container container, const char *failure)
 {
-    bool is_absent = starts_with(failure, LIBRARY ": cannot open");
+    bool is_absent = starts_with(failure, DRIVER_LIBRARY ": cannot open");
 
-    /* A static build cannot load libraries, and fails with this message. */
-    if (starts_with(failure, "not tried")) { /* see userspace/static */
-        check_set_result(check, CHECK_SKIPPED, "%s", failure);
-        return;
-    }
     if (is_absent && access("/dev/nvidiactl", F_OK) < 0) {
-        skip_for_no_gpu(check, container, "there is no " LIBRARY);
+        skip_for_no_gpu(check, container, "there is no " DRIVER_LIBRARY);
         return;
     }
     check_set_result(check, CHECK_WARNING, "%s",
-                     is_absent ? "there is a GPU, but no " LIBRARY : failure);
+                     is_absent ? "there is a GPU, but no " DRIVER_LIBRARY : failure);
     if (!is_absent || !suggest_passing_gpu(check, container))
         check_set_remedy(check, "install the driver's libraries, and run ldconfig or name their "
                                 "directory in LD_LIBRARY_PATH");
@@ -125,21 +93,22 @@ static void describe_driver(struct check *check, enum container container,
 
 int check_driver(struct check *check, enum container container, uint64_t timeout_ns)
 {
-    struct driver driver;
-    AUTO_ERROR struct error *error =
-        subprocess_call(start_in_child, NULL, timeout_ns, &driver, sizeof(driver));
+    struct trial_request request = {.kind = TRY_DRIVER, .timeout_ns = timeout_ns};
+    AUTO_FREE struct cuda_trial *trial = allocate(1, sizeof(*trial));
+    AUTO_ERROR struct error *error = request_trial(&request, trial);
 
-    TERMINATE(driver.load_failure);
-    if (error) {
-        check_set_result(check, CHECK_WARNING, LIBRARY " %s", error->message);
+    if (error && !trial->has_begun) {
+        check_set_result(check, CHECK_SKIPPED, "not tried: %s", error->message);
+    } else if (error) {
+        check_set_result(check, CHECK_WARNING, DRIVER_LIBRARY " %s", error->message);
         check_set_remedy(check, "see whether nvidia-smi works, and %s",
                          error->errnum == ETIMEDOUT
                              ? "if it is only slow, allow more with --timeout"
                              : "reinstall the driver if not");
     } else {
-        describe_driver(check, container, &driver);
+        describe_driver(check, container, &trial->driver);
     }
     if (check->status == CHECK_WARNING)
         check_set_impact(check, LOST_GPU);
-    return check->status == CHECK_OK ? driver.version : 0;
+    return check->status == CHECK_OK ? trial->driver.version : 0;
 }

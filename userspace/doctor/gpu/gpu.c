@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "doctor/gpu/cupti_trial.h"
 #include "doctor/gpu/driver.h"
+#include "doctor/gpu/trial_client.h"
 #include "doctor/python/python.h"
 #include "formats/vocabulary.h"
 #include "recording/agent_environment.h"
@@ -162,14 +162,17 @@ static void describe_trial(struct check *check, const struct gpu_setup *setup,
 }
 
 static void find_and_try_cupti(struct check *check, const struct gpu_setup *setup,
-                               const struct cupti_request *request)
+                               const struct trial_request *request)
 {
-    AUTO_FREE struct cupti_trial *trial = allocate(1, sizeof(*trial));
-    AUTO_ERROR struct error *error = cupti_trial_run(request, trial);
+    AUTO_FREE struct cuda_trial *trial = allocate(1, sizeof(*trial));
+    AUTO_ERROR struct error *error = request_trial(request, trial);
 
-    for (size_t i = 0; i < trial->tried_count; i++)
-        vector_push(&check->tried_paths, copy_string(trial->tried[i]));
-    describe_trial(check, setup, trial, error);
+    for (size_t i = 0; i < trial->cupti.tried_count; i++)
+        vector_push(&check->tried_paths, copy_string(trial->cupti.tried[i]));
+    if (error && !trial->has_begun)
+        check_set_result(check, CHECK_SKIPPED, "not tried: %s", error->message);
+    else
+        describe_trial(check, setup, &trial->cupti, error);
 }
 
 /* Returns the site-packages directory that holds a CUPTI wheel, as a new string, or NULL. */
@@ -187,7 +190,8 @@ static void check_cupti(struct check *check, const struct gpu_setup *setup, uint
     int driver_major = CUDA_MAJOR(setup->driver_version);
     AUTO_FREE char *libcudart = find_in_wheels(setup->python, "libcudart", driver_major);
     AUTO_FREE char *site_packages = find_site_packages(setup->python, driver_major);
-    struct cupti_request request = {
+    struct trial_request request = {
+        .kind = TRY_CUPTI,
         .libcudart = libcudart,
         .site_packages = site_packages,
         .timeout_ns = timeout_ns,

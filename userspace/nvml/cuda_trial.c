@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Loads and starts libcupti in a child process, and records how far that got. */
-#include "doctor/gpu/cupti_trial.h"
+/* Loads and starts the CUDA driver and libcupti, and records how far that got. */
+#include "nvml/cuda_trial.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-#include "base/clock.h"
-#include "doctor/core/subprocess.h"
-#include "doctor/gpu/driver.h"
+#include "agent/ring/old_glibc.h"
 
 /*
  * Before CUDA 13, cuptiGetVersion gives a small API revision number. From CUDA 13 on, it gives the
@@ -16,8 +17,29 @@
  */
 #define FIRST_RELEASE_VERSION 100000
 #define BUFFER_BYTES (1 << 20)
+#define MAX_DESCRIPTOR_DIGITS 9
 
 #define SET_TEXT(array, text) snprintf(array, sizeof(array), "%s", text)
+
+static void start_driver(struct driver *driver)
+{
+    unsetenv("CUDA_INJECTION64_PATH"); /* otherwise cuInit would load the tool that it names */
+    void *library = dlopen(DRIVER_LIBRARY, RTLD_LAZY | RTLD_LOCAL);
+    int (*get_version)(int *) = library ? dlsym(library, "cuDriverGetVersion") : NULL;
+    int (*init)(unsigned) = get_version ? dlsym(library, "cuInit") : NULL;
+
+    if (!init) {
+        snprintf(driver->load_failure, sizeof(driver->load_failure), "%s",
+                 dlerror() ?: DRIVER_LIBRARY);
+        return;
+    }
+    int (*count_devices)(int *) = dlsym(library, "cuDeviceGetCount");
+
+    get_version(&driver->version);
+    driver->init_result = init(0);
+    if (!count_devices || count_devices(&driver->devices) != 0)
+        driver->devices = -1;
+}
 
 static void record_tried_path(void *context, const char *path)
 {
@@ -59,8 +81,8 @@ static void on_callback(void *data, uint32_t domain, uint32_t id, const void *de
 
 static void on_buffer_request(uint8_t **buffer, size_t *size, size_t *max_records)
 {
-    *buffer = allocate(1, BUFFER_BYTES);
-    *size = BUFFER_BYTES;
+    *buffer = calloc(1, BUFFER_BYTES);
+    *size = *buffer ? BUFFER_BYTES : 0;
     *max_records = 0;
 }
 
@@ -84,26 +106,20 @@ static int start_cupti(struct cupti_trial *trial, const struct cupti *cupti)
     return cupti->enable(ACTIVITY_KERNEL);
 }
 
-static void try_cupti(const void *context, void *result)
+static void try_cupti(struct cupti_trial *trial, const char *libcudart, const char *site_packages)
 {
-    const struct cupti_request *request = context;
-    struct cupti_trial *trial = result;
-    /*
-     * Use getenv: if stallplane has file capabilities, secure_getenv would hide variables that a
-     * job sees.
-     */
     struct cupti_search search = {
-        .libcudart = request->libcudart,
+        .libcudart = *libcudart ? libcudart : NULL,
         .variable = getenv,
         .before_try = record_tried_path,
         .context = trial,
-        .site_packages = request->site_packages,
+        .site_packages = *site_packages ? site_packages : NULL,
     };
     struct driver driver = {0};
     struct cupti cupti;
 
     SET_TEXT(trial->call, "cuInit");
-    driver_start(&driver);
+    start_driver(&driver);
     SET_TEXT(trial->call, "dlopen");
     trial->has_loaded = cupti_load_for(&search, &cupti, trial->message);
     if (!trial->has_loaded)
@@ -113,16 +129,38 @@ static void try_cupti(const void *context, void *result)
         trial->result = start_cupti(trial, &cupti);
 }
 
-struct error *cupti_trial_run(const struct cupti_request *request, struct cupti_trial *trial)
+/* Returns -1 for anything but a short number. From glibc 2.38, strtol has a new symbol. */
+static int parse_descriptor(const char *text)
 {
-    struct error *error =
-        subprocess_call(try_cupti, request, request->timeout_ns, trial, sizeof(*trial));
+    int fd = 0;
 
-    trial->tried_count = min_u64(trial->tried_count, MAX_TRIED_PATHS);
-    for (size_t i = 0; i < trial->tried_count; i++)
-        TERMINATE(trial->tried[i]);
-    TERMINATE(trial->path);
-    TERMINATE(trial->call);
-    TERMINATE(trial->message);
-    return error;
+    if (!*text || strlen(text) > MAX_DESCRIPTOR_DIGITS || text[strspn(text, "0123456789")])
+        return -1;
+    for (; *text; text++)
+        fd = fd * 10 + (*text - '0');
+    return fd;
+}
+
+bool cuda_trial_run(char *const arguments[TRIAL_ARGUMENTS])
+{
+    bool is_cupti = strcmp(arguments[0], TRY_CUPTI) == 0;
+    int fd = parse_descriptor(arguments[1]);
+
+    if (!is_cupti && strcmp(arguments[0], TRY_DRIVER) != 0)
+        return false;
+    if (ftruncate(fd, sizeof(struct cuda_trial)) < 0)
+        return false;
+    struct cuda_trial *trial =
+        mmap(NULL, sizeof(*trial), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    if (trial == MAP_FAILED)
+        return false;
+    close(fd);
+    trial->has_begun = true;
+    if (is_cupti)
+        try_cupti(&trial->cupti, arguments[2], arguments[3]);
+    else
+        start_driver(&trial->driver);
+    trial->has_ended = true;
+    return true;
 }
