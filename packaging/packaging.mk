@@ -53,12 +53,31 @@ deb: all ## Build a package for Debian or Ubuntu, build/stallplane_VERSION_ARCH.
 	STRIP="$(STRIP)" scripts/build-deb $(BUILD)/deb-build $(VERSION) $(DEB_ARCH) $(DEB)
 	echo "  $(DEB)"
 
-wheel: ## Build the Python wheel and the source archive, into DIST (build/dist)
-	scripts/install-python $(CACHE)/wheel tests/requirements-wheel.txt
-	STALLPLANE_BUILD=$(BUILD) $(CACHE)/wheel/bin/python -m hatchling build --directory "$(DIST)"
+WHEEL_STAGE := $(BUILD)/wheel-build
+WHEEL_BINARIES := $(WHEEL_STAGE)/static/stallplane \
+	$(addprefix $(BUILD)/,stallplane-nvml libstallplane.so pip-launcher)
+WHEEL_TOOLS = PATH="$(CACHE)/wheel/bin:$$PATH" python -m
+QUIETLY = >$(WHEEL_STAGE)/log 2>&1 || { cat $(WHEEL_STAGE)/log >&2; exit 1; }
 
-$(BUILD)/pip-launcher: $(call objects,userspace/python/launcher.c)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
+# The tracer is linked anew, so that the notices describe the libraries that are in it.
+# Only auditwheel gives the manylinux tag, and it refuses if a binary needs a newer glibc.
+wheel: ## Build a self-contained manylinux wheel and the source archive, into DIST (build/dist)
+	scripts/install-packages wheel
+	scripts/install-python $(CACHE)/wheel tests/requirements-wheel.txt
+	rm -rf $(WHEEL_STAGE)
+	$(MAKE) --no-print-directory $(JOBS) $(WHEEL_BINARIES) $(BUILD)/share STATIC=$(WHEEL_STAGE)/static \
+		STATIC_LDFLAGS=-Wl,-Map=$(WHEEL_STAGE)/map
+	install -s --strip-program=$(STRIP) -t $(WHEEL_STAGE) $(WHEEL_BINARIES)
+	cp -r $(BUILD)/share $(WHEEL_STAGE)
+	scripts/write-notices $(WHEEL_STAGE)/map $(WHEEL_STAGE)/licenses
+	STALLPLANE_STAGE=$(WHEEL_STAGE) $(WHEEL_TOOLS) hatchling build -t wheel -d $(WHEEL_STAGE) $(QUIETLY)
+	$(WHEEL_TOOLS) auditwheel repair --plat manylinux_2_28_$$(uname -m) --only-plat -w "$(DIST)" \
+		$(WHEEL_STAGE)/*.whl $(QUIETLY)
+	$(WHEEL_TOOLS) hatchling build -t sdist -d "$(DIST)" $(QUIETLY)
+	printf '  %s\n' "$(DIST)"/stallplane-$(VERSION)[-.]*
+
+$(BUILD)/pip-launcher: $(OLD_START) $(call objects,userspace/python/launcher.c)
+	$(LINK_FOR_OLD_GLIBC) $^ -o $@
 
 # The manual and the completion, for the wheel and the static tracer.
 $(BUILD)/share: $(BUILD)/stallplane scripts/write-manual $(wildcard packaging/*.awk)
@@ -78,7 +97,7 @@ STATIC_LIBRARIES = $(LIBRARIES) -llzma -lbz2 -lzstd -lnettle
 STATIC_GLIBC := $(call objects,userspace/static/glibc.c userspace/static/users.c)
 # The linker warns about every function that could load a library. userspace/static ensures that
 # none does.
-LINK_STATIC = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -static-pie \
+LINK_STATIC = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) $(STATIC_LDFLAGS) -static-pie \
 	-Wl,--wrap=dlopen,--wrap=dlerror,--wrap=getpwuid,--wrap=initgroups $^ $(STATIC_LIBRARIES) -o $@ 2>$@.log; status=$$?; \
 	grep -v -e 'in function' -e 'in statically linked applications' $@.log >&2; rm $@.log; exit $$status
 

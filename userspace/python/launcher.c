@@ -6,6 +6,7 @@
  * see whether it was already ignored, and a shell edits the environment.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <libgen.h>
 #include <limits.h>
@@ -24,12 +25,13 @@ static const char *newest_match(const glob_t *found)
 {
     const char *path = found->gl_pathv[0];
     time_t latest = 0;
-    struct stat status;
+    struct statx status; /* stat itself would need glibc 2.33 */
 
     for (size_t i = 0; i < found->gl_pathc; i++) {
-        if (stat(found->gl_pathv[i], &status) == 0 && status.st_ctime > latest) {
+        if (statx(AT_FDCWD, found->gl_pathv[i], 0, STATX_CTIME, &status) == 0 &&
+            status.stx_ctime.tv_sec > latest) {
             path = found->gl_pathv[i];
-            latest = status.st_ctime;
+            latest = status.stx_ctime.tv_sec;
         }
     }
     return path;

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""The wheel's build hook: runs make, and puts the binaries in the package's bin/ and lib/."""
+"""The wheel's build hook, which puts the binaries in the package's bin/ and lib/.
+
+Under pip it builds them with this machine's libraries. `make wheel` gives it self-contained ones
+in STALLPLANE_STAGE. The tag is always this machine's: only auditwheel may call a wheel manylinux.
+"""
 
 import os
 import shutil
@@ -15,19 +19,20 @@ class NativeParts(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             raise SystemExit("stallplane has no editable install (leave out -e)")
-        build = os.environ.get("STALLPLANE_BUILD", "build")
-        self.make(f"BUILD={build}", "all", f"{build}/pip-launcher", f"{build}/share")
+        included = build_data["force_include"]
+        if stage := os.environ.get("STALLPLANE_STAGE"):
+            built = Path(self.root, stage)
+            information = f"stallplane-{self.metadata.version}.dist-info"
+            included[str(built / "licenses")] = f"{information}/licenses/bundled"
+        else:
+            build = os.environ.get("STALLPLANE_BUILD", "build")
+            self.make(f"BUILD={build}", "all", f"{build}/pip-launcher", f"{build}/share")
+            built = Path(self.root, build)
 
-        built = Path(self.root, build)
         platform = sysconfig.get_platform().replace("-", "_")
         build_data.update(tag=f"py3-none-{platform}", pure_python=False)
-        build_data["force_include"][str(built / "stallplane")] = "stallplane/bin/stallplane"
-        build_data["force_include"][str(built / "libstallplane.so")] = (
-            "stallplane/lib/libstallplane.so"
-        )
-        build_data["force_include"][str(built / "stallplane-nvml")] = (
-            "stallplane/bin/stallplane-nvml"
-        )
+        for path in "bin/stallplane", "bin/stallplane-nvml", "lib/libstallplane.so":
+            included[str(built / Path(path).name)] = f"stallplane/{path}"
         build_data["shared_scripts"][str(built / "pip-launcher")] = "stallplane"
         build_data["shared_data"][str(built / "share")] = "share"
 

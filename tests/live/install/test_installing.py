@@ -2,6 +2,7 @@
 
 import json
 import os
+import pathlib
 import re
 import shlex
 import shutil
@@ -13,7 +14,18 @@ import zipfile
 import pytest
 
 from daemons import daemon_on_own_host
-from harness import BUILD, ROOT, STALLPLANE, needs_probes, needs_root, record, report_of, run
+from harness import (
+    BUILD,
+    PROGRAMS,
+    ROOT,
+    STALLPLANE,
+    interpreter,
+    needs_probes,
+    needs_root,
+    record,
+    report_of,
+    run,
+)
 from installing import (
     ENVIRONMENT,
     TORCH_LOOP,
@@ -33,6 +45,7 @@ MANUAL = {
     "share/bash-completion/completions/stallplane",
     "share/zsh/site-functions/_stallplane",
 }
+MACHINE = os.uname().machine
 NO_PROBES = ["setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon"] if os.geteuid() == 0 else []
 WITHOUT_PROBES = {"prefix": NO_PROBES, "options": ["--no-sudo"]}
 STEPPING_JOB = sys.executable, "-I", "-S", ROOT / "tests/programs/faulty_job.py"
@@ -184,28 +197,123 @@ def venv(request, dist, tmp_path_factory):
             run(*git, *arguments)
         pip(python, "install", "--no-cache-dir", f"git+file://{source}")
         shutil.rmtree(source)
+        # This build needs this machine's libraries, so it must not claim to be manylinux.
+        (description,) = scratch.glob("*/lib/*/site-packages/stallplane-*.dist-info/WHEEL")
+        assert re.findall("Tag: (.*)", description.read_text()) == [f"py3-none-linux_{MACHINE}"]
     return python.parent.parent
 
 
-def test_the_wheel_is_for_this_platform_and_any_python(dist):
-    (path,) = dist.glob(f"stallplane-{version()}-py3-none-linux_{os.uname().machine}.whl")
+def test_the_wheel_is_manylinux_and_for_any_python(dist):
+    (path,) = dist.glob("*.whl")
+    assert path.name == f"stallplane-{version()}-py3-none-manylinux_2_28_{MACHINE}.whl"
+    cache = make("--eval=cache:; echo $(CACHE)", "--no-print-directory", "cache").stdout.strip()
+    shown = " ".join(run(f"{cache}/wheel/bin/auditwheel", "show", path).stdout.split())
+    assert f'consistent with the following platform tag: "manylinux_2_28_{MACHINE}"' in shown
     with zipfile.ZipFile(path) as wheel:
-        assert (
-            "Requires-Python: >=3.9"
-            in wheel.read(f"stallplane-{version()}.dist-info/METADATA").decode()
-        )
-        assert [name for name in wheel.namelist() if ".so" in name] == [
-            "stallplane/lib/libstallplane.so"
-        ]
+        metadata = wheel.read(f"stallplane-{version()}.dist-info/METADATA").decode()
+        libraries = [name for name in wheel.namelist() if ".so" in name]
+    assert "Requires-Python: >=3.9" in metadata
+    assert libraries == ["stallplane/lib/libstallplane.so"]
+
+
+def test_the_wheel_has_the_notices_of_the_libraries_in_it(dist):
+    (path,) = dist.glob("*.whl")
+    notices = zipfile.Path(path, f"stallplane-{version()}.dist-info/licenses/bundled/")
+    sources = re.findall(r"^  (\S+)=\S+$", (notices / "README").read_text(), re.M)
+    assert {"glibc", "elfutils", "libbpf", "libseccomp", "nettle", "uthash", "zlib"} < set(sources)
+    for source in sources:
+        assert "copyright" in (notices / f"{source}.copyright").read_text("utf-8").lower()
+    for licence in "LGPL-2.1", "LGPL-3", "GPL-3":
+        assert "GENERAL PUBLIC LICENSE" in (notices / licence).read_text()
+
+
+GLIBC_FILES = (
+    *(f"lib{name}.so.*" for name in ("c", "dl", "m", "pthread", "rt", "util")),
+    "ld-linux*.so.*",
+)
+# Makes the current directory the root, with the Python in $0, and runs a command as nobody.
+ENTER_ROOT = """
+    mount --bind -o ro "$0" python && mount -t proc - proc && mount --rbind /dev dev &&
+    exec env -i HOME=/home "$(command -v chroot)" --userspec=65534:65534 . "$@"
+"""
+
+
+@pytest.fixture(
+    params=["own", pytest.param("2.28", marks=[needs("micromamba"), pytest.mark.thorough])]
+)
+def glibc(request, tmp_path):
+    """The directory of this machine's glibc, or of the one from RHEL 8."""
+    if request.param == "own":
+        return pathlib.Path(run("cc", "-print-file-name=libc.so.6").stdout.strip()).parent
+    package = f"sysroot_linux-{'64' if MACHINE == 'x86_64' else MACHINE}={request.param}"
+    run(
+        "micromamba",
+        "create",
+        "-y",
+        "-p",
+        tmp_path / "glibc",
+        "-c",
+        "conda-forge",
+        "--no-deps",
+        package,
+    )
+    return next(tmp_path.glob("glibc/*/sysroot/lib64/libc-2.28.so")).parent
+
+
+@needs_root
+def test_the_wheel_works_for_a_user_with_only_glibc_and_python(dist, glibc, tmp_path):
+    root, python = tmp_path / "root", interpreter("3.9").parents[1]
+    for name in "lib64", "python", "proc", "dev", "tmp", "home":
+        (root / name).mkdir(parents=True)
+        (root / name).chmod(0o1777)
+    root.chmod(0o755)
+    (root / "lib").symlink_to("lib64")
+    for pattern in GLIBC_FILES:
+        shutil.copy(next(glibc.glob(pattern)), root / "lib64")
+    # A driver that is as plain as this runs on any glibc.
+    driver = "int cuDriverGetVersion(int *v) { *v = 12040; return 0; } int cuInit() { return 0; }"
+    run(
+        "cc",
+        "-shared",
+        "-nostdlib",
+        "-x",
+        "c",
+        "-",
+        "-o",
+        root / "lib64/libcuda.so.1",
+        input=driver,
+    )
+    wheel = pathlib.Path(shutil.copy(next(dist.glob("*.whl")), root))
+    (installer,) = python.glob("lib/python3.9/ensurepip/_bundled/pip-*.whl")
+
+    def inside(*command):
+        enter = "unshare", "--mount", "sh", "-c", ENTER_ROOT, python
+        return run(*enter, *command, cwd=root).stdout
+
+    own_python, command = "/home/bin/python", "/home/bin/stallplane"
+    inside("/python/bin/python", "-m", "venv", "--without-pip", "/home")
+    pip_path = f"/python/{installer.relative_to(python)}/pip"
+    inside(own_python, pip_path, "install", "--no-index", f"/{wheel.name}")
+    job = "import stallplane; [0 for _ in stallplane.steps(range(3))]"
+    inside(command, "record", "--no-sudo", "-o", "/home/command", "--", own_python, "-c", job)
+    inside(own_python, "-c", PYTHON_JOB, "/home/module")
+    for logs in "command", "module":
+        report = json.loads(inside(command, "report", "--json", f"/home/{logs}"))
+        assert len(report["loops"][0]["steps"]) == 3
+        assert list(root.glob(f"home/{logs}/plugins/profile/*/*.xplane.pb"))
+    # Whether doctor fails here depends on the probes, so only its check of the driver counts.
+    doctor = f"import subprocess; subprocess.run(['{command}', 'doctor', '--json'])"
+    checks = json.loads(inside(own_python, "-c", doctor))["checks"]
+    assert [c["found"] for c in checks if c["id"] == "driver"] == ["supports CUDA 12.4"]
 
 
 @pytest.fixture(
     scope="module",
     params=[
-        "static",
+        "make",
         "wheel",
-        # These two install the same binary as the wheel.
-        pytest.param("make", marks=pytest.mark.thorough),
+        # These two install the same binaries as the wheel and as make.
+        pytest.param("static", marks=pytest.mark.thorough),
         pytest.param("deb", marks=pytest.mark.thorough),
     ],
 )
@@ -251,6 +359,14 @@ def test_each_installation_runs_as_a_daemon_with_all_its_children(command, tmp_p
         asked = duration_ms, attempts, *levels, delay_ms, "localhost:6009"
         daemon.host.run(command, "trace-remote", tmp_path / "remote", *asked)
     assert job.inner_pid in [thread["pid"] for thread in report_of(tmp_path / "remote")["threads"]]
+
+
+def test_each_installation_tries_the_driver_and_libcupti(command):
+    loaded = {"PATH": "/nowhere", "LD_LIBRARY_PATH": PROGRAMS / "double"}
+    doctor = *NO_PROBES, "env", "-i", *(f"{k}={v}" for k, v in loaded.items()), command, "doctor"
+    answer = json.loads(subprocess.run([*doctor, "--json"], capture_output=True).stdout)
+    statuses = {check["id"]: check["status"] for check in answer["checks"]}
+    assert [statuses[id] for id in ("libstallplane", "driver", "libcupti")] == ["ok"] * 3
 
 
 def test_the_command_records_with_the_packages_library(venv, tmp_path):
