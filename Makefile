@@ -103,6 +103,8 @@ $(call objects,userspace/collect/probes/probes.c): private OBJECT_FLAGS = -DPROB
 $(call objects,userspace/export/html/html_document.c): $(wildcard userspace/export/html/page/*)
 $(call objects,userspace/export/redact/redact_text.c): $(BUILD)/generated/own_words.inc
 $(call objects,userspace/analyze/stacks/activities.c): userspace/analyze/stacks/activities.txt
+$(call objects,userspace/recording/python_hooks.c): userspace/recording/sitecustomize.py \
+	userspace/python/stallplane/_hooks.py
 $(call objects,$(AGENT_SOURCES)): private OBJECT_FLAGS = -fPIC
 
 $(BUILD)/libcore.a: $(call objects,$(CORE_SOURCES)) $(PROTOS:%=$(BUILD)/objects/%.pb-c.o)

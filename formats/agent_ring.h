@@ -101,6 +101,10 @@ enum agent_message_kind {
     AGENT_GPU_PENDING, /* an agent_gpu_op that was still unfinished at time_ns */
     AGENT_MIG_DEVICE,  /* an agent_gpu_device that is a slice of a GPU */
     AGENT_COLLECTIVE,
+    /* The rest come from the framework hooks. A collector that has probes ignores them. */
+    AGENT_HOOK_MARK,   /* an agent_mark of SOURCE_PYTORCH or SOURCE_TENSORFLOW */
+    AGENT_HOOK_STACK,  /* the text is a Python stack, in the form that records.h gives */
+    AGENT_HOOK_NOTICE, /* like AGENT_GPU_WARNING */
     AGENT_MESSAGE_KINDS,
 };
 
@@ -119,6 +123,13 @@ struct agent_mark {
     uint16_t kind;
 };
 _Static_assert(sizeof(struct agent_mark) == 32, "shared layout");
+
+struct agent_stack {
+    uint64_t time_ns;
+    uint32_t tid;
+    uint32_t trigger;
+};
+_Static_assert(sizeof(struct agent_stack) == 16, "shared layout");
 
 struct agent_gpu_status {
     uint64_t time_ns;

@@ -69,4 +69,5 @@ struct collector_reply {
     int32_t write_errno; /* the errno of a failed write to the capture, or 0 */
     char failure[512];   /* why the recording failed; empty on success */
     char notice[512];    /* a message to show the user immediately */
+    uint32_t is_sampled; /* host tracing was wanted, but the probes did not load */
 };

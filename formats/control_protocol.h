@@ -19,7 +19,7 @@
 #define SOCKET_ENVIRONMENT "STALLPLANE_SOCKET"
 
 /* Also raise this version when the messages in collector_protocol.h change. */
-#define CONTROL_PROTOCOL 2
+#define CONTROL_PROTOCOL 3
 
 enum control_verb {
     CONTROL_CHECK = 1,

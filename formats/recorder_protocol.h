@@ -20,7 +20,7 @@
 
 #define RECORDER_COMMAND "record-caller"
 #define RECORDER_FD 3
-#define RECORDER_PROTOCOL 1
+#define RECORDER_PROTOCOL 2
 
 struct recorder_request {
     uint32_t protocol;
@@ -39,8 +39,9 @@ struct recorder_stop {
 };
 
 struct recorder_reply {
-    int32_t errnum; /* if not 0, `text` is the error message */
-    int32_t pid;    /* the recorder's pid */
+    int32_t errnum;       /* if not 0, `text` is the error message */
+    int32_t pid;          /* the recorder's pid */
+    uint32_t wants_hooks; /* the probes did not load, or are yet to be tried after a delay */
     char agent_address[AGENT_ADDRESS_BYTES];
     char capture[PATH_MAX]; /* empty if there is none */
     char text[24 << 10];    /* a message for the user */

@@ -130,8 +130,19 @@ enum mark_kind {
     MARK_INPUT_END = 8,
     MARK_BACKWARD = 9,      /* value is 1 if the pass only returns gradients and stores none */
     MARK_NEW_ITERATOR = 10, /* tf.data: key is the iterator, value its dataset */
-    MARK_FETCH_BEGIN = 11,  /* tf.data: key is the iterator */
-    MARK_FETCH_END = 12,    /* tf.data: value is 1 if the iterator was exhausted */
+    MARK_FETCH_BEGIN = 11,  /* tf.data: key is the iterator, value an enum fetch_kind */
+    /*
+     * tf.data: `value` is 1 if the iterator was exhausted. A hook may learn that late, and then
+     * sends a second mark.
+     */
+    MARK_FETCH_END = 12,
+};
+
+/* What a MARK_FETCH_BEGIN and its MARK_FETCH_END enclose. Probes see only the first kind. */
+enum fetch_kind {
+    FETCH_OF_TF_DATA = 0,
+    FETCH_IN_GRAPH = 1, /* a whole call of a tf.function that has the iterator as an input */
+    FETCH_OF_KERAS = 2, /* Keras on JAX takes a batch from its own iterator */
 };
 
 enum gpu_op_kind {

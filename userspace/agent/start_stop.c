@@ -191,6 +191,7 @@ static int begin_recording(const char *logdir, const struct stallplane_options *
                                 "cannot share a ring of 16 MiB with the recorder (raise ulimit "
                                 "-f, -n or -v)");
     }
+    channel_set_wants_hooks(CHANNEL_OWN, profiler.reply.wants_hooks);
     store_reply();
     memcpy(profiler.capture, profiler.reply.capture, sizeof(profiler.capture));
     const char *other_tool = own_environment_set(profiler.reply.agent_address, request->wants_gpu);

@@ -361,6 +361,7 @@ static struct error *create_sources(struct collector *collector,
         no_probes_error = kernel_source_begin(collector->kernel, &kernel, collector->writer);
     if (no_probes_error && collector->kernel)
         kernel_source_destroy(take(collector->kernel));
+    agents.has_probes = !no_probes_error;
     memcpy(agents.token, request->token, sizeof(agents.token));
     collector->agents = agent_source_create(&agents, collector->writer);
     write_start_records(collector, request, start_ns,
@@ -392,6 +393,7 @@ static struct collector_reply begin_recording(struct collector *collector,
         return reply;
     }
     no_probes_error = create_sources(collector, request, no_probes_error);
+    reply.is_sampled = no_probes_error && !request->wants_no_probes;
     if (no_probes_error && !request->wants_no_probes)
         snprintf(reply.notice, sizeof(reply.notice), "recording only GPU work and marked steps: %s",
                  no_probes_error->message);

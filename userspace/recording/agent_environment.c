@@ -15,7 +15,7 @@
 #define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
 #define LIGHT_REASON "the light level leaves CUPTI off (use --level normal)"
 
-static char *find_library(void)
+char *agent_find_library(void)
 {
     /*
      * A Python wheel has only libstallplane.so, and a distribution's run-time package has only
@@ -78,7 +78,7 @@ void agent_environment_prepare(struct collector_request *request, const char *ad
     setenv(AGENT_ENVIRONMENT, address, 1);
     export_filter_count();
 
-    AUTO_FREE char *library = find_library();
+    AUTO_FREE char *library = agent_find_library();
     char *reason = request->no_gpu_reason;
     size_t reason_bytes = sizeof(request->no_gpu_reason);
     bool wants_gpu = request->level != LEVEL_LIGHT;
@@ -101,7 +101,7 @@ void agent_environment_prepare(struct collector_request *request, const char *ad
 
 void agent_environment_explain_no_gpu(struct collector_request *request)
 {
-    AUTO_FREE char *library = find_library();
+    AUTO_FREE char *library = agent_find_library();
     AUTO_FREE char *quoted_library = text_for_shell(library ?: "/path/to/" AGENT_LIBRARY);
 
     if (request->level == LEVEL_LIGHT)

@@ -5,6 +5,9 @@
 #include "base/error.h"
 #include "formats/collector_protocol.h"
 
+/* Returns the path of libstallplane.so as a new string, or NULL. */
+char *agent_find_library(void);
+
 /*
  * Creates the socket and token by which agents connect. Every collector gets both, even if no agent
  * is given the address.

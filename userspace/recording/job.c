@@ -17,10 +17,11 @@
  */
 static _Noreturn void await_release_and_exec(int gate_fd, char *const *command)
 {
-    char go;
+    char hooks_entry[PYTHON_HOOKS_ENTRY_BYTES];
 
-    if (!socket_receive(gate_fd, &go, sizeof(go), NULL, 0))
+    if (!socket_receive(gate_fd, hooks_entry, sizeof(hooks_entry), NULL, 0))
         _exit(EXIT_OWN_FAILURE);
+    python_hooks_export(hooks_entry);
     privilege_withhold_from_job();
     execvp(command[0], command);
 
@@ -75,7 +76,7 @@ struct error *job_release(struct job *job)
     int failure;
 
     /* A successful exec closes the other end. */
-    if (!socket_send(gate_fd, "", 1, NULL, 0) ||
+    if (!socket_send(gate_fd, job->hooks_entry, sizeof(job->hooks_entry), NULL, 0) ||
         !socket_receive(gate_fd, &failure, sizeof(failure), NULL, 0))
         return NULL;
     reap(job, 0);

@@ -10,6 +10,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "recording/python_hooks.h"
 
 #define EXIT_OWN_FAILURE 125 /* stallplane failed, not the job */
 #define EXIT_CANNOT_EXECUTE 126
@@ -20,6 +21,7 @@ struct job {
     pid_t pid;
     int gate_fd;          /* the socket on which the child waits for job_release; -1 afterwards */
     pthread_mutex_t lock; /* prevents signalling the pid after it has been reaped */
+    char hooks_entry[PYTHON_HOOKS_ENTRY_BYTES]; /* if set, job_release adds it to PYTHONPATH */
     bool has_ended;
     int fatal_signal; /* 0 unless a signal ended the job */
     int exit_status;  /* as a shell would report it */

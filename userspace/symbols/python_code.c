@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "formats/python_names.h"
 #include "formats/records.h"
 #include "symbols/python_classes.h"
 #include "symbols/python_lines.h"
@@ -16,10 +17,6 @@
 #define OBJECT_LENGTH 16
 #define STRING_STATE 32
 #define BYTES_DATA 32
-
-#define CO_GENERATOR 0x20
-#define CO_ASYNC_GENERATOR 0x200
-#define LOCALS_SCOPE "<locals>."
 
 #define FIRST_READ_BYTES 256 /* most names and line tables fit, so one read is enough */
 #define MAX_NAME_CHARACTERS 512
@@ -197,23 +194,9 @@ static bool read_line_table(const struct python_build *build, int fd, uint64_t a
                      &code->line_table_object);
 }
 
-/* Returns the path below the directory of installed modules, or NULL for the user's own code. */
-static const char *library_path(const char *path)
-{
-    const char *found = strstr(path, "/site-packages/") ?: strstr(path, "/dist-packages/");
-
-    if (found)
-        return strchr(found + 1, '/') + 1;
-    found = strstr(path, "/lib/python3.") ?: strstr(path, "/lib64/python3.");
-    found = found ? strchr(strstr(found, "/python3.") + 1, '/') : NULL;
-    if (found)
-        return found + 1;
-    return starts_with(path, "<frozen ") ? path : NULL;
-}
-
 static void set_location(struct code *code, const char *path, uint32_t flags)
 {
-    const char *module = library_path(path);
+    const char *module = python_library_path(path);
     bool is_import = starts_with(path, "<frozen importlib._bootstrap");
     bool is_trampoline = strcmp(path, "<shim>") == 0 || strcmp(path, code->name) == 0;
 
@@ -245,12 +228,10 @@ static char *read_method_name(const struct python_build *build, int fd,
     }
     AUTO_FREE char *qualified_name =
         read_string(build, fd, number_at(object, build->qualified_name_offset, 8));
-    const char *start = qualified_name;
 
     if (!qualified_name)
         return NULL;
-    for (const char *scope; (scope = strstr(start, LOCALS_SCOPE));)
-        start = scope + strlen(LOCALS_SCOPE);
+    const char *start = python_local_name(qualified_name);
     const char *dot = strrchr(start, '.');
 
     /* code.replace(co_name=...) leaves the qualified name as it was. */

@@ -211,6 +211,8 @@ def test_the_library_needs_only_an_old_libc_and_exports_only_its_entry_points(tm
         "InitializeInjectionNvtxExtension",
         "STALLPLANE_0.1",
         "STALLPLANE_0.2",
+        "STALLPLANE_PRIVATE",
+        *(f"stallplane_hooks_{name}" for name in ("wanted", "claim", "wrap", "notice")),
     }
     headers = run("objdump", "-p", LIBRARY).stdout
     assert all(

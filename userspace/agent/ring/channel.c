@@ -43,6 +43,7 @@ static struct channel {
     struct ring_header *ring;
     enum connection connection;
     bool is_delayed; /* its ring begins with STOP_NOT_YET set */
+    bool wants_hooks;
     char address[AGENT_ADDRESS_BYTES];
 } channels[CHANNELS] = {[CHANNEL_OWN].connection = ATTEMPTED};
 
@@ -336,6 +337,7 @@ void channel_end_own(void)
     for (enum channel_id id = 0; id < CHANNELS; id++)
         channel_open(id); /* waits for any thread that is connecting */
     channel->address[0] = '\0';
+    channel_set_wants_hooks(CHANNEL_OWN, false);
     retire_own_ring(__atomic_exchange_n(&channel->ring, NULL, __ATOMIC_ACQ_REL));
 }
 
@@ -462,4 +464,63 @@ void channel_send_collective(struct agent_collective *call)
         call->time_ns = monotonic_ns();
         ring_send(ring, AGENT_COLLECTIVE, call, sizeof(*call), NULL);
     }
+}
+
+void channel_set_wants_hooks(enum channel_id id, bool wants_hooks)
+{
+    __atomic_store_n(&channels[id].wants_hooks, wants_hooks, __ATOMIC_RELAXED);
+}
+
+static struct ring_header *hook_ring_unless(enum channel_id id, uint32_t stop_bits)
+{
+    if (!__atomic_load_n(&channels[id].wants_hooks, __ATOMIC_RELAXED))
+        return NULL;
+    return connected_ring_unless(id, stop_bits);
+}
+
+bool channel_wants_hooks(void)
+{
+    return hook_ring_unless(CHANNEL_ENCLOSING, STOP_REQUESTED) ||
+           hook_ring_unless(CHANNEL_OWN, STOP_REQUESTED);
+}
+
+static void send_from_hook(enum agent_message_kind kind, const void *body, size_t body_bytes,
+                           const char *text)
+{
+    for (enum channel_id id = 0; id < CHANNEL_DORMANT; id++) {
+        struct ring_header *ring = hook_ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
+
+        if (ring)
+            ring_send(ring, kind, body, body_bytes, text);
+    }
+}
+
+void channel_hook_mark(enum mark_source source, enum mark_kind kind, uint64_t key, int64_t value,
+                       const char *name)
+{
+    struct agent_mark mark = {
+        .time_ns = monotonic_ns(),
+        .key = key,
+        .value = value,
+        .tid = current_tid(),
+        .source = source,
+        .kind = kind,
+    };
+
+    send_from_hook(AGENT_HOOK_MARK, &mark, sizeof(mark), name);
+}
+
+void channel_hook_stack(enum stack_trigger trigger, const char *python)
+{
+    struct agent_stack stack = {
+        .time_ns = monotonic_ns(), .tid = current_tid(), .trigger = trigger};
+
+    send_from_hook(AGENT_HOOK_STACK, &stack, sizeof(stack), python);
+}
+
+void channel_hook_notice(const char *text)
+{
+    uint64_t time_ns = monotonic_ns();
+
+    send_from_hook(AGENT_HOOK_NOTICE, &time_ns, sizeof(time_ns), text);
 }

@@ -51,3 +51,16 @@ void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, in
 
 /* Fills in the call's time and thread, and sends it to every active recording but the monitor. */
 void channel_send_collective(struct agent_collective *call);
+
+/*
+ * Only CHANNEL_ENCLOSING and CHANNEL_OWN can lack probes, and so want what the framework hooks
+ * send. Any other recording of the process gets the same marks from uprobes.
+ */
+void channel_set_wants_hooks(enum channel_id id, bool wants_hooks);
+bool channel_wants_hooks(void);
+
+/* These send to every active recording that wants hooks. */
+void channel_hook_mark(enum mark_source source, enum mark_kind kind, uint64_t key, int64_t value,
+                       const char *name);
+void channel_hook_stack(enum stack_trigger trigger, const char *python);
+void channel_hook_notice(const char *text);

@@ -15,6 +15,8 @@ enum step_method {
     METHOD_TORCH_FETCH,
     METHOD_TF_MAIN_THREAD,
     METHOD_TF_OTHER_THREAD,
+    METHOD_TF_FUNCTION,
+    METHOD_KERAS_FETCH,
     METHOD_TORCH_OPTIMIZER,
     METHOD_TORCH_BACKWARD,
     METHOD_IMPORTED,
@@ -40,9 +42,10 @@ static inline bool is_inferred(enum step_method method)
     return method >= METHOD_JITTED_LOOP;
 }
 
+/* Whether steps/tf.c found the steps. */
 static inline bool is_tf_data_method(enum step_method method)
 {
-    return method == METHOD_TF_MAIN_THREAD || method == METHOD_TF_OTHER_THREAD;
+    return method >= METHOD_TF_MAIN_THREAD && method <= METHOD_KERAS_FETCH;
 }
 
 /* A sequence of steps. */

@@ -102,7 +102,7 @@ static void close_step(struct tf_steps *finder, struct tf_dataset *dataset, uint
         struct found_step step = {
             .number = loop_next_number(state),
             .period = {.start_ns = dataset->start_ns, .end_ns = end_ns},
-            .may_have_input = true,
+            .may_have_input = state->loop.method != METHOD_TF_FUNCTION,
         };
 
         loop_add_step(finder->loops, state, step, dataset->ready_ns);
@@ -170,6 +170,15 @@ static void count_fetch_for_other_datasets(struct tf_steps *finder,
     }
 }
 
+static enum step_method method_of(int64_t fetch_kind, bool is_on_main)
+{
+    if (fetch_kind == FETCH_IN_GRAPH)
+        return METHOD_TF_FUNCTION;
+    if (fetch_kind == FETCH_OF_KERAS)
+        return METHOD_KERAS_FETCH;
+    return is_on_main ? METHOD_TF_MAIN_THREAD : METHOD_TF_OTHER_THREAD;
+}
+
 static void begin_fetch(struct tf_steps *finder, struct tf_fetch *fetch,
                         const struct record *record, bool is_on_main)
 {
@@ -178,7 +187,7 @@ static void begin_fetch(struct tf_steps *finder, struct tf_fetch *fetch,
 
     if (is_on_main)
         count_fetch_for_other_datasets(finder, dataset, record->time_ns);
-    dataset->state->loop.method = is_on_main ? METHOD_TF_MAIN_THREAD : METHOD_TF_OTHER_THREAD;
+    dataset->state->loop.method = method_of(record->mark.value, is_on_main);
     request_batch(finder, dataset, record->time_ns);
     fetch->iterator = record->mark.key;
     fetch->dataset = dataset;
@@ -192,9 +201,12 @@ static void end_fetch(struct tf_steps *finder, const struct tf_fetch *fetch,
     struct period wait = {.start_ns = fetch->start_ns, .end_ns = record->time_ns};
     bool is_exhausted = record->mark.value != 0;
 
-    period_set_add(&fetch->dataset->inputs, wait);
     if (!is_exhausted && fetch->dataset->start_ns != NEVER)
         fetch->dataset->ready_ns = record->time_ns;
+    /* The call of a whole graph does not show how much of it was a wait. */
+    if (fetch->dataset->state->loop.method == METHOD_TF_FUNCTION)
+        return;
+    period_set_add(&fetch->dataset->inputs, wait);
     if (!is_on_main)
         return;
     period_set_add(finder->main_inputs, wait);
@@ -218,6 +230,9 @@ static void tf_steps_mark(void *self, const struct record *record)
             begin_fetch(finder, fetch, record, is_on_main);
     } else if (record->mark.kind == MARK_FETCH_END && fetch->depth && !--fetch->depth) {
         end_fetch(finder, fetch, record, is_on_main);
+    } else if (record->mark.kind == MARK_FETCH_END && !fetch->depth && fetch->dataset &&
+               record->mark.value) {
+        fetch->dataset->ready_ns = 0; /* the last fetch has proved to be empty */
     }
 }
 

@@ -154,6 +154,7 @@ static struct error *start_collector(struct recorder *recorder)
     struct error *error =
         live_recording_start(&recorder->recording, &recorder->collector_request, &reply);
 
+    recorder->reply.wants_hooks = !error && reply.is_sampled;
     if (!error && reply.notice[0])
         print_line(recorder->messages, "stallplane: %s", reply.notice);
     return error;
@@ -252,6 +253,7 @@ static struct error *record(struct recorder *recorder)
     uint32_t delay_ms = recorder->request.delay_ms;
     struct error *error = prepare(recorder);
 
+    recorder->reply.wants_hooks = recorder->request.level != 0;
     if (!error && !delay_ms)
         error = start_collector(recorder);
     if (error) {

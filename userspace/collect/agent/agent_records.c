@@ -44,7 +44,8 @@ static const char *read_optional_text(struct cursor *body)
     return *text ? text : NULL;
 }
 
-static bool read_mark(struct agent_identity *identity, struct cursor *body, struct record *record)
+static bool read_any_mark(struct agent_identity *identity, struct cursor *body,
+                          struct record *record)
 {
     struct agent_mark mark;
 
@@ -60,7 +61,43 @@ static bool read_mark(struct agent_identity *identity, struct cursor *body, stru
                                   .value = mark.value,
                                   .name = read_optional_text(body),
                               }};
-    return record->mark.tid && mark.source <= SOURCE_NVTX && mark.kind <= MARK_INPUT_END;
+    return record->mark.tid != 0;
+}
+
+static bool read_mark(struct agent_identity *identity, struct cursor *body, struct record *record)
+{
+    return read_any_mark(identity, body, record) && record->mark.source <= SOURCE_NVTX &&
+           record->mark.kind <= MARK_INPUT_END;
+}
+
+static bool read_hook_mark(struct agent_identity *identity, struct cursor *body,
+                           struct record *record)
+{
+    if (!read_any_mark(identity, body, record))
+        return false;
+    uint32_t kind = record->mark.kind;
+
+    if (record->mark.source == SOURCE_PYTORCH)
+        return kind <= MARK_POP || kind == MARK_BACKWARD || kind == MARK_NEW_ITERATOR;
+    return record->mark.source == SOURCE_TENSORFLOW && kind >= MARK_NEW_ITERATOR &&
+           kind <= MARK_FETCH_END;
+}
+
+static bool read_hook_stack(struct agent_identity *identity, struct cursor *body,
+                            struct record *record)
+{
+    struct agent_stack stack;
+
+    cursor_copy(body, sizeof(stack), &stack);
+    *record = (struct record){.kind = RECORD_STACK,
+                              .time_ns = stack.time_ns,
+                              .stack = {
+                                  .tid = translate_tid(identity, stack.tid),
+                                  .trigger = stack.trigger,
+                                  .python = read_optional_text(body),
+                              }};
+    return record->stack.tid &&
+           (stack.trigger == TRIGGER_BACKWARD || stack.trigger == TRIGGER_ITERATOR);
 }
 
 static bool read_status(struct agent_identity *identity, struct cursor *body, struct record *record)
@@ -231,6 +268,9 @@ bool agent_parse_record(struct agent_identity *identity, uint32_t kind, struct c
         [AGENT_GPU_PENDING] = read_pending,
         [AGENT_MIG_DEVICE] = read_mig_device,
         [AGENT_COLLECTIVE] = read_collective,
+        [AGENT_HOOK_MARK] = read_hook_mark,
+        [AGENT_HOOK_STACK] = read_hook_stack,
+        [AGENT_HOOK_NOTICE] = read_warning,
     };
 
     if (kind >= AGENT_MESSAGE_KINDS || !readers[kind] || !readers[kind](identity, &body, record) ||

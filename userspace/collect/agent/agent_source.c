@@ -239,16 +239,18 @@ static void begin_gpu(struct agent_source *source, struct agent *agent, uint64_t
             (*older)->superseded_ns = time_ns - 1;
 }
 
+static void store_notice(struct agent_source *source, uint32_t kind, const char *text)
+{
+    if (source->warnings.strings.count >= MAX_WARNINGS || intern_lookup(&source->warnings, text))
+        return;
+    capture_notice(source->writer, "About the %s: %s.",
+                   kind == AGENT_HOOK_NOTICE ? "steps" : "GPU data",
+                   intern(&source->warnings, text));
+}
+
 static void store_record(struct agent_source *source, struct agent *agent,
                          const struct record *record)
 {
-    if (record->kind == RECORD_NOTICE) {
-        if (source->warnings.strings.count < MAX_WARNINGS &&
-            !intern_lookup(&source->warnings, record->notice.text))
-            capture_notice(source->writer, "About the GPU data: %s.",
-                           intern(&source->warnings, record->notice.text));
-        return;
-    }
     if (record->kind == RECORD_GPU_STATUS) {
         agent->is_tracing_gpu = record->gpu_status.state == GPU_TRACING;
         source->settings.on_gpu_status(source->settings.context, record->gpu_status.pid);
@@ -284,7 +286,12 @@ static bool handle_message(struct agent_source *source, struct agent *agent, uin
                 agent_memory_add(&agent->memory, &allocation));
     if (!agent_parse_record(&agent->identity, kind, body, plausible, &record))
         return may_be_stale;
-    store_record(source, agent, &record);
+    if (kind >= AGENT_HOOK_MARK && source->settings.has_probes)
+        return true;
+    if (record.kind == RECORD_NOTICE)
+        store_notice(source, kind, record.notice.text);
+    else
+        store_record(source, agent, &record);
     return true;
 }
 

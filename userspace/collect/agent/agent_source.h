@@ -15,6 +15,7 @@ struct agent_settings {
     int listener_fd;               /* borrowed */
     uid_t owner;                   /* the user who owns the job */
     bool has_many_jobs;            /* the recording may hold other users' jobs */
+    bool has_probes;               /* they see what the job's framework hooks would report */
     char token[AGENT_TOKEN_BYTES]; /* an agent's hello message must contain this token */
     void (*on_mark)(void *context, const struct mark_record *mark);
     void (*on_gpu_status)(void *context, uint32_t pid);

@@ -15,6 +15,7 @@ from typing import Callable, Union
 
 from . import _native
 from ._errors import AlreadyExistsError, ProfilerError, UnavailableError
+from ._hooks import Installer
 from ._options import ProfilerOptions, validated
 from ._result import Result
 
@@ -22,6 +23,7 @@ Path = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
 DEFAULT_LOGDIR = "stallplane-logs"
 
 _current_token: object = None
+_hooks = Installer(str(_native.LIBRARY), for_record=False)
 # Entered around `start` and `stop`. _self_capture replaces it to end any remote capture first.
 exclusive_access: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
@@ -70,7 +72,10 @@ def start_native(owner: str, logdir: Path, options: ProfilerOptions | None) -> s
         no_sudo=bool(os.environ.get("STALLPLANE_NO_SUDO")),
         quiet=True,
     )
-    return check(_native.start(directory, native))
+    message = check(_native.start(directory, native))
+    if _hooks.library_if_wanted():
+        _hooks.start()
+    return message
 
 
 def start_with_owner(owner: str, logdir: Path, options: ProfilerOptions | None) -> object:

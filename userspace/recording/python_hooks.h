@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Gets the framework hooks into the Python processes of a job that is recorded without probes. */
+#pragma once
+
+#include "base/error.h"
+
+#define PYTHON_HOOKS_ENTRY_BYTES 96
+
+/*
+ * Writes the entry that the job needs at the front of PYTHONPATH. It is valid until this process
+ * exits, and leaves nothing behind.
+ */
+MUST_CHECK struct error *python_hooks_publish(const char *agent_address,
+                                              char entry[PYTHON_HOOKS_ENTRY_BYTES]);
+
+/* Adds the entry to this process's PYTHONPATH. Does nothing if the entry is empty. */
+void python_hooks_export(const char *entry);
