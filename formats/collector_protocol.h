@@ -4,7 +4,8 @@
  *
  *   client                        collector
  *   collector_request + 2 fds ->
- *                              <- collector_reply: recording has begun
+ *                              <- collector_reply: recording has begun; a sampler adds the
+ *                                 socket for its proxy (collect/proc/proc_proxy.h)
  *   collector_stop            ->
  *                              <- collector_reply: the capture is complete;
  *                                 sent without a collector_stop if the capture is full
@@ -63,6 +64,7 @@ struct collector_request {
 
 struct collector_stop {
     uint32_t job_ended;
+    uint32_t job_signal; /* a signal that killed the job, or that asked it to end; or 0 */
 };
 
 struct collector_reply {

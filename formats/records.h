@@ -65,6 +65,10 @@ struct start_record {
     const char *owner; /* in a daemon's run, the job's Kubernetes namespace, or else its user */
     /* The lowest CPU quota on the job's cgroups at the start; 0 if none. */
     uint32_t quota_millicpus;
+    /* Not 0 if the sampler took the probes' place: its usual time between two sweeps. */
+    uint64_t sample_period_ns;
+    /* The sampler had only threads' states, so time spent waiting for a CPU counts as running. */
+    uint32_t lacks_scheduler_totals;
 };
 
 /* Absent from a capture that was cut short. */
@@ -80,6 +84,7 @@ struct tick_record {
     uint64_t host_idle_ns;   /* summed over the host's CPUs, since boot */
     /* The probes' time taking stacks, plus an estimate for the sampling timer. */
     uint64_t stack_cost_ns;
+    uint64_t sweeps; /* how many times the sampler has read the job's threads so far */
 };
 
 /* A loss_record.counter that the capture's reader reports itself. */
@@ -145,6 +150,9 @@ struct cycle_record {
     uint32_t rival_pid;
     uint32_t rival_tid;
 };
+
+/* The `syscall` of a wait whose syscall the sampler could not see. */
+#define SYSCALL_NAME_UNKNOWN "unknown"
 
 /* Names of resources that the analysis tells apart. A peer is an address and a port. */
 #define RESOURCE_NAME_GIL "GIL"

@@ -16,7 +16,7 @@ static void send_mark(void)
     channel_mark(SOURCE_NVTX, MARK_STEP_BEGIN, 0, 0, NULL);
 }
 
-static void stall_at_first_mark(void *context, const struct mark_record *mark)
+static void stall_at_first_mark(void *context, const struct record *mark)
 {
     int *marks = context;
 

@@ -62,6 +62,8 @@ static const struct field start_fields[] = {
     FIELD(start, step_function, STRING),
     FIELD(start, owner, STRING),
     FIELD(start, quota_millicpus, U32),
+    FIELD(start, sample_period_ns, TIME),
+    FIELD(start, lacks_scheduler_totals, U32),
 };
 
 static const struct field stop_fields[] = {
@@ -74,6 +76,7 @@ static const struct field tick_fields[] = {
     FIELD(tick, uprobe_cost_ns, TIME),
     FIELD(tick, host_idle_ns, TIME),
     FIELD(tick, stack_cost_ns, TIME),
+    FIELD(tick, sweeps, U64),
 };
 
 static const struct field loss_fields[] = {

@@ -123,14 +123,15 @@ static bool is_own_child(const struct record_state *state, pid_t pid)
 }
 
 /*
- * If `record` is PID 1 of a container, it inherits every orphan and must reap them. The children
- * that it forked are reaped elsewhere.
+ * If `record` is PID 1 of a container or the sampler's proxy, it inherits orphans and must reap
+ * them. The children that it forked are reaped elsewhere.
  */
 static void reap_orphans(const struct record_state *state)
 {
     siginfo_t child = {0};
+    bool has_orphans = getpid() == 1 || state->recording.collector.adopts_orphans;
 
-    while (getpid() == 1 && waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+    while (has_orphans && waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
            child.si_pid && !is_own_child(state, child.si_pid))
         waitpid(child.si_pid, NULL, 0);
 }
@@ -258,6 +259,18 @@ static int end_as_job_did(struct record_state *state)
     return state->job.exit_status;
 }
 
+/* The signal that killed the job, or a request to end that it obeyed. 0 if there was neither. */
+static uint32_t ending_signal(const struct record_state *state)
+{
+    struct pollfd interrupt = {.fd = state->relay.interrupt_fd, .events = POLLIN};
+
+    if (!state->job.has_ended)
+        return 0;
+    if (state->job.fatal_signal)
+        return (uint32_t)state->job.fatal_signal;
+    return poll(&interrupt, 1, 0) > 0 ? SIGTERM : 0;
+}
+
 int record_command(int argc, char **argv)
 {
     CLEANUP(record_state_deinit)
@@ -284,6 +297,8 @@ int record_command(int argc, char **argv)
     wait_for_end(&state);
 
     bool has_ended = job->has_ended || state.targets.have_ended;
+
+    state.recording.collector.job_signal = ending_signal(&state);
     struct error *error = live_recording_stop(&state.recording, has_ended, &reply);
     bool is_complete = false;
 

@@ -23,6 +23,8 @@
 #include "collect/probes/probes.h"
 #include "collect/proc/cgroup_limits.h"
 #include "collect/request_check.h"
+#include "collect/sampler/sampler.h"
+#include "collect/sampler/sampler_access.h"
 #include "collect/sources/gpu_monitor.h"
 #include "collect/sources/memory_source.h"
 #include "privilege/privilege.h"
@@ -36,6 +38,8 @@
 #define URGENT_PAUSE_MS 1       /* the shortest pause; see kernel_source_urgent_fd */
 #define BUSY_NS_PER_EVENT 40000 /* use BUSY_PAUSE_MS if the mean gap between events is shorter */
 
+#define SAMPLING_PAUSE_MS                                                                          \
+    20 /* the shortest pause, for the sampler, which also drains at each sweep */
 #define CONTROL_FD 3
 #define KEPT_HEAP_BYTES (16 << 20) /* see keep_freed_memory */
 
@@ -48,6 +52,9 @@ struct collector {
     int listener_fd; /* the socket to which agents connect */
     struct capture_writer *writer;
     struct kernel_source *kernel; /* NULL if the probes cannot run */
+    struct sampler *sampler;      /* NULL unless it has taken the probes' place */
+    bool should_sample;
+    int proxy_fd; /* for the client, if it is to be the sampler's proxy; otherwise -1 */
     struct agent_source *agents;
     struct agent_activator activator;
     bool last_wait_timed_out; /* no descriptor ended the last idle wait early */
@@ -69,6 +76,9 @@ static void collector_deinit(struct collector *collector)
         agent_source_destroy(collector->agents);
     if (collector->kernel)
         kernel_source_destroy(collector->kernel);
+    if (collector->sampler)
+        sampler_destroy(collector->sampler);
+    close_indirect(&collector->proxy_fd);
     broker_stop();
     if (collector->ranks)
         rank_source_destroy(collector->ranks);
@@ -124,10 +134,13 @@ static bool may_begin_step(const struct collector *collector, const struct mark_
     return strcasestr(mark->name, "step") || strcasestr(mark->name, "iteration");
 }
 
-static void on_mark(void *context, const struct mark_record *mark)
+static void on_mark(void *context, const struct record *record)
 {
     struct collector *collector = context;
+    const struct mark_record *mark = &record->mark;
 
+    if (collector->sampler)
+        sampler_on_mark(collector->sampler, record, may_begin_step(collector, mark));
     if (collector->kernel)
         kernel_source_follow(collector->kernel, mark->tid, may_begin_step(collector, mark));
     memory_source_follow(collector->memory, mark->tid);
@@ -209,6 +222,8 @@ static char *title_of(struct collector *collector, const struct collector_reques
 
     if (!script && collector->kernel)
         script = kernel_source_script(collector->kernel, pid);
+    if (!script && collector->sampler)
+        script = sampler_script(collector->sampler, pid);
     process_read_status(pid, &status);
     return script ?: copy_string(status.name);
 }
@@ -245,6 +260,8 @@ static void write_start_records(struct collector *collector,
     };
 
     uname(&system);
+    if (collector->sampler)
+        sampler_describe(collector->sampler, &start);
     capture_add(collector->writer,
                 &(struct record){.kind = RECORD_START, .time_ns = start_ns, .start = start});
     if (request->no_gpu_reason[0]) {
@@ -266,6 +283,12 @@ static void set_failure(struct collector_reply *reply, struct error *error)
     if (error)
         snprintf(reply->failure, sizeof(reply->failure), "%s", error->message);
     error_destroy(error);
+}
+
+static bool may_sample(const struct collector *collector, const struct collector_request *request)
+{
+    return !request->wants_no_probes && !request->requires_probes && !collector->is_from_daemon &&
+           !scope_can_be_entered(request->scope.kind) && procfs_matches_pid_namespace();
 }
 
 /*
@@ -294,6 +317,9 @@ static struct error *load_and_drop_privileges(struct collector *collector,
             text_append(&(*no_probes_error)->message, "; ", collector->no_sudo_reason);
     }
     collector->missing_features = privilege_missing_features();
+    collector->should_sample = *no_probes_error && may_sample(collector, request);
+    if (collector->should_sample)
+        return sampler_get_access(&request->scope, &collector->proxy_fd);
     if (!privilege_has_any())
         return NULL;
     int collector_fds[] = {CONTROL_FD, collector->capture_fd, collector->listener_fd};
@@ -307,6 +333,23 @@ static struct error *load_and_drop_privileges(struct collector *collector,
     if (collector->role != ROLE_MONITOR)
         gpu_monitor_spawn(&collector->gpu_monitor);
     return collector_drop_privileges(CONTROL_FD, collector->is_from_daemon);
+}
+
+static void start_sampler(struct collector *collector, const struct collector_request *request,
+                          struct error *no_probes_error)
+{
+    struct sampler_settings settings = {
+        .scope = &request->scope,
+        .level = request->level,
+        .client_pid = (uint32_t)socket_peer(CONTROL_FD).pid,
+        .samples_densely = request->samples_densely || request->step_function[0],
+        .ranks = collector->ranks,
+    };
+    AUTO_ERROR struct error *error =
+        sampler_create(&settings, collector->writer, &collector->sampler);
+
+    if (error)
+        text_append(&no_probes_error->message, "; and it cannot be sampled: ", error->message);
 }
 
 /* Takes ownership of `no_probes_error`. Returns the reason why there are no probes, or NULL. */
@@ -361,6 +404,8 @@ static struct error *create_sources(struct collector *collector,
         no_probes_error = kernel_source_begin(collector->kernel, &kernel, collector->writer);
     if (no_probes_error && collector->kernel)
         kernel_source_destroy(take(collector->kernel));
+    if (collector->should_sample && no_probes_error)
+        start_sampler(collector, request, no_probes_error);
     agents.has_probes = !no_probes_error;
     memcpy(agents.token, request->token, sizeof(agents.token));
     collector->agents = agent_source_create(&agents, collector->writer);
@@ -394,12 +439,12 @@ static struct collector_reply begin_recording(struct collector *collector,
     }
     no_probes_error = create_sources(collector, request, no_probes_error);
     reply.is_sampled = no_probes_error && !request->wants_no_probes;
-    if (no_probes_error && !request->wants_no_probes)
+    if (no_probes_error && !request->wants_no_probes && !collector->sampler)
         snprintf(reply.notice, sizeof(reply.notice), "recording only GPU work and marked steps: %s",
                  no_probes_error->message);
     else if (!no_probes_error)
         snprintf(reply.notice, sizeof(reply.notice), "%s", collector->missing_features ?: "");
-    if (no_probes_error && !scope_has_agents(request->scope.kind))
+    if (no_probes_error && !collector->sampler && !scope_has_agents(request->scope.kind))
         set_failure(&reply, error_context(take(no_probes_error), "cannot attach"));
     else if (no_probes_error && request->requires_probes)
         set_failure(&reply, error_context(take(no_probes_error), "the probes are required"));
@@ -424,6 +469,8 @@ static void run_tick(struct collector *collector, bool is_last)
 
     if (collector->kernel)
         kernel_source_tick(collector->kernel, is_last, &tick.tick);
+    if (collector->sampler)
+        sampler_tick(collector->sampler, &tick.tick);
     agent_source_tick(collector->agents);
     if (!collector->kernel) {
         AUTO_IDS struct id_list pids = {0};
@@ -436,6 +483,31 @@ static void run_tick(struct collector *collector, bool is_last)
     cuda_users_tick(&collector->cuda_users, is_last);
     tick.tick.collector_cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID) - collector->start_cpu_ns;
     capture_add(collector->writer, &tick);
+}
+
+/* Sweeps until the next drain is due. Returns false if the client sends a message or disconnects.
+ */
+static bool sample_until_next_drain(struct collector *collector, int pause_ms)
+{
+    uint64_t drain_ns =
+        monotonic_ns() + max_u64((uint64_t)pause_ms, SAMPLING_PAUSE_MS) * MILLISECOND;
+    struct pollfd control = {.fd = CONTROL_FD, .events = POLLIN};
+
+    for (uint64_t now_ns; (now_ns = monotonic_ns()) < drain_ns;) {
+        uint64_t due_ns = sampler_due_ns(collector->sampler);
+        /* The rings of a job that launches much GPU work cannot wait for a late sweep. */
+        bool is_too_late = due_ns > drain_ns + SAMPLING_PAUSE_MS * MILLISECOND / 2;
+        struct timespec pause = {.tv_nsec = (long)sub_sat(is_too_late ? drain_ns : due_ns, now_ns)};
+
+        if (ppoll(&control, 1, &pause, NULL) > 0)
+            return false;
+        if (is_too_late)
+            break;
+        /* The marks come first, because they show when a thread was fetching a batch. */
+        agent_source_drain_connected(collector->agents);
+        sampler_sweep(collector->sampler);
+    }
+    return true;
 }
 
 /*
@@ -453,6 +525,8 @@ static bool wait_for_next_drain(struct collector *collector, int pause_ms, uint6
     bool is_monitor = collector->role == ROLE_MONITOR;
     int urgent_fd = collector->kernel ? kernel_source_urgent_fd(collector->kernel) : -1;
 
+    if (collector->sampler)
+        return sample_until_next_drain(collector, pause_ms);
     if (urgent_fd >= 0) {
         fds[1].fd = urgent_fd;
         if (poll(fds, 1, URGENT_PAUSE_MS) == 0)
@@ -524,6 +598,8 @@ static int finish_recording(struct collector *collector, struct collector_reply 
     bool has_stopped_cleanly =
         stopped_at_size_limit || socket_receive(CONTROL_FD, &stop, sizeof(stop), NULL, 0);
 
+    if (collector->sampler)
+        sampler_finish(collector->sampler, stop.job_signal);
     memory_source_poll(collector->memory, true);
     scan_for_cuda(collector);
     agent_source_finish(collector->agents);
@@ -551,7 +627,8 @@ static int run_recording(int control_fd, bool is_verbose, bool is_from_daemon,
                                   .is_from_daemon = is_from_daemon,
                                   .no_sudo_reason = no_sudo_reason,
                                   .capture_fd = fds[0],
-                                  .listener_fd = fds[1]};
+                                  .listener_fd = fds[1],
+                                  .proxy_fd = -1};
     AUTO_ERROR struct error *no_procfs = procfs_remount_if_needed();
     if (!request_accept(CONTROL_FD, &request, collector.capture_fd))
         return EXIT_FAILURE;
@@ -563,10 +640,12 @@ static int run_recording(int control_fd, bool is_verbose, bool is_from_daemon,
     struct collector_reply reply = begin_recording(&collector, &request, take(no_procfs));
     if (collector.role != ROLE_RECORDING)
         malloc_trim(0);
-    if (!socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0) || reply.write_errno ||
-        reply.failure[0])
+    if (!socket_send(CONTROL_FD, &reply, sizeof(reply), &collector.proxy_fd,
+                     collector.proxy_fd >= 0) ||
+        reply.write_errno || reply.failure[0])
         return EXIT_FAILURE;
 
+    close_indirect(&collector.proxy_fd);
     reply = (struct collector_reply){0};
     capture_write_in_background(collector.writer, true);
     reply.write_errno = collect(&collector);

@@ -58,6 +58,9 @@ void recording_push(struct recording *recording, const struct record *record)
     case RECORD_TICK:
         recording->has_cost = true;
         recording->cost = record->tick;
+        if (record->tick.sweeps)
+            vector_push(&recording->sweeps, (struct sweep_count){.time_ns = record->time_ns,
+                                                                 .sweeps = record->tick.sweeps});
         recording->reported_until_ns = record->time_ns;
         break;
     case RECORD_LOSS:
@@ -74,9 +77,30 @@ void recording_push(struct recording *recording, const struct record *record)
 
 void recording_deinit(struct recording *recording)
 {
+    vector_deinit(&recording->sweeps);
     vector_deinit(&recording->losses);
     string_pool_deinit(&recording->notices);
     string_pool_deinit(&recording->strings);
+}
+
+static double sweeps_by(const struct recording *recording, uint64_t time_ns)
+{
+    size_t next = vector_partition(&recording->sweeps, count, count->time_ns <= time_ns);
+    struct sweep_count before = {.time_ns = recording->period.start_ns};
+
+    if (next)
+        before = recording->sweeps.items[next - 1];
+    if (next == recording->sweeps.count || time_ns <= before.time_ns)
+        return (double)before.sweeps;
+    const struct sweep_count *after = &recording->sweeps.items[next];
+    double share = (double)(time_ns - before.time_ns) / (double)(after->time_ns - before.time_ns);
+
+    return (double)before.sweeps + share * (double)sub_sat(after->sweeps, before.sweeps);
+}
+
+double recording_sweeps_during(const struct recording *recording, struct period period)
+{
+    return sweeps_by(recording, period.end_ns) - sweeps_by(recording, period.start_ns);
 }
 
 uint64_t recording_total_loss(const struct recording *recording)

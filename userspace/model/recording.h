@@ -13,6 +13,11 @@ struct loss {
     uint64_t count;
 };
 
+struct sweep_count {
+    uint64_t time_ns;
+    uint64_t sweeps; /* the total so far */
+};
+
 struct recording {
     struct start_record settings; /* zeroed if the start record was lost */
     bool has_settings;
@@ -21,8 +26,9 @@ struct recording {
     bool job_ended;
     bool is_damaged; /* the reader skipped damaged chunks */
     bool has_cost;
-    struct tick_record cost;    /* the latest tick, which has the tracing overhead */
-    uint64_t reported_until_ns; /* every thread has been reported up to this time */
+    struct tick_record cost;           /* the latest tick, which has the tracing overhead */
+    uint64_t reported_until_ns;        /* every thread has been reported up to this time */
+    VECTOR(struct sweep_count) sweeps; /* at each tick, if the sampler made the recording */
     VECTOR(struct loss) losses;
     struct string_pool notices;
     struct string_pool strings;
@@ -34,6 +40,20 @@ void recording_push(struct recording *recording, const struct record *record);
 void recording_deinit(struct recording *recording);
 
 uint64_t recording_total_loss(const struct recording *recording);
+
+/* About how many times the sampler read the job's threads during the period. */
+double recording_sweeps_during(const struct recording *recording, struct period period);
+
+static inline bool recording_is_sampled(const struct recording *recording)
+{
+    return recording->settings.sample_period_ns != 0;
+}
+
+/* Whether the probes or the sampler recorded what the threads did. */
+static inline bool recording_has_threads(const struct recording *recording)
+{
+    return !recording->settings.no_probes_reason || recording_is_sampled(recording);
+}
 
 static inline bool recording_is_complete(const struct recording *recording)
 {

@@ -153,6 +153,16 @@ struct error *privilege_become_job(const struct identity *job, int namespace_fd)
     return keep_capabilities(wanted) ? NULL : error_system(errno, "cannot give up capabilities");
 }
 
+struct error *privilege_become_owner(const struct identity *owner)
+{
+    if (geteuid() == 0 && (owner->uid != 0 || owner->gid != getegid()) &&
+        !set_ids(owner->uid, owner->gid, owner->groups.items, owner->groups.count))
+        return error_system(errno, "cannot become user %u", owner->uid);
+    if (!keep_capabilities(geteuid() == 0 ? UINT64_MAX : HARMLESS_CAPABILITIES))
+        return error_system(errno, "cannot give up capabilities");
+    return NULL;
+}
+
 struct error *privilege_drop_to_user(const char *name)
 {
     if (geteuid() == 0) {

@@ -52,6 +52,12 @@ MUST_CHECK struct error *privilege_drop_for_parsing(const struct identity *reade
  */
 MUST_CHECK struct error *privilege_become_job(const struct identity *job, int namespace_fd);
 
+/*
+ * For the sampler, which the kernel lets read only processes that have its own ids, and no
+ * capability that it lacks. It becomes that user. It keeps its capabilities for root's processes,
+ * and otherwise only those that jobs are commonly given.
+ */
+MUST_CHECK struct error *privilege_become_owner(const struct identity *owner);
 /* For a server. Drops all capabilities, and if the process is root, becomes the user `name`. */
 MUST_CHECK struct error *privilege_drop_to_user(const char *name);
 

@@ -5,9 +5,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -15,6 +17,7 @@
 #include "base/os/local_socket.h"
 #include "base/os/spawn.h"
 #include "collect/collector.h"
+#include "collect/proc/proc_proxy.h"
 #include "privilege/privilege.h"
 #include "privilege/sudo_rule.h"
 #include "recording/daemon_client.h"
@@ -163,6 +166,28 @@ static bool await_readable(const struct collector_client *client, bool is_last)
     return true;
 }
 
+static void *serve_as_proxy(void *socket_fd)
+{
+    proc_proxy_serve((int)(intptr_t)socket_fd, geteuid());
+    close((int)(intptr_t)socket_fd);
+    return NULL;
+}
+
+/* Takes ownership of the socket. If this fails, the sampler reports what it cannot read. */
+static void start_proxy(struct collector_client *client, int socket_fd)
+{
+    pthread_t thread;
+
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the thread's argument is a number */
+    if (pthread_create(&thread, NULL, serve_as_proxy, (void *)(intptr_t)socket_fd) != 0) {
+        close(socket_fd);
+        return;
+    }
+    pthread_detach(thread);
+    /* An orphan would otherwise stop being this process's descendant. */
+    client->adopts_orphans = prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
+}
+
 static struct error *await_reply(struct collector_client *client, bool is_last,
                                  const char *capture_path, struct collector_reply *reply)
 {
@@ -170,7 +195,9 @@ static struct error *await_reply(struct collector_client *client, bool is_last,
         return error_new("the collector has not answered for %d s (is it stopped, or waiting for "
                          "the disk?)",
                          LAST_REPLY_TIMEOUT_S);
-    bool has_replied = socket_receive(client->control_fd, reply, sizeof(*reply), NULL, 0);
+    AUTO_CLOSE int proxy_fd = -1;
+    bool has_replied =
+        socket_receive_optional_fd(client->control_fd, reply, sizeof(*reply), &proxy_fd);
 
     if (!has_replied)
         return error_new("the collector ended unexpectedly (was it killed, or out of memory? "
@@ -180,6 +207,9 @@ static struct error *await_reply(struct collector_client *client, bool is_last,
      * path.
      */
     reply->failure[sizeof(reply->failure) - 1] = reply->notice[sizeof(reply->notice) - 1] = '\0';
+    /* Only our own child is trusted with the job's memory. */
+    if (proxy_fd >= 0 && client->child > 0)
+        start_proxy(client, take_fd(&proxy_fd));
     if (reply->write_errno)
         return output_error(reply->write_errno, "write", capture_path);
     return reply->failure[0] ? error_new("%s", reply->failure) : NULL;
@@ -200,8 +230,10 @@ struct error *collector_client_stop(struct collector_client *client, bool job_en
 {
     /* Send nothing if the collector is already exiting: unread data would make our receive fail. */
     if (poll(&(struct pollfd){.fd = client->control_fd, .events = POLLIN}, 1, 0) <= 0)
-        socket_send(client->control_fd, &(struct collector_stop){.job_ended = job_ended},
-                    sizeof(struct collector_stop), NULL, 0);
+        socket_send(
+            client->control_fd,
+            &(struct collector_stop){.job_ended = job_ended, .job_signal = client->job_signal},
+            sizeof(struct collector_stop), NULL, 0);
     return await_reply(client, true, capture_path, reply);
 }
 

@@ -11,6 +11,8 @@ struct collector_client {
     int control_fd; /* becomes readable when the collector ends early */
     pid_t child;    /* 0 if the collector is not our child */
     bool is_from_daemon;
+    bool adopts_orphans; /* this process is the sampler's proxy, and must reap the job's orphans */
+    uint32_t job_signal; /* set this before stopping; see struct collector_stop */
     /* Why the daemon gave no collector. NULL if it gave one, is absent or was not asked. */
     struct error *daemon_refusal;
 };

@@ -20,6 +20,7 @@
 #include "cli/commands.h"
 #include "cli/publish.h"
 #include "cli/summary_process.h"
+#include "collect/proc/proc_proxy.h"
 #include "export/text/terminal.h"
 
 #define CHECK_PERIOD_MS 1000
@@ -72,6 +73,7 @@ static bool send_reply(struct recorder *recorder, struct error *outcome)
         snprintf(reply->text, sizeof(reply->text), "%s", error->message);
     reply->errnum = errno_for_caller(error);
     reply->pid = getpid();
+    reply->needs_permit = reply->wants_hooks && yama_ptrace_scope() == 1;
     snprintf(reply->capture, sizeof(reply->capture), "%s", recorder->recording.capture_path ?: "");
     socket_send(RECORDER_FD, reply, sizeof(*reply), NULL, 0);
     rewind(recorder->messages);

@@ -255,7 +255,7 @@ static void store_record(struct agent_source *source, struct agent *agent,
         agent->is_tracing_gpu = record->gpu_status.state == GPU_TRACING;
         source->settings.on_gpu_status(source->settings.context, record->gpu_status.pid);
     } else if (record->kind == RECORD_MARK) {
-        source->settings.on_mark(source->settings.context, &record->mark);
+        source->settings.on_mark(source->settings.context, record);
     }
     if (agent->is_tracing_gpu && !agent->has_begun_gpu)
         begin_gpu(source, agent, record->time_ns);
@@ -381,9 +381,14 @@ static void flush_memory(struct agent_source *source, struct agent *agent, uint6
 
 size_t agent_source_drain(struct agent_source *source)
 {
+    accept_agents(source);
+    return agent_source_drain_connected(source);
+}
+
+size_t agent_source_drain_connected(struct agent_source *source)
+{
     size_t messages = 0;
 
-    accept_agents(source);
     for (size_t i = source->agents.count; i--;) {
         if (!drain_agent(source, source->agents.items[i], &messages)) {
             flush_memory(source, source->agents.items[i], UINT64_MAX);

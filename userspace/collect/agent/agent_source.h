@@ -17,7 +17,7 @@ struct agent_settings {
     bool has_many_jobs;            /* the recording may hold other users' jobs */
     bool has_probes;               /* they see what the job's framework hooks would report */
     char token[AGENT_TOKEN_BYTES]; /* an agent's hello message must contain this token */
-    void (*on_mark)(void *context, const struct mark_record *mark);
+    void (*on_mark)(void *context, const struct record *mark);
     void (*on_gpu_status)(void *context, uint32_t pid);
     void *context;
 };
@@ -28,6 +28,8 @@ void agent_source_destroy(struct agent_source *source);
 
 /* Call often. Accepts new agents and reads all the rings. Returns the number of messages. */
 size_t agent_source_drain(struct agent_source *source);
+/* Likewise, but quicker, because it accepts no new agents. */
+size_t agent_source_drain_connected(struct agent_source *source);
 
 /*
  * Activates a dormant agent and starts reading its ring, unless that has already been done or there

@@ -161,8 +161,9 @@ void broker_set_path_copy(uint32_t tid, const struct path_copy *path_copy)
 
 void broker_set_python(uint32_t exec_pid, const struct python_process *python)
 {
-    error_destroy(send_request(
-        &(struct broker_request){.verb = BROKER_SET_PYTHON, .id = exec_pid, .python = *python}));
+    if (broker.pid) /* the sampler has no broker, and no probes to tell */
+        error_destroy(send_request(&(struct broker_request){
+            .verb = BROKER_SET_PYTHON, .id = exec_pid, .python = *python}));
 }
 
 struct error *broker_set_sampling(struct sampling_request sampling)

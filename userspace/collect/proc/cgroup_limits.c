@@ -3,6 +3,7 @@
 #include "collect/proc/cgroup_limits.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 
@@ -116,14 +117,35 @@ static uint64_t quota_of(const char *group)
     return quota_us && period_us ? quota_us * 1000 / period_us : UINT64_MAX;
 }
 
-uint32_t cpu_quota_millicpus(const char *cgroup)
+uint32_t cpu_quota_find(char *cgroup)
 {
     AUTO_FREE char *group = copy_string(cgroup);
     uint64_t minimum = UINT64_MAX;
 
     for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
         *end = '\0';
-        minimum = min_u64(minimum, quota_of(group));
+        uint64_t quota = quota_of(group);
+
+        if (quota < minimum) {
+            minimum = quota;
+            cgroup[end - group] = '\0';
+        }
     }
     return minimum <= UINT32_MAX ? (uint32_t)minimum : 0;
+}
+
+uint32_t cpu_quota_millicpus(const char *cgroup)
+{
+    AUTO_FREE char *group = copy_string(cgroup);
+
+    return cpu_quota_find(group);
+}
+
+int cpu_stat_open(const char *cgroup)
+{
+    AUTO_FREE char *v1 = format_string("/sys/fs/cgroup/cpu%s/cpu.stat", cgroup);
+    AUTO_FREE char *v2 = format_string("/sys/fs/cgroup%s/cpu.stat", cgroup);
+    int fd = open(v1, O_RDONLY | O_CLOEXEC);
+
+    return fd >= 0 ? fd : open(v2, O_RDONLY | O_CLOEXEC);
 }

@@ -59,6 +59,13 @@ static bool find_awaited_lock(uint32_t waiter_pid, uint32_t inode, struct file_l
     return false;
 }
 
+uint32_t acquirer_of_file_lock(uint32_t waiter_pid, uint32_t inode)
+{
+    struct file_lock held = {0};
+
+    return find_awaited_lock(waiter_pid, inode, &held) && held.pid > 0 ? (uint32_t)held.pid : 0;
+}
+
 static bool has_lock(uint32_t pid, const struct file_lock *wanted)
 {
     AUTO_FCLOSE FILE *info =

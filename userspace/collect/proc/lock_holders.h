@@ -9,6 +9,8 @@
 
 /* Each function returns a thread id, or 0 if the holder cannot be found. */
 
+/* A quicker holder_of_file_lock, which does not check that the acquirer still has the lock. */
+uint32_t acquirer_of_file_lock(uint32_t waiter_pid, uint32_t inode);
 /* For flock and fcntl locks. `inode` is the low 32 bits of the file's inode number. */
 uint32_t holder_of_file_lock(uint32_t waiter_pid, uint32_t inode);
 

@@ -16,6 +16,7 @@
 #include "base/units.h"
 #include "collect/ipc/broker_client.h"
 #include "collect/proc/command_line.h"
+#include "collect/proc/proc_proxy.h"
 #include "formats/probe_events.h"
 #include "privilege/client_identity.h"
 
@@ -137,7 +138,12 @@ static int open_text_of(uint32_t pid, enum process_file_kind kind)
 
 int process_open_memory(uint32_t pid)
 {
-    return process_open((struct process_file){.kind = PROC_MEMORY, .pid = pid});
+    /* Yama logs each refusal, so go straight to the proxy once it has been needed. */
+    if (proc_proxy_is_needed())
+        return proc_proxy_open_memory(pid);
+    int fd = process_open((struct process_file){.kind = PROC_MEMORY, .pid = pid});
+
+    return fd < 0 && errno == EACCES ? proc_proxy_open_memory(pid) : fd;
 }
 
 /* Reads as much as fits, and terminates the text. Returns its length. */

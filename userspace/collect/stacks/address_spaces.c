@@ -217,6 +217,11 @@ void address_spaces_reread_for(struct address_spaces *spaces, struct address_spa
     process_list_code_mappings(space->key, apply_listed_mapping, spaces);
 }
 
+void address_spaces_refresh(struct address_spaces *spaces, uint32_t pid)
+{
+    process_list_code_mappings(pid, apply_listed_mapping, spaces);
+}
+
 void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns)
 {
     hash_for_each (space, spaces->spaces) {

@@ -68,6 +68,8 @@ void address_spaces_read_pending(struct address_spaces *spaces);
 void address_spaces_reread_for(struct address_spaces *spaces, struct address_space *space,
                                uint64_t address);
 
+/* Reads a tracked process's mappings from /proc again. */
+void address_spaces_refresh(struct address_spaces *spaces, uint32_t pid);
 void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns);
 
 /* Frees the modules that are no longer mapped, and sets ended_ns where an exit was missed. */

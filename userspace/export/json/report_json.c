@@ -449,11 +449,14 @@ json_t *describe_lost(const struct recording *recording)
     return lost;
 }
 
-/* Returns NULL for a recording made without probes, which has only marks and GPU work. */
+/* Returns NULL for a recording made with neither the probes nor the sampler, which has only marks
+ * and GPU work. */
 static const char *source_of(const struct start_record *settings)
 {
     if (settings->imported_from)
         return "imported";
+    if (settings->sample_period_ns)
+        return "sampled";
     return settings->no_probes_reason ? NULL : "probes";
 }
 

@@ -1,0 +1,367 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Matches threads to Python's thread states, and turns their frames into stack records. */
+#include "collect/sampler/sampled_stacks.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "collect/proc/lock_holders.h"
+#include "collect/sampler/wait_reasons.h"
+
+#define MAX_PYTHON_THREADS 4096
+#define NEWEST_STATES 4 /* stop listing thread states after this many that were already known */
+#define WALK_TRIES 2
+#define PTHREAD_BYTES 768
+#define MAX_UNASSIGNED_NS (20 * MILLISECOND) /* /proc gives system time in steps of 10 ms */
+#define KERNEL_WORK_DECAY 0.75
+#define MAX_NS_PER_FAULT 20000 /* with fewer faults than this implies, the kernel did other work   \
+                                */
+
+/* Where a thread's id is in its struct pthread: in glibc and in musl, on x86-64 and on arm64. */
+static const uint16_t tid_offsets[] = {720, 208, 48, 32};
+
+/* The standard library's modules in which a thread waits for another thread or process. */
+static const char *const waiting_modules[] = {
+    "threading.py", "queue.py", "selectors.py", "subprocess.py", "multiprocessing/", "concurrent/",
+};
+
+static struct python_memory memory_of(struct sampled_stacks *stacks,
+                                      const struct sampled_process *process,
+                                      const struct python_reader *reader)
+{
+    return (struct python_memory){
+        .python = python_reader_process(reader),
+        .pid = (pid_t)process->key,
+        .fd = process->memory_fd,
+        .cache = &stacks->cache,
+    };
+}
+
+static struct sampled_thread *thread_with_id(const struct sampled_process *process, uint32_t id)
+{
+    struct sampled_thread *thread = hash_find(process->job->threads, id);
+
+    if (!process->is_nested)
+        return thread && thread->process == process ? thread : NULL;
+    vector_for_each (each, &process->threads)
+        if ((*each)->inner_tid == id)
+            return *each;
+    return NULL;
+}
+
+static struct sampled_thread *thread_of_pthread(const struct sampled_process *process,
+                                                uint64_t pthread)
+{
+    uint32_t words[PTHREAD_BYTES / sizeof(uint32_t)] = {0};
+    struct sampled_thread *thread = NULL;
+
+    if (pread(process->memory_fd, words, sizeof(words), (off_t)pthread) <= 0)
+        return NULL;
+    for (size_t i = 0; !thread && i < ARRAY_LENGTH(tid_offsets); i++)
+        thread = thread_with_id(process, words[tid_offsets[i] / sizeof(uint32_t)]);
+    return thread;
+}
+
+static struct sampled_thread *thread_with_state(const struct sampled_process *process,
+                                                struct python_thread wanted)
+{
+    vector_for_each (thread, &process->threads)
+        if ((*thread)->python_state == wanted.state && (*thread)->python_id == wanted.id &&
+            !(*thread)->has_exited)
+            return *thread;
+    return NULL;
+}
+
+/* New states are first in Python's list, so the rest need not be read again. */
+static void match_python_threads(struct sampled_process *process,
+                                 const struct python_memory *memory)
+{
+    size_t known = 0;
+
+    if (process->python_listed_ns == process->job->sweep_ns)
+        return;
+    process->python_listed_ns = process->job->sweep_ns;
+    uint64_t state = python_first_thread(memory);
+
+    for (size_t i = 0; state && i < MAX_PYTHON_THREADS && known < NEWEST_STATES; i++) {
+        struct python_thread each = python_thread_read(memory, &state);
+
+        if (thread_with_state(process, each)) {
+            known++;
+            continue;
+        }
+        struct sampled_thread *thread = thread_of_pthread(process, each.id);
+
+        if (thread) {
+            thread->python_state = each.state;
+            thread->python_id = each.id;
+        }
+    }
+}
+
+static bool are_frames_valid(struct sampled_stacks *stacks, struct python_reader *reader, pid_t pid,
+                             size_t depth)
+{
+    python_reader_trim(reader);
+    for (size_t i = 0; i < depth; i++) {
+        struct python_location location = python_reader_locate(reader, pid, &stacks->frames[i]);
+
+        if (!location.function && !location.is_trampoline)
+            return false;
+    }
+    return true;
+}
+
+/* Stores the thread's frames, and returns how many there are. */
+static size_t walk_python(struct sampled_stacks *stacks, struct sampled_thread *thread,
+                          struct python_reader *reader)
+{
+    struct python_memory memory = memory_of(stacks, thread->process, reader);
+    size_t depth = 0;
+
+    for (int i = 0; i < WALK_TRIES; i++) {
+        if (!thread->python_state)
+            match_python_threads(thread->process, &memory);
+        if (!thread->python_state)
+            return 0;
+        enum python_walk_result result = python_thread_sample(
+            &memory, (struct python_thread){.id = thread->python_id, .state = thread->python_state},
+            PROBE_PYTHON_DEPTH, stacks->frames, &depth);
+
+        if (result == PYTHON_WALK_WHOLE && depth &&
+            are_frames_valid(stacks, reader, memory.pid, depth)) {
+            stacks->taken++;
+            return depth;
+        }
+        /* A thread that Python did not create gets a new state for each call into Python. */
+        if (result == PYTHON_WALK_NO_THREAD || !depth)
+            thread->python_state = 0;
+    }
+    stacks->torn += thread->python_state != 0;
+    return 0;
+}
+
+/* Returns a record with the thread's Python stack, which is valid until the next call. */
+static struct stack_record take_python_stack(struct sampled_stacks *stacks,
+                                             struct sampled_thread *thread,
+                                             enum stack_trigger trigger, bool copies_native)
+{
+    struct python_reader *reader = sampled_process_python(thread->process);
+    struct stack_record record = {.tid = thread->key, .trigger = trigger};
+    struct stack_event event = {
+        .header = {.time_ns = thread->read_ns, .tid = thread->key},
+        .pid = thread->process->key,
+        .trigger = trigger,
+    };
+
+    event.python.depth = reader ? (uint32_t)walk_python(stacks, thread, reader) : 0;
+    event.python.is_cut = event.python.depth == PROBE_PYTHON_DEPTH;
+    if (event.python.depth)
+        name_user_stacks(&stacks->names, &event, stacks->frames, NULL, &record);
+    else if (copies_native)
+        name_user_stacks(&stacks->names, &event, stacks->frames, &stacks->copy, &record);
+    return record;
+}
+
+/*
+ * Nothing shows whether a running thread is in the kernel. But its total of system time shows how
+ * many of its samples should be, and its counts of faults and of dirtied pages show why.
+ */
+static void describe_kernel_work(struct sampled_thread *thread, struct stack_record *record,
+                                 char **file)
+{
+    const struct task_stat *stat = sampled_thread_stat(thread);
+    struct kernel_work *work = &thread->kernel;
+    char io[512];
+
+    if (!stat)
+        return;
+    uint64_t system_ns = sub_sat(stat->system_ns, work->system_ns);
+    int64_t sample_ns = (int64_t)min_u64(record->duration_ns, MAX_UNASSIGNED_NS);
+
+    /* A sample that stands for a long time stands for the same share of its system time. */
+    work->unassigned_ns +=
+        (int64_t)((double)system_ns * (double)sample_ns / (double)max_u64(record->duration_ns, 1));
+    work->unassigned_ns = work->unassigned_ns > (int64_t)MAX_UNASSIGNED_NS
+                              ? (int64_t)MAX_UNASSIGNED_NS
+                              : work->unassigned_ns;
+    work->recent_system_ns = work->recent_system_ns * KERNEL_WORK_DECAY + (double)system_ns;
+    work->recent_faults =
+        work->recent_faults * KERNEL_WORK_DECAY + (double)sub_sat(stat->minor_faults, work->faults);
+    work->system_ns = stat->system_ns;
+    work->faults = stat->minor_faults;
+    if (work->unassigned_ns <= sample_ns / 2)
+        return;
+    work->unassigned_ns -= sample_ns;
+    task_read(&thread->files, TASK_IO, sizeof(io), io);
+    uint64_t dirtied_bytes = labelled_number(io, "\nwrite_bytes:");
+
+    /* Copying into the page cache takes under 10 ns a byte, even on a slow machine. */
+    if (sub_sat(dirtied_bytes, work->dirtied_bytes) * 10 >= (uint64_t)sample_ns)
+        *file = file_being_written(thread->process);
+    work->dirtied_bytes = dirtied_bytes;
+    if (*file) {
+        record->syscall = "write";
+        record->resource = *file;
+    } else if (work->recent_faults * MAX_NS_PER_FAULT >= work->recent_system_ns) {
+        record->flags |= STACK_IN_FAULT;
+    }
+}
+
+void take_cpu_sample(struct sampled_stacks *stacks, struct sampled_thread *thread)
+{
+    struct record record = {
+        .kind = RECORD_STACK,
+        .time_ns = thread->read_ns,
+        .stack = take_python_stack(stacks, thread, TRIGGER_CPU, false),
+    };
+    AUTO_FREE char *file = NULL;
+
+    /* A Python thread's next whole stack will stand for this time too. */
+    if (!record.stack.python && thread->python_state)
+        return;
+    record.stack.duration_ns = sub_sat(thread->counters.run_ns, thread->stack_run_ns);
+    thread->stack_run_ns = thread->counters.run_ns;
+    if (record.stack.python) {
+        struct python_memory memory =
+            memory_of(stacks, thread->process, sampled_process_python(thread->process));
+
+        if (python_is_collecting(&memory, thread->python_state, &record.stack.generations))
+            record.stack.flags |= STACK_COLLECTING;
+    }
+    if (thread->process->job->has_schedstat && record.stack.duration_ns)
+        describe_kernel_work(thread, &record.stack, &file);
+    capture_add(thread->process->job->writer, &record);
+}
+
+/* With no syscall to go by, only the innermost frame shows whether another thread can end a wait.
+ */
+static bool waits_for_a_thread(const char *python)
+{
+    const char *file = strstr(python, " (" LIBRARY_PREFIX);
+
+    if (!file || file > strchrnul(python, ';'))
+        return false;
+    for (size_t i = 0; i < ARRAY_LENGTH(waiting_modules); i++)
+        if (starts_with(file + strlen(" (" LIBRARY_PREFIX), waiting_modules[i]))
+            return true;
+    return false;
+}
+
+void take_wait_stack(struct sampled_stacks *stacks, struct sampled_thread *thread)
+{
+    struct stack_record record = take_python_stack(stacks, thread, TRIGGER_SYSCALL, false);
+    struct sampled_wait *wait = &thread->wait;
+
+    wait->has_stack = true;
+    wait->python = copy_string(record.python);
+    wait->lap = record.lap;
+    if (is_listed(" " SYSCALL_NAME_UNKNOWN " ", wait->syscall) && wait->python &&
+        !waits_for_a_thread(wait->python))
+        wait->ender = ENDED_OUTSIDE;
+}
+
+static const struct sampled_thread *gil_holder(struct sampled_stacks *stacks,
+                                               struct sampled_process *process)
+{
+    const struct python_reader *reader = sampled_process_python(process);
+
+    if (!reader)
+        return NULL;
+    struct python_memory memory = memory_of(stacks, process, reader);
+    uint64_t state = python_last_gil_holder(&memory);
+    struct python_thread holder = python_thread_read(&memory, &state);
+
+    return thread_with_state(process, holder) ?: thread_of_pthread(process, holder.id);
+}
+
+static bool waits_for_gil(const struct sampled_wait *wait)
+{
+    return wait->resource && strcmp(wait->resource, RESOURCE_NAME_GIL) == 0;
+}
+
+static uint32_t holder_of_lock(const struct sampled_thread *thread)
+{
+    const struct sampled_wait *wait = &thread->wait;
+
+    if (wait->resource && starts_with(wait->resource, RESOURCE_PREFIX_MUTEX))
+        return holder_of_mutex(thread->process->key, wait->first_argument);
+    if (wait->ender == ENDED_BY_HOLDER && wait->inode)
+        return holder_of_file_lock(thread->process->key, (uint32_t)wait->inode);
+    return 0;
+}
+
+void find_wait_holder(struct sampled_stacks *stacks, struct sampled_thread *thread)
+{
+    struct sampled_wait *wait = &thread->wait;
+
+    if (waits_for_gil(wait)) {
+        const struct sampled_thread *holder = gil_holder(stacks, thread->process);
+
+        wait->waker_tid = holder && holder != thread ? holder->key : 0;
+    } else if (wait->ender == ENDED_BY_HOLDER) {
+        /* Reading /proc/locks briefly holds up all locking on the host, so it has a budget. */
+        if (budget_allows(&stacks->holder_budget, thread->read_ns)) {
+            uint64_t began_ns = budget_clock_ns();
+
+            thread->last_holder =
+                acquirer_of_file_lock(thread->process->key, (uint32_t)wait->inode);
+            budget_charge(&stacks->holder_budget, began_ns);
+        }
+        wait->waker_tid = thread->last_holder;
+    }
+}
+
+static bool copy_native_stack(const struct sampled_thread *thread, struct stack_copy *copy)
+{
+    const struct sampled_wait *wait = &thread->wait;
+    ssize_t size = pread(thread->process->memory_fd, copy->bytes, PROBE_COPY_BYTES,
+                         (off_t)wait->stack_pointer);
+
+    copy->registers =
+        (struct user_registers){.pc = wait->program_counter, .sp = wait->stack_pointer};
+    copy->size_bytes = size > 0 ? (uint64_t)size : 0;
+    return size > 0;
+}
+
+void write_unfinished_wait(struct sampled_stacks *stacks, struct sampled_thread *thread)
+{
+    struct sampled_process *process = thread->process;
+    struct sampled_wait *wait = &thread->wait;
+    uint64_t began_ns = budget_clock_ns();
+    bool may_search =
+        is_main_thread(thread) || budget_allows(&stacks->holder_budget, monotonic_ns());
+    uint32_t holder_tid = may_search ? holder_of_lock(thread) : 0;
+    bool is_worth_unwinding = !thread->python_state && (holder_tid || is_main_thread(thread));
+    struct process_status holder;
+
+    if (may_search && wait->channel_count && is_listed(" write writev ", wait->syscall))
+        holder_tid = reader_of_pipe(process->key, (uint32_t)wait->first_argument);
+    if (holder_tid)
+        budget_charge(&stacks->holder_budget, began_ns);
+    if (is_worth_unwinding)
+        address_spaces_refresh(&process->job->spaces, process->key);
+    struct record record = {
+        .kind = RECORD_STACK,
+        .time_ns = thread->cycles.blocked_seen_ns,
+        .stack = take_python_stack(stacks, thread, TRIGGER_ASLEEP,
+                                   is_worth_unwinding && copy_native_stack(thread, &stacks->copy)),
+    };
+    const struct task_stat *stat = is_main_thread(thread) ? sampled_thread_stat(thread) : NULL;
+    struct stack_record *stack = &record.stack;
+
+    stack->duration_ns = sub_sat(record.time_ns, thread->cycles.placed_ns);
+    stack->syscall = wait->syscall;
+    stack->resource = wait->resource;
+    stack->flags |= wait->is_on_stream ? STACK_ON_STREAM : 0;
+    stack->flags |= wait->is_io ? STACK_IOWAIT : 0;
+    if (wait->is_stopped || (stat && stat->state == 'T'))
+        stack->flags |= STACK_STOPPED;
+    if (stack->python && gil_holder(stacks, process) == thread)
+        stack->flags |= STACK_HAD_GIL_LAST;
+    if (holder_tid && process_read_status(holder_tid, &holder)) {
+        stack->holder_tid = holder_tid;
+        stack->holder = holder.name;
+    }
+    wait->is_reported = true;
+    capture_add(process->job->writer, &record);
+}

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Finds what is at the other end of a socket that a process has open. */
+#pragma once
+
+#include "collect/sampler/time_budget.h"
+
+#define PEER_NAME_BYTES 128
+#define CACHED_SOCKETS 256
+
+enum socket_kind {
+    SOCKET_UNKNOWN, /* the budget did not allow the lookup */
+    SOCKET_NO_PEER, /* listening, unconnected, or of another family */
+    SOCKET_NETWORK, /* `name` is an address and a port */
+    SOCKET_SERVER,  /* a Unix socket, connected to the server that listens at `name` */
+    SOCKET_CHANNEL, /* any other Unix socket */
+};
+
+struct socket_end {
+    uint64_t inode;
+    enum socket_kind kind;
+    uint64_t peer_inode; /* for one of a socket pair; otherwise 0 */
+    char name[PEER_NAME_BYTES];
+};
+
+/* Zero this to initialise it. */
+struct socket_peers {
+    struct time_budget budget;
+    struct socket_end cache[CACHED_SOCKETS];
+};
+
+/* The socket is the process's descriptor `fd`. The result is valid until the next call. */
+const struct socket_end *socket_peers_find(struct socket_peers *peers, uint32_t pid, uint32_t fd,
+                                           uint64_t inode);
+
+/*
+ * Parses a line of /proc/net/tcp, tcp6, udp or udp6. If it describes this socket, fills in the kind
+ * and the name, and returns true.
+ */
+bool parse_socket_line(const char *line, struct socket_end *socket);
