@@ -51,13 +51,11 @@ def _torch_changes(library: _Library) -> list[Change]:
     variable = torch.autograd.Variable
 
     start_packet = library.hook("torch_range_start", start, "_op")
-    # TorchScript knows an operator by the address of its function.
-    torch.jit._builtins._register_builtin(start_packet[2], start._qualified_op_name)
     # The engine's class cannot be changed, but an instance has no state.
     base = type(variable._execution_engine)
     run_backward = library.hook("torch_backward", base, "run_backward")[2]
     members = {"run_backward": run_backward, "__module__": base.__module__, "__slots__": ()}
-    return [
+    changes = [
         start_packet,
         library.hook("torch_range_start", start.default, "_op"),
         library.hook("torch_range_end", end._RecordFunction, "_op"),
@@ -65,6 +63,9 @@ def _torch_changes(library: _Library) -> list[Change]:
         library.hook("torch_new_iterator", iterator, "_reset"),
         (variable, "_execution_engine", type(base.__name__, (base,), members)()),
     ]
+    # TorchScript knows an operator by the address of its function.
+    torch.jit._builtins._register_builtin(start_packet[2], start._qualified_op_name)
+    return changes
 
 
 def _tensorflow_changes(library: _Library) -> list[Change]:
@@ -126,7 +127,10 @@ def _install(library: _Library, package: str) -> None:
     try:
         if not _release(oldest) <= _release(version) <= _release(newest):
             raise ValueError(version)
-        changes = framework.find_changes(library)
+        # Both `record` and `start` may ask, and each has its own copy of this module.
+        if library.claim(list(_FRAMEWORKS).index(package)):
+            for change in framework.find_changes(library):
+                setattr(*change)
     except (AttributeError, KeyError, TypeError, ValueError):
         notice = (
             f"without probes, those of {framework.name} {version} cannot be marked, because that "
@@ -134,11 +138,6 @@ def _install(library: _Library, package: str) -> None:
             "--step-function, or stallplane.steps)"
         )
         library.notice(notice.encode(errors="replace"))
-        return
-    # Both `record` and `start` may ask, and each has its own copy of this module.
-    if library.claim(list(_FRAMEWORKS).index(package)):
-        for change in changes:
-            setattr(*change)
 
 
 class Installer:
