@@ -55,6 +55,12 @@ static inline bool recording_has_threads(const struct recording *recording)
     return !recording->settings.no_probes_reason || recording_is_sampled(recording);
 }
 
+/* False under gVisor, where a wait for a CPU counts as running, and switches are not counted. */
+static inline bool recording_has_cpu_waits(const struct recording *recording)
+{
+    return !recording->settings.lacks_scheduler_totals;
+}
+
 static inline bool recording_is_complete(const struct recording *recording)
 {
     return recording->has_settings && recording->has_stopped && !recording->is_damaged;

@@ -97,6 +97,14 @@ static bool can_hop(const struct walk *walk, const struct thread *thread)
     return thread != walk->context->thread && walk->depth < MAX_HOPS;
 }
 
+/* The sampler may see where a thread waited, but not what for. That place is still evidence. */
+static bool is_unnamed_wait(const struct path_position *position, const struct segment *piece)
+{
+    return piece->python && position->interval->woken_by == WOKEN_BY_INTERRUPT &&
+           is_listed(" " SYSCALL_NAME_UNKNOWN " ",
+                     wait_reason_of(position->past, position->interval)->syscall);
+}
+
 /*
  * Makes one move backwards: adds a segment, or hops to the awaited thread. Returns false if the
  * path is lost or leads back to the step thread, and then sets `lost` to the unexplained period.
@@ -120,7 +128,7 @@ static bool walk_back(struct walk *walk, struct period *lost)
     if (position.interval) {
         struct segment piece = classify_interval(&position, &awaited);
 
-        if (!awaited && piece.state != PATH_WAITING) {
+        if (!awaited && (piece.state != PATH_WAITING || is_unnamed_wait(&position, &piece))) {
             add_piece(walk, piece);
             return true;
         }

@@ -38,8 +38,8 @@ const struct category_info category_info[CATEGORY_COUNT] = {
         .phrase = "waits for input",
         .evidence = "waiting, for reasons that were not recorded",
         .evidence_on = "waiting on",
-        .remedy = "Record as root at --level normal to see why. If you already did, the input "
-                  "comes from outside the job.",
+        .remedy = "Record with the probes, at --level normal, to see why. If you already did, the "
+                  "input comes from outside the job.",
         .paint = {"#f2d27a", "dashes"},
         .data_sources = DATA_INPUT | DATA_THREADS,
     },

@@ -4,6 +4,7 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/loop_gpus.h"
+#include "analyze/findings/thin_sample.h"
 #include "analyze/findings/timed_steps.h"
 #include "analyze/window/thread_window.h"
 
@@ -202,6 +203,13 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
         loop->lost_ns +=
             counts_as_lost(category, straggler) ? loop->totals.categories_ns[category] : 0;
+    if (is_sample_too_thin(&run->model->recording, loop)) {
+        loop->verdict = VERDICT_UNSURE;
+        vector_for_each (cause, &causes)
+            vector_push(minor, *cause);
+        vector_deinit(&causes);
+        return;
+    }
     /*
      * A steady straggler makes the loop SLOW whatever is_slow says. It was judged on the steps that
      * the ranks share, which may be few of this loop's.

@@ -40,6 +40,8 @@ uint64_t summary_probe_cost_ns(const struct summary *summary)
         recording->settings.level == LEVEL_LIGHT ? LIGHT_SWITCH_COST_NS : SWITCH_COST_NS;
     uint64_t cost_ns = recording->cost.uprobe_cost_ns + recording->cost.stack_cost_ns;
 
+    if (recording->settings.no_probes_reason)
+        return 0;
     vector_for_each (thread, &summary->model->threads.all) {
         cost_ns += (*thread)->switches * switch_ns;
         vector_for_each (syscall, &(*thread)->syscalls)

@@ -40,8 +40,14 @@ static void warn_of_recording(struct summary *summary, const struct recording *r
              "Imported from %s, which records no scheduling or syscalls; `stallplane import "
              "--into` joins such a file with a recording.",
              recording->settings.imported_from);
+    else if (recording_is_sampled(recording))
+        warn(summary, "Sampled from /proc. Probes would add %s, but %s.",
+             recording->settings.lacks_scheduler_totals
+                 ? "files, locks, waits for a CPU and native stacks"
+                 : "exact wakers, short waits, syscall counts and native stacks",
+             recording->settings.no_probes_reason ?: "they were not loaded");
     else if (recording->settings.no_probes_reason)
-        warn(summary, "Scheduling, syscalls and framework steps were not recorded: %s.",
+        warn(summary, "Scheduling and syscalls were not recorded: %s.",
              recording->settings.no_probes_reason);
     if (loss_of(recording, "ring_full"))
         warn(summary, "The collector fell behind, so the timeline has holes; sums per thread are "
@@ -239,13 +245,14 @@ static void warn_of_no_steps(struct summary *summary, const struct recording *re
     else if (recording->settings.step_range)
         warn(summary, "No steps were found: the job finished no NVTX range named \"%s\".",
              recording->settings.step_range);
-    else if (recording->settings.no_probes_reason && recording->settings.scope == SCOPE_CALLER)
-        warn(summary, "No steps were found: without the probes, they must be marked, with "
-                      "Trace(name, step_num=N), steps(loader) or stallplane_step_begin.");
-    else if (recording->settings.no_probes_reason)
-        warn(summary,
-             "No steps were found: without the probes, only NVTX ranges named \"step\" and "
-             "the calls of stallplane.h mark them.");
+    else if (!recording_has_threads(recording))
+        warn(summary, "No steps were found: in such a recording they must be marked, with "
+                      "Trace(name, step_num=N), steps(loader), stallplane_step_begin or an NVTX "
+                      "range named \"step\".");
+    else if (recording_is_sampled(recording))
+        warn(summary, "No steps were found: the job marks none, and no loop was clear enough in "
+                      "the samples. If a Python function is the step, name it with "
+                      "--step-function, or mark it with stallplane.Trace.");
     else
         warn(summary, "No steps were found: the job marks none, and %s.",
              recording->settings.level == LEVEL_LIGHT
@@ -271,7 +278,7 @@ static void warn_of_step_function(struct summary *summary, const struct recordin
     if (!was_called)
         warn(summary,
              "No call of \"%s\" was seen%s. Name a Python function as train_step or Engine.step, "
-             "or a native symbol. --step-function needs the probes.",
+             "or a native symbol, which needs the probes.",
              name,
              summary->loops.count ? ", so these steps were found without it"
                                   : ", so no steps were found");
@@ -285,7 +292,7 @@ static void warn_if_job_ran_elsewhere(struct summary *summary, const struct reco
                                    period_length(recording->period) / IDLE_COMMAND_DIVISOR};
     struct wait_sum waits[THREAD_WAITS];
 
-    if (recording->settings.scope != SCOPE_COMMAND || recording->settings.no_probes_reason ||
+    if (recording->settings.scope != SCOPE_COMMAND || !recording_has_threads(recording) ||
         !threads->all.count || summary->hangs.count || !summary->no_gpu_reason ||
         threads->running_ns > period_length(recording->period) / IDLE_COMMAND_DIVISOR)
         return;

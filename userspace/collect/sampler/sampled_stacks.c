@@ -13,16 +13,18 @@
 #define PTHREAD_BYTES 768
 #define MAX_UNASSIGNED_NS (20 * MILLISECOND) /* /proc gives system time in steps of 10 ms */
 #define KERNEL_WORK_DECAY 0.75
-#define MAX_NS_PER_FAULT 20000 /* with fewer faults than this implies, the kernel did other work   \
-                                */
+/* With more system time than this for each fault, the kernel was doing other work. */
+#define MAX_NS_PER_FAULT 20000
 
 /* Where a thread's id is in its struct pthread: in glibc and in musl, on x86-64 and on arm64. */
 static const uint16_t tid_offsets[] = {720, 208, 48, 32};
 
 /* The standard library's modules in which a thread waits for another thread or process. */
 static const char *const waiting_modules[] = {
-    "threading.py", "queue.py", "selectors.py", "subprocess.py", "multiprocessing/", "concurrent/",
+    "threading.py",     "queue.py",    "selectors.py", "subprocess.py",
+    "multiprocessing/", "concurrent/", NULL,
 };
+static const char *const socket_modules[] = {"socket.py", "ssl.py", NULL};
 
 static struct python_memory memory_of(struct sampled_stacks *stacks,
                                       const struct sampled_process *process,
@@ -128,15 +130,12 @@ static size_t walk_python(struct sampled_stacks *stacks, struct sampled_thread *
             PROBE_PYTHON_DEPTH, stacks->frames, &depth);
 
         if (result == PYTHON_WALK_WHOLE && depth &&
-            are_frames_valid(stacks, reader, memory.pid, depth)) {
-            stacks->taken++;
+            are_frames_valid(stacks, reader, memory.pid, depth))
             return depth;
-        }
         /* A thread that Python did not create gets a new state for each call into Python. */
         if (result == PYTHON_WALK_NO_THREAD || !depth)
             thread->python_state = 0;
     }
-    stacks->torn += thread->python_state != 0;
     return 0;
 }
 
@@ -233,18 +232,40 @@ void take_cpu_sample(struct sampled_stacks *stacks, struct sampled_thread *threa
     capture_add(thread->process->job->writer, &record);
 }
 
-/* With no syscall to go by, only the innermost frame shows whether another thread can end a wait.
- */
-static bool waits_for_a_thread(const char *python)
+/* Whether the innermost frame is in one of these modules of the standard library. */
+static bool is_in_module(const char *python, const char *const *modules)
 {
     const char *file = strstr(python, " (" LIBRARY_PREFIX);
 
     if (!file || file > strchrnul(python, ';'))
         return false;
-    for (size_t i = 0; i < ARRAY_LENGTH(waiting_modules); i++)
-        if (starts_with(file + strlen(" (" LIBRARY_PREFIX), waiting_modules[i]))
+    for (; *modules; modules++)
+        if (starts_with(file + strlen(" (" LIBRARY_PREFIX), *modules))
             return true;
     return false;
+}
+
+/* With no syscall to go by, only the innermost frame shows what can end a wait. */
+static void describe_wait_by_stack(struct sampled_stacks *stacks, struct sampled_thread *thread)
+{
+    struct sampled_process *process = thread->process;
+    struct sampled_wait *wait = &thread->wait;
+
+    if (!is_in_module(wait->python, waiting_modules))
+        wait->ender = ENDED_OUTSIDE;
+    if (!is_in_module(wait->python, socket_modules))
+        return;
+    if (budget_allows(&stacks->holder_budget, thread->read_ns)) {
+        uint64_t began_ns = budget_clock_ns();
+
+        list_channels(process);
+        free(thread->last_peer);
+        thread->last_peer =
+            only_tcp_peer(process->key, process->channels.items, process->channels.count);
+        budget_charge(&stacks->holder_budget, began_ns);
+    }
+    wait->has_peer = true;
+    replace_string(&wait->resource, thread->last_peer ?: RESOURCE_PREFIX_SOCKET "unknown]");
 }
 
 void take_wait_stack(struct sampled_stacks *stacks, struct sampled_thread *thread)
@@ -255,9 +276,8 @@ void take_wait_stack(struct sampled_stacks *stacks, struct sampled_thread *threa
     wait->has_stack = true;
     wait->python = copy_string(record.python);
     wait->lap = record.lap;
-    if (is_listed(" " SYSCALL_NAME_UNKNOWN " ", wait->syscall) && wait->python &&
-        !waits_for_a_thread(wait->python))
-        wait->ender = ENDED_OUTSIDE;
+    if (is_listed(" " SYSCALL_NAME_UNKNOWN " ", wait->syscall) && wait->python)
+        describe_wait_by_stack(stacks, thread);
 }
 
 static const struct sampled_thread *gil_holder(struct sampled_stacks *stacks,

@@ -14,8 +14,6 @@ struct sampled_stacks {
     struct python_frame frames[PROBE_PYTHON_DEPTH];
     struct stack_copy copy;
     struct time_budget holder_budget;
-    uint64_t taken;
-    uint64_t torn; /* stacks that changed while they were read, and were left out */
 };
 
 /* Writes a CPU sample of a thread that is not blocked. */

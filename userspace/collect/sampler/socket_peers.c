@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/vector.h"
 
 #define INODE_COLUMN 9
 #define PEER_COLUMN 2
@@ -64,6 +65,28 @@ static void find_network_peer(uint32_t pid, const char *protocol, struct socket_
     for (char line[512]; table && fgets(line, sizeof(line), table);)
         if (parse_socket_line(line, socket))
             return;
+}
+
+char *only_tcp_peer(uint32_t pid, const uint64_t *sorted_inodes, size_t count)
+{
+    AUTO_FREE char *peer = NULL;
+
+    for (int is_ipv6 = 0; count && is_ipv6 <= 1; is_ipv6++) {
+        AUTO_FREE char *path = format_string("/proc/%u/net/tcp%s", pid, is_ipv6 ? "6" : "");
+        AUTO_FCLOSE FILE *table = fopen(path, "re");
+
+        for (char line[512]; table && fgets(line, sizeof(line), table);) {
+            struct socket_end socket = {.inode = strtoull(column_of(line, INODE_COLUMN), NULL, 10)};
+
+            if (!bsearch(&socket.inode, sorted_inodes, count, sizeof(uint64_t), compare_u64) ||
+                !parse_socket_line(line, &socket) || socket.kind != SOCKET_NETWORK)
+                continue;
+            if (peer && strcmp(peer, socket.name) != 0)
+                return NULL;
+            replace_string(&peer, socket.name);
+        }
+    }
+    return take(peer);
 }
 
 /* Gets a Unix socket's peer and its own name, if it has them. An abstract name begins with @. */

@@ -33,6 +33,12 @@ const struct socket_end *socket_peers_find(struct socket_peers *peers, uint32_t 
                                            uint64_t inode);
 
 /*
+ * For a kernel that does not show which descriptor a thread waits on. If all the TCP sockets among
+ * these inodes have one peer, returns its name as a new string. Otherwise returns NULL.
+ */
+char *only_tcp_peer(uint32_t pid, const uint64_t *sorted_inodes, size_t count);
+
+/*
  * Parses a line of /proc/net/tcp, tcp6, udp or udp6. If it describes this socket, fills in the kind
  * and the name, and returns true.
  */

@@ -145,7 +145,7 @@ static json_t *describe_step_memory(const struct step_memory *memory)
                   {"workers_bytes", measured(memory->workers, memory->workers_bytes)});
 }
 
-static json_t *describe_step(const struct step *step)
+static json_t *describe_step(const struct recording *recording, const struct step *step)
 {
     uint64_t state_ns[THREAD_STATES], unknown_ns = period_length(step->period);
 
@@ -158,11 +158,13 @@ static json_t *describe_step(const struct step *step)
         {"end_ns", number(step->period.end_ns)},
         {"input_ns", measured(step->has_input, step->input_ns)},
         {"parts_ns", describe_step_categories(step)},
-        {"thread_ns", !step->has_states ? json_null()
-                                        : OBJECT({"running", number(state_ns[STATE_RUNNING])},
-                                                 {"runnable", number(state_ns[STATE_RUNNABLE])},
-                                                 {"blocked", number(state_ns[STATE_BLOCKED])},
-                                                 {"unknown", number(unknown_ns)})},
+        {"thread_ns", !step->has_states
+                          ? json_null()
+                          : OBJECT({"running", number(state_ns[STATE_RUNNING])},
+                                   {"runnable", measured(recording_has_cpu_waits(recording),
+                                                         state_ns[STATE_RUNNABLE])},
+                                   {"blocked", number(state_ns[STATE_BLOCKED])},
+                                   {"unknown", number(unknown_ns)})},
         {"before", describe_gap(step)},
         {"cuda_sync_ns", measured(step->has_gpu_waits, step->gpu_wait_ns)},
         {"memory", describe_step_memory(&step->memory)}, {"gpu", describe_step_gpu(step)});
@@ -251,7 +253,8 @@ void put_loop(FILE *out, const struct summary *summary, const struct loop_summar
         JSON_EMBED);
     fputs(", \"steps\": [", out);
     vector_for_each (step, &loop->steps)
-        put_json(out, step == loop->steps.items ? "\n  " : ",\n  ", describe_step(step), 0);
+        put_json(out, step == loop->steps.items ? "\n  " : ",\n  ",
+                 describe_step(&summary->model->recording, step), 0);
     fputs("]}", out);
 }
 
@@ -405,6 +408,7 @@ static json_t *describe_thread_waits(const struct summary *summary, const struct
 json_t *describe_thread(const struct summary *summary, const struct thread *thread)
 {
     bool has_syscalls = recording_has_syscalls(&summary->model->recording);
+    bool has_cpu_waits = thread->has_sums && recording_has_cpu_waits(&summary->model->recording);
     uint64_t gpu_wait_ns =
         thread_recent_past_of(analysis_window(summary->analysis), thread)->gpu_wait_ns;
     json_t *syscalls = has_syscalls && thread->has_sums ? json_object() : json_null();
@@ -419,10 +423,10 @@ json_t *describe_thread(const struct summary *summary, const struct thread *thre
     return OBJECT({"pid", measured(thread->pid, thread->pid)}, {"tid", number(thread->tid)},
                   {"name", text(thread->name)},
                   {"running_ns", measured(thread->has_sums, thread->state_ns[STATE_RUNNING])},
-                  {"runnable_ns", measured(thread->has_sums, thread->state_ns[STATE_RUNNABLE])},
+                  {"runnable_ns", measured(has_cpu_waits, thread->state_ns[STATE_RUNNABLE])},
                   {"blocked_ns", measured(thread->has_sums, thread->state_ns[STATE_BLOCKED])},
-                  {"switches", measured(thread->has_sums, thread->switches)},
-                  {"syscalls", syscalls}, {"waits", describe_thread_waits(summary, thread)},
+                  {"switches", measured(has_cpu_waits, thread->switches)}, {"syscalls", syscalls},
+                  {"waits", describe_thread_waits(summary, thread)},
                   {"open_wait", describe_unfinished_wait(summary, thread)},
                   {"cuda_sync_ns", measured(gpu_wait_ns, gpu_wait_ns)});
 }
@@ -449,8 +453,7 @@ json_t *describe_lost(const struct recording *recording)
     return lost;
 }
 
-/* Returns NULL for a recording made with neither the probes nor the sampler, which has only marks
- * and GPU work. */
+/* Returns NULL for a recording that has only marks and GPU work. */
 static const char *source_of(const struct start_record *settings)
 {
     if (settings->imported_from)

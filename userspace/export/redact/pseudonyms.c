@@ -217,12 +217,22 @@ static bool is_kernel_object(const char *resource)
     return strcmp(resource, RESOURCE_NAME_GIL) == 0;
 }
 
+/* A Unix socket's server is named "socket:[PATH]". The analysis needs the prefix. */
+static void put_server(struct pseudonyms *pseudonyms, const char *resource, FILE *out)
+{
+    fputs(RESOURCE_PREFIX_SOCKET, out);
+    put_pseudonym(pseudonyms, PSEUDONYM_PEER, resource, out);
+    fputc(']', out);
+}
+
 void put_resource(struct pseudonyms *pseudonyms, const char *resource, FILE *out)
 {
     if (is_kernel_object(resource))
         fputs(resource, out);
     else if (is_peer(resource))
         put_peer(pseudonyms, resource, out);
+    else if (starts_with(resource, RESOURCE_PREFIX_SOCKET))
+        put_server(pseudonyms, resource, out);
     else
         put_path(pseudonyms, PSEUDONYM_FILE, resource, out);
 }

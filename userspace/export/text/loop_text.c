@@ -5,6 +5,7 @@
 #include "analyze/findings/compute.h"
 #include "analyze/findings/loop_gpus.h"
 #include "analyze/findings/names.h"
+#include "analyze/findings/thin_sample.h"
 #include "analyze/findings/timed_steps.h"
 #include "base/text.h"
 #include "export/text/gpu_text.h"
@@ -82,6 +83,8 @@ static void print_ok(FILE *out, const struct summary *summary, const struct loop
  */
 static char *describe_unsure_reason(const struct summary *summary, const struct loop_summary *loop)
 {
+    if (is_sample_too_thin(&summary->model->recording, loop))
+        return describe_thin_sample(&summary->model->recording, loop);
     if (loop->has_unseen_gpu)
         return describe_unseen_gpu(summary->model, loop);
     if (loop->verdict == VERDICT_UNSURE && is_slow_without_detail(loop))
@@ -306,6 +309,8 @@ static void print_how_measured(FILE *out, const struct summary *summary,
                           : "The %s steps before the daemon's detailed capture are left out.",
                       format_count(loop->uncounted_steps).text);
 
+    if (recording_is_sampled(&summary->model->recording))
+        text_append(&text, " ", "The times by cause are sampled.");
     text_append(&text, " ",
                 totals->input_length_ns ? input : "Nothing marks the fetch of a batch.");
     if (loop->uncounted_steps)

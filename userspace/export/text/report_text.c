@@ -61,6 +61,7 @@ static void print_thread_waits(FILE *out, const struct summary *summary,
 static void print_threads(FILE *out, const struct summary *summary)
 {
     const struct model *model = summary->model;
+    bool has_cpu_waits = recording_has_cpu_waits(&model->recording);
     VECTOR(const struct thread *) threads = {0};
 
     vector_for_each (thread, &model->threads.all)
@@ -75,9 +76,9 @@ static void print_threads(FILE *out, const struct summary *summary)
 
         print_line(out, "%8u %9s %9s %9s %11s  %s", thread->tid,
                    format_duration(thread->state_ns[STATE_RUNNING]).text,
-                   format_duration(thread->state_ns[STATE_RUNNABLE]).text,
+                   has_cpu_waits ? format_duration(thread->state_ns[STATE_RUNNABLE]).text : "-",
                    format_duration(thread->state_ns[STATE_BLOCKED]).text,
-                   format_count(thread->switches).text, thread->name ?: "");
+                   has_cpu_waits ? format_count(thread->switches).text : "-", thread->name ?: "");
         print_thread_waits(out, summary, thread);
     }
     if (threads.count > MAX_THREADS)

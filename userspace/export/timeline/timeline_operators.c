@@ -68,7 +68,7 @@ static bool is_known_to_xprof(const struct host_op_record *op, const char *name)
 
 /*
  * Tags the operator with its step, so that XProf counts it as that step's compute. This is only for
- * a recording without probes, which has no on-CPU time for XProf to count.
+ * a recording without threads, which has no on-CPU time for XProf to count.
  */
 static void add_to_step(struct timeline *timeline, struct row *row, const struct record *record,
                         const char *name, uint64_t start_ns)
@@ -80,7 +80,7 @@ static void add_to_step(struct timeline *timeline, struct row *row, const struct
     if (!loop || loop->loop->thread->pid != record->host_op.pid)
         return;
     if (record->host_op.is_annotation || looks_like_step ||
-        !timeline->model->recording.settings.no_probes_reason)
+        recording_has_threads(&timeline->model->recording))
         return;
     size_t step = timeline_step_at(loop, start_ns);
     if (step < loop->steps.count)
