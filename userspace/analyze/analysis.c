@@ -154,6 +154,7 @@ static void add_loop_sample(struct analysis *analysis, const struct thread *thre
      * the thread may go on to run an unmarked loop.
      */
     sample.is_of_helper = is_in_marked_job(analysis, thread) && !(track && track->has_marked_steps);
+    sample.is_from_sampler = recording_is_sampled(&analysis->model.recording);
     for (size_t i = 0; i < step_source_count; i++) {
         const struct step_source *source = step_sources[i];
 

@@ -38,8 +38,8 @@
 #define URGENT_PAUSE_MS 1       /* the shortest pause; see kernel_source_urgent_fd */
 #define BUSY_NS_PER_EVENT 40000 /* use BUSY_PAUSE_MS if the mean gap between events is shorter */
 
-#define SAMPLING_PAUSE_MS                                                                          \
-    20 /* the shortest pause, for the sampler, which also drains at each sweep */
+/* The shortest pause for the sampler, which also drains at each sweep. */
+#define SAMPLING_PAUSE_MS 20
 #define CONTROL_FD 3
 #define KEPT_HEAP_BYTES (16 << 20) /* see keep_freed_memory */
 

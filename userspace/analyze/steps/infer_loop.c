@@ -9,6 +9,7 @@
 #include "analyze/window/thread_window.h"
 #include "base/hash.h"
 #include "base/stats.h"
+#include "base/text.h"
 
 /*
  * Without other evidence, a loop with fewer iterations than this could be an epoch loop, or part of
@@ -16,6 +17,7 @@
  */
 #define MANY_ITERATIONS 20
 #define MAX_CANDIDATES 64
+#define MAX_BRIEF_WORK_SAMPLES 3 /* in an iteration; see allow_for_unseen_work */
 
 /* A backward jump in one frame, which shows that a new iteration has begun. */
 struct jump {
@@ -36,6 +38,9 @@ struct candidate {
     size_t excluded_samples;
     const struct stack *fetch;         /* the latest stack that was fetching */
     const struct stack *step_in_fetch; /* the latest fetch that called a likely step function */
+    /* Without probes, these are the only signs of a jitted call, which returns at once. */
+    const struct stack *jax_call; /* the latest stack in JAX that was not fetching */
+    bool has_compiled, fetch_calls_jax;
     bool calls_epoch; /* the frame calls a function whose name suggests that it runs an epoch */
     uint64_t early_jumps_end_ns; /* the time of the last of the loop's first few jumps */
     uint32_t lowest_line;        /* the lowest line that fetched, or was seen after those jumps */
@@ -126,7 +131,9 @@ struct period cut_iteration(struct iteration_cutter *cutter, const struct inferr
     cutter->seen_ns = max_u64(cutter->seen_ns, sample->period.end_ns);
     if (by_reads)
         cutter->has_reached_work |= sample->kind == SAMPLE_ON_CPU;
-    else if (is_inside && (loop->works_in_iterator || !fetch_evidence_at(stack, index)))
+    else if (is_inside && loop->ends_at_every_jump)
+        cutter->has_reached_work = true;
+    else if (is_inside && !fetch_evidence_at(stack, index))
         cutter->has_reached_work |= stack->frames[index].line >= loop->work_line;
     return iteration;
 }
@@ -256,6 +263,21 @@ static void count_sample(struct candidate *candidate, const struct loop_sample *
         loop->anchor = stack;
 }
 
+/* The step may be below the loop's last known line, if no sample there was followed by a jump. */
+static void note_jax_call(struct candidate *candidate, const struct stack *stack, size_t index)
+{
+    if (stack->frames[index].line < candidate->loop.first_line ||
+        stack_activity(stack) == ACTIVITY_IMPORT ||
+        !starts_with(innermost(stack)->file ?: "", LIBRARY_PREFIX "jax"))
+        return;
+    if (fetch_evidence_at(stack, index)) {
+        candidate->fetch_calls_jax = true;
+    } else {
+        candidate->jax_call = stack;
+        candidate->has_compiled |= stack_activity(stack) == ACTIVITY_COMPILE;
+    }
+}
+
 static void count_sample_for_candidates(struct candidate *candidates,
                                         const struct loop_sample *sample)
 {
@@ -265,6 +287,8 @@ static void count_sample_for_candidates(struct candidate *candidates,
         struct candidate *candidate = hash_find(candidates, key_of_frame(sample->stack, i));
         uint32_t line = sample->stack->frames[i].line;
 
+        if (candidate && sample->is_from_sampler)
+            note_jax_call(candidate, sample->stack, i);
         if (!candidate || line < candidate->loop.first_line || line > candidate->loop.last_line)
             continue;
         count_sample(candidate, sample, i);
@@ -277,25 +301,26 @@ static void count_sample_for_candidates(struct candidate *candidates,
     }
 }
 
-static void measure_iterations(struct candidate *candidate, const struct loop_sample *samples,
-                               size_t count)
+/*
+ * If a loop is faster than the sampling, nearly every sample begins a new iteration. So require
+ * more samples than iterations. Fewer extra samples are required if there are few CPU samples.
+ */
+static bool is_undersampled(const struct candidate *candidate)
+{
+    size_t extra_samples = sub_sat(candidate->samples, candidate->iterations);
+    size_t expected = max_u64(candidate->cpu_samples, candidate->iterations / 4);
+
+    return 2 * extra_samples < min_u64(expected, candidate->iterations);
+}
+
+/* Returns the lower quartile of the iterations' lengths. */
+static uint64_t count_iterations(struct candidate *candidate, const struct loop_sample *samples,
+                                 size_t count)
 {
     AUTO_FREE uint64_t *lengths_ns = allocate(count, sizeof(*lengths_ns));
     struct iteration_cutter cutter = {0};
 
-    /* Drop lines that ran only at the start: they are a short set-up loop just above this one. */
-    if (candidate->jumps.count >= MANY_ITERATIONS)
-        candidate->loop.first_line = candidate->lowest_line;
-    /* A loop that spends nearly all its time fetching drives a generator that does the work. */
-    if (candidate->samples - candidate->fetch_samples < candidate->jumps.count / 4 &&
-        candidate->fetch_samples) {
-        candidate->loop.works_in_iterator = true;
-        candidate->loop.anchor = candidate->step_in_fetch ?: candidate->fetch;
-        candidate->step_samples = candidate->fetch_samples = 0;
-    }
-    /* A call that is seldom seen, such as a progress bar's update, is not the step's work. */
-    if (candidate->step_samples < candidate->jumps.count / MINOR_DIVISOR)
-        candidate->loop.work_line = 0;
+    candidate->iterations = candidate->covered_ns = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t length_ns = period_length(cut_iteration(&cutter, &candidate->loop, &samples[i]));
 
@@ -304,13 +329,66 @@ static void measure_iterations(struct candidate *candidate, const struct loop_sa
             lengths_ns[candidate->iterations++] = length_ns;
     }
     qsort(lengths_ns, candidate->iterations, sizeof(*lengths_ns), compare_u64);
+    return lengths_ns[candidate->iterations / 4];
+}
+
+static bool calls_jax_unseen(const struct candidate *candidate)
+{
+    return candidate->jax_call && !candidate->step_in_fetch &&
+           (candidate->has_compiled || !candidate->fetch_calls_jax);
+}
+
+/*
+ * Work that gets only a sample or two is missed in some iterations, which would be joined to the
+ * next. So count every jump, unless that shows an inner loop that is faster than the sampling.
+ */
+static void allow_for_unseen_work(struct candidate *candidate, const struct loop_sample *samples,
+                                  size_t count)
+{
+    size_t work_samples = candidate->loop.work_line ? candidate->step_samples
+                                                    : candidate->samples - candidate->fetch_samples;
+    struct candidate recounted = *candidate;
+
+    if (candidate->loop.ends_at_every_jump ||
+        work_samples > MAX_BRIEF_WORK_SAMPLES * candidate->iterations)
+        return;
+    recounted.loop.ends_at_every_jump = true;
+    count_iterations(&recounted, samples, count);
+    candidate->loop.ends_at_every_jump = !is_undersampled(&recounted);
+}
+
+static void measure_iterations(struct candidate *candidate, const struct loop_sample *samples,
+                               size_t count)
+{
+    /* Drop lines that ran only at the start: they are a short set-up loop just above this one. */
+    if (candidate->jumps.count >= MANY_ITERATIONS)
+        candidate->loop.first_line = candidate->lowest_line;
+    /* A loop that spends nearly all its time fetching drives a generator that does the work. */
+    if (candidate->samples - candidate->fetch_samples < candidate->jumps.count / 4 &&
+        candidate->fetch_samples) {
+        candidate->loop.ends_at_every_jump = true;
+        if (calls_jax_unseen(candidate)) {
+            candidate->loop.anchor = candidate->jax_call;
+        } else {
+            candidate->loop.anchor = candidate->step_in_fetch ?: candidate->fetch;
+            candidate->step_samples = candidate->fetch_samples = 0;
+        }
+    }
+    /* A call that is seldom seen, such as a progress bar's update, is not the step's work. */
+    if (candidate->step_samples < candidate->jumps.count / MINOR_DIVISOR)
+        candidate->loop.work_line = 0;
+    if (samples->is_from_sampler) {
+        count_iterations(candidate, samples, count);
+        allow_for_unseen_work(candidate, samples, count);
+    }
+    uint64_t short_ns = count_iterations(candidate, samples, count);
+
     /*
      * A call that is just returning can look like a new, very short iteration, so set a minimum
      * length. JAX is exempt: its dispatch is asynchronous, so its iterations really are short.
      */
     if (candidate->iterations > candidate->jitted_calls)
-        candidate->loop.shortest_ns =
-            min_u64(lengths_ns[candidate->iterations / 4] / 4, 3 * BRIEF_NS);
+        candidate->loop.shortest_ns = min_u64(short_ns / 4, 3 * BRIEF_NS);
 }
 
 static bool calls_compiled_code(const struct candidate *candidate)
@@ -339,18 +417,6 @@ static int score(const struct candidate *candidate)
     if (candidate->calls_epoch)
         points -= 2;
     return points;
-}
-
-/*
- * If a loop is faster than the sampling, nearly every sample begins a new iteration. So require
- * more samples than iterations. Fewer extra samples are required if there are few CPU samples.
- */
-static bool is_undersampled(const struct candidate *candidate)
-{
-    size_t extra_samples = sub_sat(candidate->samples, candidate->iterations);
-    size_t expected = max_u64(candidate->cpu_samples, candidate->iterations / 4);
-
-    return 2 * extra_samples < min_u64(expected, candidate->iterations);
 }
 
 static bool is_convincing(const struct candidate *candidate, uint64_t span_ns)

@@ -26,8 +26,9 @@ struct loop_sample {
      * from 1; or 0. This is the stack record's `lap`.
      */
     uint16_t loop_frame;
-    uint8_t kind;      /* enum loop_sample_kind */
-    bool is_of_helper; /* the job's steps are marked, but not on this thread */
+    uint8_t kind;         /* enum loop_sample_kind */
+    bool is_of_helper;    /* the job's steps are marked, but not on this thread */
+    bool is_from_sampler; /* so short calls, and calls of jitted functions, go unseen */
 };
 
 struct inferred_loop {
@@ -41,7 +42,8 @@ struct inferred_loop {
     uint32_t work_line;
     const struct stack *anchor; /* a stack from the body of the loop; may be NULL */
     uint64_t shortest_ns; /* a backward jump does not end an iteration that is shorter than this */
-    bool works_in_iterator; /* the loop only drives a generator, which does each step's work */
+    /* The step's work is inside the fetch, or too short to be seen, so it need not be reached. */
+    bool ends_at_every_jump;
 };
 
 /* Chooses the loop whose iterations are steps. Returns false if no loop is convincing. */

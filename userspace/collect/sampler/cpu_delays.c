@@ -11,7 +11,10 @@
 #include "collect/proc/cgroup_limits.h"
 
 #define MIN_EXPLAINED_NS (300 * MICROSECOND) /* waking up takes a moment even on an idle CPU */
-#define QUOTA_CHECK_NS (250 * MILLISECOND)
+#define QUOTA_CHECK_NS SECOND
+#define MIN_THROTTLE_NS (10 * MILLISECOND)  /* a wait this long may show a new quota */
+#define MIN_SCAN_WAIT_NS (20 * MILLISECOND) /* of waits, before other processes are scanned again  \
+                                             */
 #define SCAN_PERIOD_NS (250 * MILLISECOND)
 #define MIN_OUTSIDER_SHARE 0.05 /* of a CPU */
 #define MAX_NAME_BYTES (1 << 20)
@@ -72,6 +75,7 @@ static void read_throttling(struct cpu_quota *quota, uint64_t sweep_ns)
 /* A process may be moved to another cgroup, or given a quota, at any time. */
 static void find_quota(struct cpu_delays *delays, struct sampled_process *process)
 {
+    uint64_t began_ns = budget_clock_ns();
     AUTO_FREE char *cgroup = process_cgroup(process->key);
     uint32_t millicpus = cgroup ? cpu_quota_find(cgroup) : 0;
     const char *path = millicpus ? keep_name(process->job, *cgroup ? cgroup : "/") : NULL;
@@ -84,6 +88,7 @@ static void find_quota(struct cpu_delays *delays, struct sampled_process *proces
     }
     if (process->quota)
         process->quota->millicpus = millicpus;
+    budget_charge(&delays->quota_budget, began_ns);
 }
 
 static void explain_by_quota(struct cpu_delays *delays, struct sampled_thread *thread,
@@ -92,7 +97,10 @@ static void explain_by_quota(struct cpu_delays *delays, struct sampled_thread *t
     struct sampled_process *process = thread->process;
     uint64_t sweep_ns = process->job->sweep_ns;
 
-    if (sweep_ns > process->quota_checked_ns + QUOTA_CHECK_NS)
+    uint64_t check_ns = queued_ns >= MIN_THROTTLE_NS ? QUOTA_CHECK_NS / 4 : QUOTA_CHECK_NS;
+
+    if (sweep_ns > process->quota_checked_ns + check_ns &&
+        budget_allows(&delays->quota_budget, sweep_ns))
         find_quota(delays, process);
     if (!process->quota)
         return;
@@ -144,6 +152,7 @@ static void scan_outsiders(struct cpu_delays *delays, const struct sampled_job *
     uint64_t began_ns = budget_clock_ns();
 
     delays->scanned_ns = job->sweep_ns;
+    delays->unexplained_ns = 0;
     list_processes(&pids);
     vector_for_each (pid, &pids.ids) {
         const struct sampled_process *own = hash_find(job->processes, *pid);
@@ -160,7 +169,7 @@ static void scan_outsiders(struct cpu_delays *delays, const struct sampled_job *
     }
     HASH_SORT(delays->outsiders, compare_busiest_first);
     /* NOLINTEND(clang-analyzer-*) */
-    budget_charge(&delays->budget, began_ns);
+    budget_charge(&delays->scan_budget, began_ns);
 }
 
 static bool may_share_cpus(const struct sampled_thread *thread,
@@ -173,15 +182,17 @@ static bool may_share_cpus(const struct sampled_thread *thread,
            CPU_ISSET(process->cpu, &allowed);
 }
 
-static const struct outside_process *choose_outsider(struct cpu_delays *delays,
-                                                     const struct sampled_thread *thread)
+static const struct outside_process *
+choose_outsider(struct cpu_delays *delays, const struct sampled_thread *thread, uint64_t queued_ns)
 {
     const struct sampled_job *job = thread->process->job;
     struct outside_process *best = NULL;
     double total_share = 0;
 
-    if (job->sweep_ns > delays->scanned_ns + SCAN_PERIOD_NS &&
-        budget_allows(&delays->budget, job->sweep_ns))
+    delays->unexplained_ns += queued_ns;
+    if (delays->unexplained_ns >= MIN_SCAN_WAIT_NS &&
+        job->sweep_ns > delays->scanned_ns + SCAN_PERIOD_NS &&
+        budget_allows(&delays->scan_budget, job->sweep_ns))
         scan_outsiders(delays, job);
     for (struct outside_process *process = delays->outsiders; process && process->share > 0;
          process = process->hh.next) {
@@ -252,7 +263,8 @@ struct delay_cause explain_delay(struct cpu_delays *delays, struct sampled_threa
     if (cause.throttled_share > 0.9)
         return cause;
     const struct sampled_thread *preemptor = busiest_in_job(thread, queued_ns, true);
-    const struct outside_process *outsider = preemptor ? NULL : choose_outsider(delays, thread);
+    const struct outside_process *outsider =
+        preemptor ? NULL : choose_outsider(delays, thread, queued_ns);
 
     /* Either thread may have moved to another CPU since the wait. */
     if (!preemptor && !outsider && is_crowded_by_job(thread))

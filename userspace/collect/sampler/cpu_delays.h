@@ -10,7 +10,9 @@ struct cpu_delays {
     struct cpu_quota *quotas;
     struct outside_process *outsiders; /* the visible processes that are not the job's */
     uint64_t scanned_ns;               /* when `outsiders` was last updated */
-    struct time_budget budget;
+    uint64_t unexplained_ns; /* the waits since then that the job's own threads do not explain */
+    struct time_budget scan_budget;
+    struct time_budget quota_budget;
 };
 
 void cpu_delays_deinit(struct cpu_delays *delays);

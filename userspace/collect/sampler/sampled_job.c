@@ -16,6 +16,7 @@
 #define MAX_LOAD_NS (10 * SECOND)
 /* After stallplane_start, a forked child has this long to permit the sampler to read it. */
 #define MAX_PERMIT_NS (50 * MILLISECOND)
+#define MANY_EXITED_THREADS 8
 #define MIN_LOAD_CHECK_NS (10 * MILLISECOND)
 
 void sampled_job_init(struct sampled_job *job)
@@ -361,13 +362,30 @@ static bool has_new_threads(const struct sampled_process *process)
            tasks.st_nlink != live + 2;
 }
 
+/* A server that starts a thread for each request would use up the sampler's time. */
+static void search_for_threads(struct sampled_process *process,
+                               const struct sampled_thread *creator)
+{
+    struct sampled_job *job = process->job;
+    bool is_limited = process->exited_threads >= MANY_EXITED_THREADS;
+
+    if ((is_limited && !budget_allows(&job->listing_budget, job->sweep_ns)) ||
+        !has_new_threads(process))
+        return;
+    uint64_t began_ns = budget_clock_ns();
+
+    add_new_threads(process, creator);
+    if (is_limited)
+        budget_charge(&job->listing_budget, began_ns);
+}
+
 void sampled_job_search_from(struct sampled_job *job, struct sampled_thread *thread)
 {
     struct sampled_process *process = thread->process;
     char text[MAX_CHILDREN_BYTES], *at = text;
 
-    if (process->searched_ns != job->sweep_ns && has_new_threads(process))
-        add_new_threads(process, thread);
+    if (process->searched_ns != job->sweep_ns)
+        search_for_threads(process, thread);
     process->searched_ns = job->sweep_ns;
     if (!job->has_children_files || !task_read(&thread->files, TASK_CHILDREN, sizeof(text), text))
         return;

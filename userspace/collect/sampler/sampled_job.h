@@ -8,6 +8,7 @@
 #include "collect/sampler/cycle_builder.h"
 #include "collect/sampler/sampled_wait.h"
 #include "collect/sampler/switch_log.h"
+#include "collect/sampler/time_budget.h"
 #include "collect/sources/rank_source.h"
 #include "collect/stacks/address_spaces.h"
 
@@ -88,10 +89,11 @@ struct sampled_process {
     bool is_unreadable;                      /* the kernel refused its memory */
     bool must_list_threads;
     uint64_t image_id;
-    uint64_t exec_ns;          /* when it was found, or last called exec */
-    uint64_t checked_ns;       /* when the sampler last checked for an exec */
-    uint64_t mappings_due_ns;  /* when to look for Python again; 0 for never */
-    uint64_t searched_ns;      /* the sweep that last looked for new threads */
+    uint64_t exec_ns;         /* when it was found, or last called exec */
+    uint64_t checked_ns;      /* when the sampler last checked for an exec */
+    uint64_t mappings_due_ns; /* when to look for Python again; 0 for never */
+    uint64_t searched_ns;     /* the sweep that last looked for new threads */
+    uint32_t exited_threads;
     uint64_t python_listed_ns; /* the sweep that last read its list of Python threads */
     VECTOR(uint64_t) channels; /* the inodes of its pipes and sockets, sorted */
     uint64_t channels_ns;      /* when those were listed */
@@ -112,6 +114,7 @@ struct sampled_job {
     uint64_t previous_sweep_ns; /* the start of the one before */
     bool has_schedstat;         /* false under gVisor */
     bool has_children_files;
+    struct time_budget listing_budget; /* for finding threads that come and go all the time */
     int fd_limit;
     uint32_t client_pid;
     cycle_sink *on_cycle; /* its context is the thread */

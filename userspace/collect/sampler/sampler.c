@@ -27,7 +27,6 @@
 #define SEARCH_PERIOD_NS (200 * MILLISECOND) /* for new tasks, even if the host reports none */
 #define YOUNG_NS (200 * MILLISECOND)         /* a process this young may be about to exec */
 #define MARK_TIMEOUT_NS (5 * SECOND)         /* after this, sample densely again */
-#define MAIN_THREAD_STACKS 4 /* times as many as other threads, while steps must be inferred */
 #define UNFINISHED_WAIT_NS (500 * MILLISECOND)
 #define PERMIT_TIMEOUT_NS SECOND
 #define MAX_SWITCH_LOGS 32
@@ -264,13 +263,19 @@ static void find_new_tasks(struct sampler *sampler)
     }
 }
 
-static bool is_stack_due(const struct sampler *sampler, const struct sampled_thread *thread)
+static bool has_new_stack(const struct sampled_thread *thread)
 {
-    uint64_t spacing_ns = sampler->rate.stack_spacing_ns;
+    return thread->polled_ns == thread->process->job->sweep_ns && !thread->has_exited &&
+           !(thread->is_blocked && thread->wait.has_stack);
+}
 
-    if (sampler->rate.is_dense && is_main_thread(thread) && thread->process->has_own_environment)
-        spacing_ns /= MAIN_THREAD_STACKS;
-    return sampler->job.sweep_ns >= thread->stack_ns + spacing_ns;
+static bool needs_every_stack(const struct sampler *sampler, const struct sampled_thread *thread)
+{
+    /* A wait with no known syscall needs its stack, to tell who can end it. */
+    if (thread->is_blocked && !sampler->job.has_schedstat)
+        return true;
+    /* Steps are inferred from a program's main thread, not from a forked worker's. */
+    return sampler->rate.is_dense && is_main_thread(thread) && thread->process->has_own_environment;
 }
 
 static void take_stack(struct sampler *sampler, struct sampled_thread *thread)
@@ -284,18 +289,21 @@ static void take_stack(struct sampler *sampler, struct sampled_thread *thread)
 
 static void take_stacks(struct sampler *sampler)
 {
-    uint64_t began_ns = budget_clock_ns();
+    const struct sampled_job *job = &sampler->job;
+    uint64_t began_ns = 0;
 
-    hash_for_each (thread, sampler->job.threads) {
-        /* A wait with no known syscall needs its stack, to tell who can end it. */
-        bool is_needed = thread->is_blocked && !sampler->job.has_schedstat;
-
-        if (thread->polled_ns == sampler->job.sweep_ns && !thread->has_exited &&
-            !(thread->is_blocked && thread->wait.has_stack) &&
-            (is_needed || is_stack_due(sampler, thread)))
-            take_stack(sampler, thread);
+    vector_for_each (thread, &job->active)
+        if (has_new_stack(*thread) && needs_every_stack(sampler, *thread))
+            take_stack(sampler, *thread);
+    hash_for_each (thread, job->threads) {
+        if (!has_new_stack(thread) ||
+            job->sweep_ns <= thread->stack_ns + sampler->rate.stack_spacing_ns)
+            continue;
+        began_ns = began_ns ?: budget_clock_ns();
+        take_stack(sampler, thread);
     }
-    sampler->rate.stack_cpu_ns += budget_clock_ns() - began_ns;
+    if (began_ns)
+        sampler->rate.stack_cpu_ns += budget_clock_ns() - began_ns;
 }
 
 static void handle_exit(struct sampler *sampler, struct sampled_thread *thread)
@@ -305,6 +313,7 @@ static void handle_exit(struct sampler *sampler, struct sampled_thread *thread)
     /* After any wait that this exit ended, so that the analysis still knows the waker then. */
     thread->exited_ns = monotonic_ns();
     thread->process->must_list_threads = true;
+    thread->process->exited_threads++;
     write_last_cycles(thread);
     task_files_deinit(&thread->files);
     switch_log_close(&thread->switches);

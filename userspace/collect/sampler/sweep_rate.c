@@ -1,51 +1,84 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Scales each interval by the ratio of its measured cost to its budget. */
+/*
+ * The period is the usual cost of a sweep divided by the budget. Occasional work, such as reading a
+ * library or looking up a peer, is made up for slowly, so that it leaves no hole in the samples.
+ */
 #include "collect/sampler/sweep_rate.h"
 
 #include <math.h>
 
-#define BUDGET 0.022
+/* Shares of one CPU. */
+#define DENSE_BUDGET 0.026
+#define SPARSE_BUDGET 0.018
 #define LIGHT_BUDGET 0.005
-#define STACKS_PART 0.4 /* of the budget; stacks also get what the sweeps leave */
-#define ADJUST_PERIOD_NS (200 * MILLISECOND)
-#define SPARSE_STACK_NS (15 * MILLISECOND) /* so that every other sweep takes stacks */
+
+/* Parts of the budget. */
+#define DENSE_STACKS_PART 0.2 /* this leaves out the main thread's, which each sweep takes */
+#define SPARSE_STACKS_PART 0.35
+#define MIN_SWEEPS_PART 0.6 /* however much there is to make up for */
+
+#define REPAYMENT_NS (8 * SECOND)
+#define MAX_SAVED_NS (10 * MILLISECOND)
+#define SWEEP_WEIGHT 0.1    /* of each sweep in the usual cost */
+#define MAX_SWEEP_RATIO 2.5 /* of a sweep's cost to the usual; the rest is occasional work */
+#define FIRST_SWEEP_CPU_NS (100 * MICROSECOND)
+#define SPACING_PERIOD_NS (200 * MILLISECOND)
+#define MAX_SPACING_CHANGE 2.0
 #define MAX_INTERVAL_NS (250 * MILLISECOND)
-#define MAX_CHANGE 2.0 /* one costly moment, such as reading a library, must not thin the rest */
 
 void sweep_rate_init(struct sweep_rate *rate, enum level level, uint64_t now_ns, uint64_t cpu_ns)
 {
     *rate = (struct sweep_rate){
-        .budget = level == LEVEL_LIGHT ? LIGHT_BUDGET : BUDGET,
+        .is_light = level == LEVEL_LIGHT,
         .is_dense = true,
         .period_ns = DENSE_SWEEP_NS,
-        .adjusted_ns = now_ns,
-        .adjusted_cpu_ns = cpu_ns,
+        .sweep_cpu_ns = FIRST_SWEEP_CPU_NS,
+        .swept_ns = now_ns,
+        .swept_cpu_ns = cpu_ns,
+        .spaced_ns = now_ns,
     };
 }
 
-static uint64_t scale(uint64_t interval_ns, double share, double budget, uint64_t min_ns)
+static double budget_of(const struct sweep_rate *rate)
 {
-    double factor = fmin(fmax(share / budget, 1 / MAX_CHANGE), MAX_CHANGE);
+    if (rate->is_light)
+        return LIGHT_BUDGET;
+    return rate->is_dense ? DENSE_BUDGET : SPARSE_BUDGET;
+}
 
-    return min_u64(max_u64((uint64_t)((double)interval_ns * factor), min_ns), MAX_INTERVAL_NS);
+static double clamp(double value, double low, double high)
+{
+    return fmin(fmax(value, low), high);
+}
+
+static void adjust_stack_spacing(struct sweep_rate *rate, uint64_t now_ns)
+{
+    double share = (double)rate->stack_cpu_ns / (double)(now_ns - rate->spaced_ns);
+    double budget = budget_of(rate) * (rate->is_dense ? DENSE_STACKS_PART : SPARSE_STACKS_PART);
+    double factor = clamp(share / budget, 1 / MAX_SPACING_CHANGE, MAX_SPACING_CHANGE);
+    double spacing_ns = (double)max_u64(rate->stack_spacing_ns, rate->period_ns / 2) * factor;
+
+    rate->stack_spacing_ns = min_u64((uint64_t)spacing_ns, MAX_INTERVAL_NS);
+    rate->stack_cpu_ns = 0;
+    rate->spaced_ns = now_ns;
 }
 
 void sweep_rate_adjust(struct sweep_rate *rate, uint64_t now_ns, uint64_t cpu_ns)
 {
-    if (now_ns < rate->adjusted_ns + ADJUST_PERIOD_NS)
-        return;
-    double elapsed_ns = (double)(now_ns - rate->adjusted_ns);
-    double stacks = (double)rate->stack_cpu_ns / elapsed_ns;
-    double sweeps =
-        (double)sub_sat(cpu_ns - rate->adjusted_cpu_ns, rate->stack_cpu_ns) / elapsed_ns;
-    double stack_budget = fmax(rate->budget * STACKS_PART, rate->budget - sweeps);
-    double sweep_budget = fmax(rate->budget * (1 - STACKS_PART), rate->budget - stacks);
+    double spent_ns = (double)(cpu_ns - rate->swept_cpu_ns), budget = budget_of(rate);
+    double earned_ns = budget * (double)(now_ns - rate->swept_ns);
 
-    rate->period_ns = scale(rate->period_ns, sweeps, sweep_budget,
-                            rate->is_dense ? DENSE_SWEEP_NS : SPARSE_SWEEP_NS);
-    rate->stack_spacing_ns = scale(max_u64(rate->stack_spacing_ns, rate->period_ns / 2), stacks,
-                                   stack_budget, rate->is_dense ? 0 : SPARSE_STACK_NS);
-    rate->stack_cpu_ns = 0;
-    rate->adjusted_ns = now_ns;
-    rate->adjusted_cpu_ns = cpu_ns;
+    rate->sweep_cpu_ns +=
+        SWEEP_WEIGHT * (fmin(spent_ns, MAX_SWEEP_RATIO * rate->sweep_cpu_ns) - rate->sweep_cpu_ns);
+    rate->excess_ns =
+        clamp(rate->excess_ns + spent_ns - earned_ns, -(double)MAX_SAVED_NS, budget * REPAYMENT_NS);
+    double share = fmax(budget - rate->excess_ns / REPAYMENT_NS, budget * MIN_SWEEPS_PART);
+
+    rate->period_ns =
+        (uint64_t)clamp(rate->sweep_cpu_ns / share,
+                        rate->is_dense ? DENSE_SWEEP_NS : SPARSE_SWEEP_NS, MAX_INTERVAL_NS);
+    rate->swept_ns = now_ns;
+    rate->swept_cpu_ns = cpu_ns;
+    if (now_ns >= rate->spaced_ns + SPACING_PERIOD_NS)
+        adjust_stack_spacing(rate, now_ns);
 }

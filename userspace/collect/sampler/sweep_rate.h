@@ -7,21 +7,23 @@
 #include "base/clock.h"
 #include "formats/vocabulary.h"
 
-/* Steps that are inferred need dense samples. Marked steps do not. */
+/* The shortest periods. Steps that are inferred need dense samples. Marked steps do not. */
 #define DENSE_SWEEP_NS (4 * MILLISECOND)
 #define SPARSE_SWEEP_NS (10 * MILLISECOND)
 
 struct sweep_rate {
-    double budget; /* the share of a CPU for sweeps and stacks together */
-    bool is_dense;
+    bool is_light;
+    bool is_dense; /* set by the caller */
     uint64_t period_ns;
     uint64_t stack_spacing_ns; /* the least time between two stacks of one thread */
-    uint64_t stack_cpu_ns;     /* the caller adds the CPU time that stacks take */
-    /* The totals at the last adjustment. */
-    uint64_t adjusted_ns;
-    uint64_t adjusted_cpu_ns;
+    uint64_t stack_cpu_ns;     /* the caller adds the CPU time that those stacks take */
+
+    double sweep_cpu_ns; /* the usual cost of one sweep */
+    double excess_ns;    /* CPU time beyond the budget, which later sweeps must make up for */
+    uint64_t swept_ns, swept_cpu_ns; /* the totals at the previous sweep */
+    uint64_t spaced_ns;              /* when stack_spacing_ns was last set */
 };
 
 void sweep_rate_init(struct sweep_rate *rate, enum level level, uint64_t now_ns, uint64_t cpu_ns);
-/* `cpu_ns` is the sampler's CPU time so far. */
+/* Call after each sweep. `cpu_ns` is the collector's CPU time so far. */
 void sweep_rate_adjust(struct sweep_rate *rate, uint64_t now_ns, uint64_t cpu_ns);

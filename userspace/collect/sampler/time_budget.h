@@ -11,8 +11,8 @@ struct time_budget {
     uint64_t repaid_ns; /* when the time spent so far will have been earned back */
 };
 
-#define BUDGET_DIVISOR 400                 /* each budget is 0.25% of a CPU */
-#define BUDGET_BURST_NS (10 * MILLISECOND) /* how much may be spent at once */
+#define BUDGET_DIVISOR 1000               /* each budget is 0.1% of a CPU */
+#define BUDGET_BURST_NS (4 * MILLISECOND) /* how much may be spent at once */
 
 static inline bool budget_allows(const struct time_budget *budget, uint64_t now_ns)
 {
