@@ -16,6 +16,7 @@ from daemon import print_daemon
 from importing import print_importing
 from marks import print_marks
 from reading import print_reading
+from sampling import print_sampling
 from scaling import print_scaling
 from slowdown import print_slowdown
 from storms import print_storms
@@ -27,6 +28,7 @@ SUBJECTS = {
     "storms": print_storms,
     "slowdown": print_slowdown,
     "training": print_training,
+    "sampling": print_sampling,
     "daemon": print_daemon,
     "reading": print_reading,
     "waiting": print_waiting,

@@ -12,9 +12,10 @@
 
 #define MIN_EXPLAINED_NS (300 * MICROSECOND) /* waking up takes a moment even on an idle CPU */
 #define QUOTA_CHECK_NS SECOND
-#define MIN_THROTTLE_NS (10 * MILLISECOND)  /* a wait this long may show a new quota */
-#define MIN_SCAN_WAIT_NS (20 * MILLISECOND) /* of waits, before other processes are scanned again  \
-                                             */
+#define MIN_THROTTLE_NS (10 * MILLISECOND) /* a wait this long may show a new quota */
+#define MIN_SCAN_WAIT_NS                                                                           \
+    (20 * MILLISECOND) /* of waits, before other processes are scanned again                       \
+                        */
 #define SCAN_PERIOD_NS (250 * MILLISECOND)
 #define MIN_OUTSIDER_SHARE 0.05 /* of a CPU */
 #define MAX_NAME_BYTES (1 << 20)

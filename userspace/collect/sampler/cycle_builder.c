@@ -208,6 +208,7 @@ static void divide_runnable_time(const struct cycle_builder *builder, struct win
 {
     struct delay_cause delay = {0};
     uint64_t earlier_ns = 0;
+    bool is_in_wait = false;
 
     for (size_t i = builder->held.count; i--;) {
         const struct reading *reading = &builder->held.items[i];
@@ -222,8 +223,10 @@ static void divide_runnable_time(const struct cycle_builder *builder, struct win
         if (queued_ns >= earlier_ns)
             delay = reading->delay;
         window->delay = delay;
-        window->runnable_ns = min_u64(queued_ns + earlier_ns, room_ns);
-        earlier_ns = queued_ns + earlier_ns - window->runnable_ns;
+        /* Leaving the CPU updates run_ns, so a wait cannot have begun while that stood still. */
+        is_in_wait = (is_in_wait || earlier_ns) && reading->counters.run_ns <= before.run_ns;
+        window->runnable_ns = is_in_wait ? room_ns : min_u64(queued_ns + earlier_ns, room_ns);
+        earlier_ns = sub_sat(queued_ns + earlier_ns, window->runnable_ns);
     }
 }
 
@@ -248,7 +251,8 @@ static void place_readings(struct cycle_builder *builder, size_t count)
         builder->placed = last->counters; /* a blocked thread's totals are exact */
     } else {
         /* Time in which the thread cannot have blocked went to interrupts or to a hypervisor. */
-        builder->placed.run_ns = sub_sat(builder->placed.run_ns, unplaced_ns);
+        builder->placed.run_ns -=
+            min_u64(unplaced_ns, sub_sat(builder->placed.run_ns, last->counters.run_ns));
         send_cycle(builder, (struct built_cycle){0});
     }
     vector_remove(&builder->held, 0, count);

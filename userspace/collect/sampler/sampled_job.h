@@ -111,7 +111,7 @@ struct sampled_job {
     VECTOR(struct sampled_thread *) active; /* the threads that are active in this sweep */
     struct string_pool names;
     uint64_t sweep_ns;          /* the start of the current sweep */
-    uint64_t previous_sweep_ns; /* the start of the one before */
+    uint64_t previous_sweep_ns; /* the start of the last full sweep before it */
     bool has_schedstat;         /* false under gVisor */
     bool has_children_files;
     struct time_budget listing_budget; /* for finding threads that come and go all the time */

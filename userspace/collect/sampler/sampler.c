@@ -27,6 +27,7 @@
 #define SEARCH_PERIOD_NS (200 * MILLISECOND) /* for new tasks, even if the host reports none */
 #define YOUNG_NS (200 * MILLISECOND)         /* a process this young may be about to exec */
 #define MARK_TIMEOUT_NS (5 * SECOND)         /* after this, sample densely again */
+#define MAX_QUICK_SWEEPS 3                   /* in a row; see poll_main_threads */
 #define UNFINISHED_WAIT_NS (500 * MILLISECOND)
 #define PERMIT_TIMEOUT_NS SECOND
 #define MAX_SWITCH_LOGS 32
@@ -46,7 +47,10 @@ struct sampler {
     uint64_t attach_by_ns; /* see attach_if_permitted; 0 once attached */
     uint64_t due_ns;
     uint64_t sweeps;
-    uint64_t marked_ns; /* the time of the latest mark of a step */
+    uint64_t full_sweeps;
+    uint64_t full_sweep_ns; /* the start of the latest sweep of all the threads */
+    unsigned quick_sweeps;  /* since then */
+    uint64_t marked_ns;     /* the time of the latest mark of a step */
     size_t idle_threads;
     int load_fd;         /* /proc/loadavg, which ends in the host's newest task's id */
     uint64_t newest_tid; /* that id, at the previous sweep */
@@ -202,6 +206,36 @@ static bool has_long_wait_ended(const struct sampled_job *job)
     return false;
 }
 
+/* Steps are inferred from a Python program's main thread, and not from a forked worker's. */
+static bool may_run_steps(const struct sampled_thread *thread)
+{
+    return is_main_thread(thread) && thread->process->has_own_environment &&
+           sampled_process_python(thread->process);
+}
+
+/*
+ * Inferring short steps takes many samples of the main thread. While that thread is simply running,
+ * the other threads explain nothing, so most sweeps leave them out. Returns whether this one may.
+ */
+static bool poll_main_threads(struct sampler *sampler)
+{
+    bool is_any_running = false, has_any_waited = false;
+
+    hash_for_each (process, sampler->job.processes) {
+        struct sampled_thread *thread = process->threads.items[0];
+
+        if (thread->has_exited || !may_run_steps(thread))
+            continue;
+        poll_thread(thread);
+        if (!is_active(thread))
+            continue;
+        is_any_running = true;
+        has_any_waited |= thread->was_blocked || thread->has_exited ||
+                          thread->counters.queued_ns > thread->before.queued_ns + MILLISECOND;
+    }
+    return is_any_running && !has_any_waited && sampler->quick_sweeps < MAX_QUICK_SWEEPS;
+}
+
 static void poll_threads(struct sampler *sampler)
 {
     struct sampled_job *job = &sampler->job;
@@ -209,12 +243,12 @@ static void poll_threads(struct sampler *sampler)
 
     sampler->idle_threads = 0;
     hash_for_each (thread, job->threads) {
-        if (thread->has_exited)
+        if (thread->has_exited || thread->polled_ns == job->sweep_ns)
             continue;
         bool may_skip = is_idle(thread, job->sweep_ns) && !sampler->is_finished;
 
         sampler->idle_threads += may_skip;
-        if (!may_skip || (thread->key + sampler->sweeps) % stride == 0)
+        if (!may_skip || (thread->key + sampler->full_sweeps) % stride == 0)
             poll_thread(thread);
     }
     if (sampler->idle_threads > MAX_EXTRA_POLLS || !has_long_wait_ended(job))
@@ -274,8 +308,7 @@ static bool needs_every_stack(const struct sampler *sampler, const struct sample
     /* A wait with no known syscall needs its stack, to tell who can end it. */
     if (thread->is_blocked && !sampler->job.has_schedstat)
         return true;
-    /* Steps are inferred from a program's main thread, not from a forked worker's. */
-    return sampler->rate.is_dense && is_main_thread(thread) && thread->process->has_own_environment;
+    return sampler->rate.is_dense && may_run_steps(thread);
 }
 
 static void take_stack(struct sampler *sampler, struct sampled_thread *thread)
@@ -295,7 +328,8 @@ static void take_stacks(struct sampler *sampler)
     vector_for_each (thread, &job->active)
         if (has_new_stack(*thread) && needs_every_stack(sampler, *thread))
             take_stack(sampler, *thread);
-    hash_for_each (thread, job->threads) {
+    for (struct sampled_thread *thread = sampler->quick_sweeps ? NULL : job->threads; thread;
+         thread = thread->hh.next) {
         if (!has_new_stack(thread) ||
             job->sweep_ns <= thread->stack_ns + sampler->rate.stack_spacing_ns)
             continue;
@@ -379,13 +413,20 @@ void sampler_sweep(struct sampler *sampler)
 
     if (sampler->attach_by_ns)
         attach_if_permitted(sampler);
-    job->previous_sweep_ns = job->sweep_ns;
+    job->previous_sweep_ns = sampler->full_sweep_ns ?: job->sweep_ns;
     job->sweep_ns = monotonic_ns();
     job->active.count = 0;
     sampler->sweeps++;
-    poll_threads(sampler);
-    find_new_tasks(sampler);
-    check_programs(job);
+    if (sampler->rate.is_dense && !sampler->is_finished && poll_main_threads(sampler)) {
+        sampler->quick_sweeps++;
+    } else {
+        sampler->quick_sweeps = 0;
+        sampler->full_sweeps++;
+        sampler->full_sweep_ns = job->sweep_ns;
+        poll_threads(sampler);
+        find_new_tasks(sampler);
+        check_programs(job);
+    }
     read_thread_states(&sampler->states, job);
     vector_for_each (thread, &job->active)
         if ((*thread)->was_blocked)

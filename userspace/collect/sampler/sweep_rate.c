@@ -19,8 +19,10 @@
 
 #define REPAYMENT_NS (8 * SECOND)
 #define MAX_SAVED_NS (10 * MILLISECOND)
-#define SWEEP_WEIGHT 0.1    /* of each sweep in the usual cost */
+#define SWEEP_WEIGHT 0.05   /* of each sweep in the usual cost */
 #define MAX_SWEEP_RATIO 2.5 /* of a sweep's cost to the usual; the rest is occasional work */
+/* A job may last under a second, so the sweeps are dense until they have taken this much. */
+#define ADVANCE_NS (30 * MILLISECOND)
 #define FIRST_SWEEP_CPU_NS (100 * MICROSECOND)
 #define SPACING_PERIOD_NS (200 * MILLISECOND)
 #define MAX_SPACING_CHANGE 2.0
@@ -36,6 +38,7 @@ void sweep_rate_init(struct sweep_rate *rate, enum level level, uint64_t now_ns,
         .swept_ns = now_ns,
         .swept_cpu_ns = cpu_ns,
         .spaced_ns = now_ns,
+        .advance_end_ns = level == LEVEL_LIGHT ? 0 : cpu_ns + ADVANCE_NS,
     };
 }
 
@@ -77,6 +80,8 @@ void sweep_rate_adjust(struct sweep_rate *rate, uint64_t now_ns, uint64_t cpu_ns
     rate->period_ns =
         (uint64_t)clamp(rate->sweep_cpu_ns / share,
                         rate->is_dense ? DENSE_SWEEP_NS : SPARSE_SWEEP_NS, MAX_INTERVAL_NS);
+    if (cpu_ns < rate->advance_end_ns)
+        rate->period_ns = DENSE_SWEEP_NS;
     rate->swept_ns = now_ns;
     rate->swept_cpu_ns = cpu_ns;
     if (now_ns >= rate->spaced_ns + SPACING_PERIOD_NS)

@@ -21,6 +21,7 @@ struct sweep_rate {
     double sweep_cpu_ns; /* the usual cost of one sweep */
     double excess_ns;    /* CPU time beyond the budget, which later sweeps must make up for */
     uint64_t swept_ns, swept_cpu_ns; /* the totals at the previous sweep */
+    uint64_t advance_end_ns;         /* a CPU time */
     uint64_t spaced_ns;              /* when stack_spacing_ns was last set */
 };
 
