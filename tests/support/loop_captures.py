@@ -49,17 +49,20 @@ def write_loop(
     more="",
     stop="stop job_ended=1",
     startup=None,
+    sweep_ms=None,
 ):
     """Writes a capture. Each item of `steps` maps causes to milliseconds.
 
     A key that begins with "then " is time after the step's end. A key like "parse()" is CPU work in
-    that function. `startup` has the same form as a step, for the time before the first step.
+    that function. `startup` has the same form as a step, for the time before the first step. With
+    `sweep_ms`, the capture is the sampler's, which swept that often.
     """
     draw, tid, now = random.Random(run), 100 + run, 10 * MS
     mark = f"mark tid={tid} pid={tid} source=api kind="
     lines = [
         "# stallplane capture 1",
-        f'0 start level=normal scope=command pid={tid} host="h" title="train.py"',
+        f'0 start level=normal scope=command pid={tid} host="h" title="train.py"'
+        + (f" sample_period_ns={sweep_ms * MS}" if sweep_ms else ""),
         f'0 thread tid={tid} pid={tid} event=exec name="python"',
     ]
 
@@ -100,6 +103,8 @@ def write_loop(
                 if ms and cause.startswith("then ") == is_after:
                     do(cause.removeprefix("then "), ms, number)
             lines.extend([f"{now} {mark}step_end"] * (not is_after))
+    if sweep_ms:
+        lines.extend(["0 tick", f"{now} tick sweeps={now // MS // sweep_ms}"])
     lines.extend(line.format(tid=tid, end=now, later=now + 4000 * MS) for line in more.splitlines())
     lines.extend([f"{now + 4000 * MS} {stop}"] * bool(stop))
     path.write_text("\n".join(lines) + "\n")

@@ -67,3 +67,13 @@ def test_a_quota_is_known_before_it_throttles(tmp_path, pod):
         job.stdout.readline()
         run(STALLPLANE, "record", "-o", tmp_path, "-d", "1ms", "--pid", job.pid)
     assert Recording(tmp_path).records("start")[0]["quota_millicpus"] == "300"
+
+
+def test_the_sampler_names_a_quota_too(tmp_path, pod):
+    job = f"echo $$ > {pod}/trainer/cgroup.procs; exec {BUILD}/demo"
+    unprivileged = "setpriv", "--no-new-privs", "--inh-caps=-all", "--bounding-set=-all"
+    options = "--no-sudo", "--no-daemon"
+    report = record(tmp_path, "sh", "-c", job, options=options, prefix=unprivileged).report
+    findings = {finding["cause"]: finding for finding in report["findings"]}
+    assert report["recording"]["source"] == "sampled"
+    assert f"/{pod.name} allows 0.3 CPUs" in findings["cpu_quota"]["evidence"][0]

@@ -1,4 +1,4 @@
-"""The deb, and then the README's first commands, on a Debian that has nothing installed."""
+"""The deb, and then the README's commands for a checkout, on a Debian that has nothing installed."""
 
 import pathlib
 import re
@@ -80,13 +80,13 @@ def test_the_deb_installs_records_and_uninstalls(root):
     assert not root.run("find /etc /usr -name '*stallplane*'").stdout
 
 
-def test_the_readmes_first_commands_build_and_record(root):
+def test_the_readmes_commands_build_and_record(root):
     for name in run("git", "ls-files", "-z", cwd=ROOT).stdout.split("\0")[:-1]:
         copy = pathlib.Path(root.path, "home/newcomer", name)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, copy)
     root.run("chown -R newcomer: /home/newcomer")
-    commands = re.search("```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
-    build, record = commands.splitlines()[:2]
+    readme = (ROOT / "README.md").read_text()
+    build, record = re.search("```sh\n(scripts/.*)\n(.*)\n", readme).groups()
     root.run(build, "newcomer")
     assert_explains_the_torch_loop(root.run(record, "newcomer").stderr)

@@ -219,7 +219,9 @@ static void describe_wait(struct thread_window *window, struct thread_past *past
                    .resource = known->resource,
                    .other = waker,
                });
+    /* Workers deliver no batches to each other, although the sampler may infer such a wake. */
     if (known->is_delivery && waker && waker->pid != past->thread->pid &&
+        !thread_recent_past_of(window, past->thread->leader)->is_loader_worker &&
         !thread_recent_past_of(window, waker->leader)->first_delivery_ns)
         ensure_past(window, waker->leader)->first_delivery_ns = wait->period.end_ns;
 }

@@ -14,6 +14,7 @@
 #include "collect/sampler/wait_reasons.h"
 
 #define MAX_TALLIES 128
+#define SIBLING_WEIGHT 0.25
 #define CHANNELS_MAX_AGE_NS SECOND
 /* A wait that includes a network socket is the peer's, unless a thread scores at least this. */
 #define MIN_SCORE_BESIDE_PEER 0.5
@@ -98,10 +99,14 @@ static struct waker_tally *tally_of(struct sampled_thread *waiter, uint32_t tid)
 static double count_and_score(struct sampled_thread *waiter, const struct sampled_thread *thread)
 {
     struct waker_tally *tally = tally_of(waiter, thread->key);
+    /* Forked workers hold each other's pipes, but mostly talk to their parent. */
+    bool is_sibling = thread->process != waiter->process &&
+                      thread->process->parent_pid == waiter->process->parent_pid;
 
     tally->together++;
     tally->last_wake = waiter->wakes;
-    return (double)tally->together / (waiter->wakes - tally->first_wake + 1) * tally->together /
+    return (is_sibling ? SIBLING_WEIGHT : 1.0) * tally->together /
+           (waiter->wakes - tally->first_wake + 1) * tally->together /
            (max_u64(thread->active_sweeps, tally->together) + 1.0);
 }
 
@@ -110,7 +115,11 @@ static int rank_as_producer(const struct sampled_thread *thread,
                             const struct sampled_thread *waiter)
 {
     bool is_elsewhere = thread->process != waiter->process;
+    uint64_t midway_ns = waiter->wait.seen_ns + sub_sat(waiter->read_ns, waiter->wait.seen_ns) / 2;
 
+    /* A thread that began late in the wait, as a queue's feeder does, did little of the work. */
+    if (!is_main_thread(thread) && thread->born_ns > midway_ns)
+        return -1;
     /* In a worker or a helper, the main thread does the work or waits for it. */
     if (is_elsewhere && is_main_thread(thread) && thread->was_working)
         return 3;
