@@ -1,28 +1,33 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Waits, through pidfds, for attached processes to end. */
+/* Waits for attached processes to end. */
 #include "recording/targets.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/files.h"
 #include "collect/proc/procfs.h"
 
-static struct error *explain_open_failure(uint32_t pid, int errnum)
+static struct error *add_target(struct targets *targets, uint32_t pid)
 {
+    struct process_watch watch;
     uint32_t process = process_of_thread(pid);
 
     if (process && process != pid)
         return error_new("%u is a thread, not a process (give --pid %u)", pid, process);
+    int errnum = process_watch_init(&watch, pid);
+
     if (errnum == ESRCH)
         return error_new("there is no process %u in this PID namespace (a container numbers its "
                          "own: give the id that ps shows where stallplane runs)",
                          pid);
-    return error_system(errnum, "cannot open process %u", pid);
+    if (errnum)
+        return error_system(errnum, "cannot open process %u", pid);
+    vector_push(&targets->processes, watch);
+    return NULL;
 }
 
 struct error *targets_init(struct targets *targets, const struct scope_request *scope)
@@ -31,11 +36,10 @@ struct error *targets_init(struct targets *targets, const struct scope_request *
     sigset_t signals;
 
     for (size_t i = 0; i < scope->pid_count; i++) {
-        int fd = (int)syscall(SYS_pidfd_open, scope->pids[i], 0);
+        struct error *error = add_target(targets, scope->pids[i]);
 
-        if (fd < 0)
-            return explain_open_failure(scope->pids[i], errno);
-        vector_push(&targets->process_fds, fd);
+        if (error)
+            return error;
     }
     sigemptyset(&signals);
     for (size_t i = 0; i < ARRAY_LENGTH(stop_signals); i++)
@@ -49,31 +53,30 @@ struct error *targets_init(struct targets *targets, const struct scope_request *
 
 void targets_deinit(struct targets *targets)
 {
-    vector_for_each (fd, &targets->process_fds)
-        close(*fd);
-    vector_deinit(&targets->process_fds);
+    vector_for_each (watch, &targets->processes)
+        process_watch_deinit(watch);
+    vector_deinit(&targets->processes);
     close_indirect(&targets->signal_fd);
 }
 
 bool targets_wait(struct targets *targets, uint64_t deadline_ns, int watched_fd)
 {
     for (uint64_t left_ns; !targets->have_ended;) {
-        size_t count = targets->process_fds.count;
         /* The wait lasts until every process has ended, so polling one at a time is enough. */
+        struct process_watch last =
+            targets->processes.count ? *vector_last(&targets->processes) : NO_PROCESS_WATCH;
         struct pollfd fds[] = {
             {.fd = targets->signal_fd, .events = POLLIN},
             {.fd = watched_fd, .events = POLLIN},
-            {.fd = count ? *vector_last(&targets->process_fds) : -1, .events = POLLIN},
         };
 
         left_ns = sub_sat(deadline_ns, monotonic_ns());
         if (!left_ns)
             return true;
-        poll(fds, ARRAY_LENGTH(fds), (int)min_u64(left_ns / MILLISECOND + 1, INT_MAX));
-        if (fds[2].revents) {
-            close(fds[2].fd);
-            targets->process_fds.count--;
-            targets->have_ended = targets->process_fds.count == 0;
+        process_watch_poll(&last, fds, ARRAY_LENGTH(fds), (int)min_u64(left_ns / MILLISECOND + 1, INT_MAX));
+        if (process_watch_has_ended(&last)) {
+            process_watch_deinit(&last);
+            targets->have_ended = --targets->processes.count == 0;
         } else if (fds[0].revents || fds[1].revents) {
             break;
         }

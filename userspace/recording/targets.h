@@ -6,12 +6,13 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/os/process_watch.h"
 #include "base/vector.h"
 #include "formats/collector_protocol.h"
 
 struct targets {
     int signal_fd;           /* readable after a signal that should end the recording */
-    VECTOR(int) process_fds; /* pidfds of the named processes that have not ended */
+    VECTOR(struct process_watch) processes; /* the named processes that have not ended */
     bool have_ended;         /* every named process has ended; never set for --cgroup or --all */
 };
 

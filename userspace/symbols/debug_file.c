@@ -22,13 +22,42 @@ struct search {
     uint32_t checksum;
 };
 
-int open_regular_file(int root_fd, const char *path)
+/*
+ * Stays below `root_fd` by following no symbolic link and no "..". The path of a mapped file has
+ * neither.
+ */
+static int open_without_links(int root_fd, const char *path)
+{
+    AUTO_FREE char *names = copy_string(path);
+    AUTO_CLOSE int fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
+
+    for (char *rest = names, *name; fd >= 0 && (name = strsep(&rest, "/"));) {
+        if (!*name)
+            continue;
+        AUTO_CLOSE int parent_fd = take_fd(&fd);
+
+        errno = ENOENT;
+        if (strcmp(name, "..") != 0)
+            fd = openat(parent_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return take_fd(&fd);
+}
+
+static int open_in_root(int root_fd, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    AUTO_CLOSE int path_fd = root_fd == AT_FDCWD
-                                 ? open(path, (int)how.flags)
-                                 : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+    int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+
+    /* Linux before 5.6 and gVisor lack the call, and older seccomp filters refuse it. */
+    if (fd < 0 && (errno == ENOSYS || errno == EPERM))
+        return open_without_links(root_fd, path);
+    return fd;
+}
+
+int open_regular_file(int root_fd, const char *path)
+{
+    AUTO_CLOSE int path_fd = root_fd == AT_FDCWD ? open(path, O_PATH | O_CLOEXEC) : open_in_root(root_fd, path);
     struct stat status;
 
     if (path_fd < 0 || fstat(path_fd, &status) < 0)

@@ -112,6 +112,14 @@ struct peer socket_peer(int fd)
     return (struct peer){.pid = credentials.pid, .uid = credentials.uid, .gid = credentials.gid};
 }
 
+pid_t socket_spawner(int fd)
+{
+    pid_t peer = socket_peer(fd).pid;
+
+    /* Older versions of gVisor give this process as the peer of every socket. */
+    return peer == getpid() ? getppid() : peer;
+}
+
 /*
  * Only an accepted socket has a local name, which it inherits from the listener. Returns true on
  * error.

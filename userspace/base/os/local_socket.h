@@ -33,6 +33,8 @@ struct peer {
     gid_t gid;
 };
 struct peer socket_peer(int fd);
+/* The process that made a socket pair and started this one with an end of it; or -1. */
+pid_t socket_spawner(int fd);
 
 /* Whether `fd` came from accept, rather than from connect or socketpair. */
 bool socket_was_accepted(int fd);

@@ -13,11 +13,11 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/os/local_socket.h"
+#include "base/os/process_watch.h"
 #include "base/os/spawn.h"
 #include "cli/commands.h"
 #include "cli/hidden_commands.h"
@@ -42,7 +42,7 @@ static const struct remote_limits limits = {
 
 struct supervisor {
     pid_t job;
-    int job_pidfd;   /* readable at the job's exit, even if its child keeps JOB_FD open */
+    struct process_watch job_watch; /* the job's child may keep JOB_FD open */
     bool can_attach; /* a collector with probes is available */
     int listener_fd; /* the gRPC port */
     pid_t server;
@@ -51,12 +51,9 @@ struct supervisor {
 
 static bool has_job_ended(const struct supervisor *supervisor, int timeout_ms)
 {
-    struct pollfd fds[] = {
-        {.fd = JOB_FD, .events = POLLRDHUP},
-        {.fd = supervisor->job_pidfd, .events = POLLIN},
-    };
+    struct pollfd link = {.fd = JOB_FD, .events = POLLRDHUP};
 
-    return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms)) > 0;
+    return process_watch_poll(&supervisor->job_watch, &link, 1, timeout_ms);
 }
 
 /* Waits until `fd` or `other_fd` (which may be -1) is readable, the job ends, or time runs out. */
@@ -64,12 +61,11 @@ static void wait_for(const struct supervisor *supervisor, int fd, int other_fd, 
 {
     struct pollfd fds[] = {
         {.fd = JOB_FD, .events = POLLRDHUP},
-        {.fd = supervisor->job_pidfd, .events = POLLIN},
         {.fd = fd, .events = POLLIN},
         {.fd = other_fd, .events = POLLIN},
     };
 
-    TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms));
+    process_watch_poll(&supervisor->job_watch, fds, ARRAY_LENGTH(fds), timeout_ms);
 }
 
 static struct collector_choice choose_collector(void)
@@ -172,7 +168,7 @@ static bool start_server(struct supervisor *supervisor)
         };
 
         restrict_callers(supervisor->listener_fd, &allowed, &server_limits);
-        close(supervisor->job_pidfd);
+        process_watch_deinit(&supervisor->job_watch);
         if (!replace_with_null(JOB_FD) || !drop_privileges() ||
             send(channel_fd, "", 1, MSG_NOSIGNAL) != 1)
             _exit(EXIT_FAILURE);
@@ -212,7 +208,7 @@ static void stop_server(struct supervisor *supervisor)
 
 int job_server_command(int argc, char **argv)
 {
-    struct supervisor supervisor = {.job = socket_peer(JOB_FD).pid};
+    struct supervisor supervisor = {.job = socket_spawner(JOB_FD)};
 
     if (argc != 1 || supervisor.job <= 0) {
         complain(error_new("`" JOB_SERVER_COMMAND "` is for stallplane.server.start to run"));
@@ -232,7 +228,7 @@ int job_server_command(int argc, char **argv)
     supervisor.listener_fd = fcntl(GIVEN_LISTENER_FD, F_DUPFD_CLOEXEC, 0);
     if (!replace_with_null(GIVEN_LISTENER_FD))
         close(GIVEN_LISTENER_FD);
-    supervisor.job_pidfd = (int)syscall(SYS_pidfd_open, supervisor.job, 0);
+    process_watch_init(&supervisor.job_watch, (uint32_t)supervisor.job);
     supervisor.can_attach = can_attach();
     if (chdir("/") < 0 || !start_server(&supervisor))
         return EXIT_FAILURE;

@@ -8,11 +8,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/os/local_socket.h"
+#include "base/os/process_watch.h"
 #include "base/os/spawn.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
@@ -30,7 +30,8 @@ struct recorder {
     struct recorder_request request;
     struct recorder_reply reply;
     FILE *messages; /* a stream that writes into reply.text */
-    int caller_pidfd;
+    pid_t caller;
+    struct process_watch caller_watch;
     struct live_recording recording;
     struct collector_request collector_request;
     struct summary_process summary;
@@ -41,7 +42,7 @@ static void recorder_destroy(struct recorder *recorder)
 {
     analysis_cancel(&recorder->summary.process);
     live_recording_deinit(&recorder->recording);
-    close_indirect(&recorder->caller_pidfd);
+    process_watch_deinit(&recorder->caller_watch);
     fclose_indirect(&recorder->messages);
     free(recorder);
 }
@@ -85,7 +86,7 @@ static bool send_last_reply(void *context, struct error *outcome)
     return send_reply(context, outcome);
 }
 
-static void fill_collector_request(struct recorder *recorder, pid_t caller)
+static void fill_collector_request(struct recorder *recorder)
 {
     const struct recorder_request *request = &recorder->request;
     struct collector_request *collector_request = &recorder->collector_request;
@@ -94,7 +95,7 @@ static void fill_collector_request(struct recorder *recorder, pid_t caller)
     collector_request->wants_no_probes = !request->level;
     collector_request->samples_densely = request->samples_densely;
     collector_request->scope =
-        (struct scope_request){.kind = SCOPE_CALLER, .pid_count = 1, .pids = {(uint32_t)caller}};
+        (struct scope_request){.kind = SCOPE_CALLER, .pid_count = 1, .pids = {(uint32_t)recorder->caller}};
     if (!request->wants_gpu)
         snprintf(collector_request->no_gpu_reason, sizeof(collector_request->no_gpu_reason),
                  "device_tracer_level is 0");
@@ -125,15 +126,14 @@ static struct error *prepare(struct recorder *recorder)
 {
     const struct recorder_request *request = &recorder->request;
     struct live_recording *recording = &recorder->recording;
-    pid_t caller = socket_peer(RECORDER_FD).pid;
     struct collector_choice choice = {.may_use_daemon = request->level,
                                       .may_use_sudo = request->may_use_sudo && request->level};
     struct error *error = live_recording_init(recording, &choice);
 
     /* This must follow any use of sudo, which caches the password per terminal session. */
     setsid();
-    fill_collector_request(recorder, caller);
-    recorder->caller_pidfd = (int)syscall(SYS_pidfd_open, caller, 0);
+    fill_collector_request(recorder);
+    process_watch_init(&recorder->caller_watch, (uint32_t)recorder->caller);
     AUTO_FREE char *logdir = absolute_logdir(request->logdir);
 
     if (!error)
@@ -163,17 +163,14 @@ static struct error *start_collector(struct recorder *recorder)
 }
 
 /*
- * Whether the caller asks to stop, or exits, within the timeout. Polls its pidfd too, because a
+ * Whether the caller asks to stop, or exits, within the timeout. Watches the process too, because a
  * child that it forked may keep the socket open.
  */
 static bool caller_is_done_within(const struct recorder *recorder, int timeout_ms)
 {
-    struct pollfd fds[] = {
-        {.fd = RECORDER_FD, .events = POLLIN},
-        {.fd = recorder->caller_pidfd, .events = POLLIN},
-    };
+    struct pollfd link = {.fd = RECORDER_FD, .events = POLLIN};
 
-    return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms)) != 0;
+    return process_watch_poll(&recorder->caller_watch, &link, 1, timeout_ms);
 }
 
 /*
@@ -275,7 +272,9 @@ static struct error *publish_orphan(struct recorder *recorder)
 
 int recorder_command(int argc, char **argv)
 {
-    if (argc != 1 || socket_peer(RECORDER_FD).pid <= 0) {
+    pid_t caller = socket_spawner(RECORDER_FD);
+
+    if (argc != 1 || caller <= 0) {
         complain(error_new("`" RECORDER_COMMAND "` is for stallplane_start to run"));
         return EXIT_USAGE;
     }
@@ -288,7 +287,8 @@ int recorder_command(int argc, char **argv)
     CLEANUP(recorder_destroy_indirect) struct recorder *recorder = allocate(1, sizeof(*recorder));
     struct recorder_request *request = &recorder->request;
 
-    recorder->caller_pidfd = -1;
+    recorder->caller = caller;
+    recorder->caller_watch = NO_PROCESS_WATCH;
     recorder->recording = (struct live_recording)NO_LIVE_RECORDING;
     recorder->messages = fmemopen(recorder->reply.text, sizeof(recorder->reply.text), "w");
     if (!recorder->messages || !socket_receive(RECORDER_FD, request, sizeof(*request), NULL, 0) ||

@@ -5,11 +5,11 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include "base/id_set.h"
 #include "base/intern.h"
 #include "base/os/local_socket.h"
+#include "base/os/process_watch.h"
 #include "collect/agent/agent_memory.h"
 #include "collect/agent/agent_records.h"
 #include "collect/agent/agent_ring.h"
@@ -31,7 +31,7 @@ static const char *const counter_names[AGENT_COUNTERS] = {
 
 struct agent {
     int socket_fd;  /* closed once the agent's first message, the hello, arrives */
-    int process_fd; /* a pidfd, opened after the hello; -1 if the process has gone */
+    struct process_watch process; /* begun after the hello; empty if the process has gone */
     uint64_t accepted_ns;
     /* The ring's inode if the agent was activated; 0 if it connected. */
     uint64_t dormant_inode;
@@ -79,7 +79,7 @@ static void agent_destroy(struct agent *agent)
     agent_memory_deinit(&agent->memory);
     agent_identity_deinit(&agent->identity);
     close_indirect(&agent->socket_fd);
-    close_indirect(&agent->process_fd);
+    process_watch_deinit(&agent->process);
     free(agent);
 }
 
@@ -97,7 +97,8 @@ static struct agent *agent_create(uint32_t pid)
 {
     struct agent *agent = allocate(1, sizeof(*agent));
 
-    agent->socket_fd = agent->process_fd = -1;
+    agent->socket_fd = -1;
+    agent->process = NO_PROCESS_WATCH;
     agent->accepted_ns = monotonic_ns();
     agent->identity.pid = pid;
     return agent;
@@ -107,7 +108,7 @@ static void identify_process(struct agent *agent, uint32_t inner_pid)
 {
     uint32_t pid = agent->identity.pid;
 
-    agent->process_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    process_watch_init(&agent->process, pid);
     agent->identity.is_in_namespace = inner_pid != pid;
     agent->identity.clock_offset_ns =
         process_clock_offset_ns(pid) - process_clock_offset_ns((uint32_t)getpid());
@@ -217,6 +218,11 @@ static bool receive_hello(struct agent_source *source, struct agent *agent)
         return false;
     }
     close_indirect(&agent->socket_fd);
+    /* Older versions of gVisor give this process as the peer of every socket. */
+    if (agent->identity.pid == (uint32_t)getpid()) {
+        agent->identity.pid = hello.pid;
+        id_set_add(&source->connected, hello.pid);
+    }
     identify_process(agent, hello.pid);
     return true;
 }
@@ -329,9 +335,7 @@ static void report_gpu_cut_short(struct agent_source *source, const struct agent
 
 static bool has_exited(const struct agent *agent)
 {
-    struct pollfd process = {.fd = agent->process_fd, .events = POLLIN};
-
-    return agent->process_fd < 0 || poll(&process, 1, 0) > 0;
+    return agent->process.fd < 0 || process_watch_has_ended(&agent->process);
 }
 
 /* Reads the agent's messages. Returns false when the agent should be removed. */
