@@ -65,6 +65,13 @@ const char *privilege_missing_features(void)
            "inferred (\"stallplane doctor\" lists what else is missing)";
 }
 
+bool privilege_may_trace_any(void)
+{
+    AUTO_CAPABILITIES cap_t held = cap_get_proc();
+
+    return has_capability(held, CAP_SYS_PTRACE);
+}
+
 bool privilege_has_any(void)
 {
     AUTO_CAPABILITIES cap_t held = cap_get_proc(), none = cap_init();

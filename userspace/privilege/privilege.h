@@ -21,6 +21,9 @@ const char *privilege_missing_features(void);
 /* Whether this process has CAP_SYS_ADMIN. */
 bool privilege_is_admin(void);
 
+/* Whether this process has CAP_SYS_PTRACE. */
+bool privilege_may_trace_any(void);
+
 /* Whether this process is root, or has any capability. */
 bool privilege_has_any(void);
 

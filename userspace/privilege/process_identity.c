@@ -42,7 +42,7 @@ static void parse_groups(char *at, struct identity *identity)
  * /proc/PID/status can be trusted: the process controls only the Name line, in which the kernel
  * escapes newlines.
  */
-static bool read_status(int directory_fd, struct process_identity *process)
+bool process_identity_read_ids(int directory_fd, struct process_identity *process)
 {
     int fd = openat(directory_fd, "status", O_RDONLY | O_CLOEXEC);
     AUTO_FCLOSE FILE *status = fd < 0 ? NULL : fdopen(fd, "r");
@@ -50,6 +50,7 @@ static bool read_status(int directory_fd, struct process_identity *process)
     size_t capacity = 0;
     struct stat file;
 
+    *process = (struct process_identity){.namespace_fd = -1};
     while (status && getline(&line, &capacity, status) >= 0) {
         char *value = line + strcspn(line, "\t");
 
@@ -82,10 +83,10 @@ bool process_identity_read(int directory_fd, struct process_identity *process)
 
     *process = (struct process_identity){.namespace_fd = -1};
     if (stat("/proc/self/ns/user", &ours) < 0) /* this kernel has no user namespaces */
-        return read_status(directory_fd, process);
+        return process_identity_read_ids(directory_fd, process);
     AUTO_CLOSE int fd = openat(directory_fd, "ns/user", O_RDONLY | O_CLOEXEC);
 
-    if (fd < 0 || fstat(fd, &before) < 0 || !read_status(directory_fd, process) ||
+    if (fd < 0 || fstat(fd, &before) < 0 || !process_identity_read_ids(directory_fd, process) ||
         fstatat(directory_fd, "ns/user", &after, 0) < 0 || !is_same_file(&before, &after))
         return false;
     if (!is_same_file(&before, &ours))

@@ -15,6 +15,9 @@ struct process_identity {
 
 /* `directory_fd` is /proc/PID. Deinit `process` even if this returns false. */
 bool process_identity_read(int directory_fd, struct process_identity *process);
+/* Likewise, but leaves out the user namespace, which only those who may trace the process can see.
+ */
+bool process_identity_read_ids(int directory_fd, struct process_identity *process);
 void process_identity_deinit(struct process_identity *process);
 
 /* Whether `user` owns the process by ptrace's rule, which bpf/ownership.h also applies. */

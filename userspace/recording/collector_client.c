@@ -17,7 +17,7 @@
 #include "base/os/local_socket.h"
 #include "base/os/spawn.h"
 #include "collect/collector.h"
-#include "collect/proc/proc_proxy.h"
+#include "collect/proc/proxy_server.h"
 #include "privilege/privilege.h"
 #include "privilege/sudo_rule.h"
 #include "recording/daemon_client.h"
@@ -166,21 +166,31 @@ static bool await_readable(const struct collector_client *client, bool is_last)
     return true;
 }
 
-static void *serve_as_proxy(void *socket_fd)
+struct proxy_task {
+    int socket_fd;
+    struct scope_request scope;
+};
+
+static void *serve_as_proxy(void *argument)
 {
-    proc_proxy_serve((int)(intptr_t)socket_fd, geteuid());
-    close((int)(intptr_t)socket_fd);
+    AUTO_FREE struct proxy_task *task = argument;
+
+    proxy_serve(task->socket_fd, &task->scope, NULL);
+    close(task->socket_fd);
     return NULL;
 }
 
 /* Takes ownership of the socket. If this fails, the sampler reports what it cannot read. */
-static void start_proxy(struct collector_client *client, int socket_fd)
+static void start_proxy(struct collector_client *client, int socket_fd,
+                        const struct scope_request *scope)
 {
+    struct proxy_task *task = allocate(1, sizeof(*task));
     pthread_t thread;
 
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the thread's argument is a number */
-    if (pthread_create(&thread, NULL, serve_as_proxy, (void *)(intptr_t)socket_fd) != 0) {
+    *task = (struct proxy_task){.socket_fd = socket_fd, .scope = *scope};
+    if (pthread_create(&thread, NULL, serve_as_proxy, task) != 0) {
         close(socket_fd);
+        free(task);
         return;
     }
     pthread_detach(thread);
@@ -188,10 +198,12 @@ static void start_proxy(struct collector_client *client, int socket_fd)
     client->adopts_orphans = prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
 }
 
-static struct error *await_reply(struct collector_client *client, bool is_last,
-                                 const char *capture_path, struct collector_reply *reply)
+/* `request` is the one that began the recording, or NULL for the reply at the end. */
+static struct error *await_reply(struct collector_client *client,
+                                 const struct collector_request *request, const char *capture_path,
+                                 struct collector_reply *reply)
 {
-    if (!await_readable(client, is_last))
+    if (!await_readable(client, !request))
         return error_new("the collector has not answered for %d s (is it stopped, or waiting for "
                          "the disk?)",
                          LAST_REPLY_TIMEOUT_S);
@@ -208,8 +220,8 @@ static struct error *await_reply(struct collector_client *client, bool is_last,
      */
     reply->failure[sizeof(reply->failure) - 1] = reply->notice[sizeof(reply->notice) - 1] = '\0';
     /* Only our own child is trusted with the job's memory. */
-    if (proxy_fd >= 0 && client->child > 0)
-        start_proxy(client, take_fd(&proxy_fd));
+    if (proxy_fd >= 0 && client->child > 0 && request)
+        start_proxy(client, take_fd(&proxy_fd), &request->scope);
     if (reply->write_errno)
         return output_error(reply->write_errno, "write", capture_path);
     return reply->failure[0] ? error_new("%s", reply->failure) : NULL;
@@ -222,7 +234,7 @@ struct error *collector_client_start(struct collector_client *client,
 {
     /* If the send fails, the collector has ended, and await_reply reports why. */
     socket_send(client->control_fd, request, sizeof(*request), (int[]){capture_fd, listener_fd}, 2);
-    return await_reply(client, false, capture_path, reply);
+    return await_reply(client, request, capture_path, reply);
 }
 
 struct error *collector_client_stop(struct collector_client *client, bool job_ended,
@@ -234,7 +246,7 @@ struct error *collector_client_stop(struct collector_client *client, bool job_en
             client->control_fd,
             &(struct collector_stop){.job_ended = job_ended, .job_signal = client->job_signal},
             sizeof(struct collector_stop), NULL, 0);
-    return await_reply(client, true, capture_path, reply);
+    return await_reply(client, NULL, capture_path, reply);
 }
 
 struct error *collector_connect_and_run(const char *socket_name, bool is_verbose)

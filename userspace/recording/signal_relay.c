@@ -175,7 +175,9 @@ bool signal_relay_stop(struct signal_relay *relay)
 
     if (relay->job) {
         __atomic_store_n(&relay->is_ending, true, __ATOMIC_RELEASE);
-        pthread_kill(relay->thread, SIGWINCH); /* only to wake it */
+        /* Only to wake it. Under gVisor, a signal to that one thread would not reach the signalfd.
+         */
+        kill(getpid(), SIGWINCH);
         pthread_join(relay->thread, NULL);
         relay->job = NULL;
     }

@@ -73,7 +73,8 @@ bool targets_wait(struct targets *targets, uint64_t deadline_ns, int watched_fd)
         left_ns = sub_sat(deadline_ns, monotonic_ns());
         if (!left_ns)
             return true;
-        process_watch_poll(&last, fds, ARRAY_LENGTH(fds), (int)min_u64(left_ns / MILLISECOND + 1, INT_MAX));
+        process_watch_poll(&last, fds, ARRAY_LENGTH(fds),
+                           (int)min_u64(left_ns / MILLISECOND + 1, INT_MAX));
         if (process_watch_has_ended(&last)) {
             process_watch_deinit(&last);
             targets->have_ended = --targets->processes.count == 0;

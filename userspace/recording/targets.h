@@ -11,9 +11,9 @@
 #include "formats/collector_protocol.h"
 
 struct targets {
-    int signal_fd;           /* readable after a signal that should end the recording */
+    int signal_fd; /* readable after a signal that should end the recording */
     VECTOR(struct process_watch) processes; /* the named processes that have not ended */
-    bool have_ended;         /* every named process has ended; never set for --cgroup or --all */
+    bool have_ended; /* every named process has ended; never set for --cgroup or --all */
 };
 
 /*

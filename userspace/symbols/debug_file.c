@@ -57,7 +57,8 @@ static int open_in_root(int root_fd, const char *path)
 
 int open_regular_file(int root_fd, const char *path)
 {
-    AUTO_CLOSE int path_fd = root_fd == AT_FDCWD ? open(path, O_PATH | O_CLOEXEC) : open_in_root(root_fd, path);
+    AUTO_CLOSE int path_fd =
+        root_fd == AT_FDCWD ? open(path, O_PATH | O_CLOEXEC) : open_in_root(root_fd, path);
     struct stat status;
 
     if (path_fd < 0 || fstat(path_fd, &status) < 0)

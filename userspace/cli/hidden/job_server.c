@@ -43,8 +43,8 @@ static const struct remote_limits limits = {
 struct supervisor {
     pid_t job;
     struct process_watch job_watch; /* the job's child may keep JOB_FD open */
-    bool can_attach; /* a collector with probes is available */
-    int listener_fd; /* the gRPC port */
+    bool can_attach;                /* a collector with probes is available */
+    int listener_fd;                /* the gRPC port */
     pid_t server;
     int channel_fd; /* the socket to the server */
 };

@@ -94,8 +94,8 @@ static void fill_collector_request(struct recorder *recorder)
     collector_request->level = request->level ?: LEVEL_LIGHT;
     collector_request->wants_no_probes = !request->level;
     collector_request->samples_densely = request->samples_densely;
-    collector_request->scope =
-        (struct scope_request){.kind = SCOPE_CALLER, .pid_count = 1, .pids = {(uint32_t)recorder->caller}};
+    collector_request->scope = (struct scope_request){
+        .kind = SCOPE_CALLER, .pid_count = 1, .pids = {(uint32_t)recorder->caller}};
     if (!request->wants_gpu)
         snprintf(collector_request->no_gpu_reason, sizeof(collector_request->no_gpu_reason),
                  "device_tracer_level is 0");

@@ -30,7 +30,7 @@ static const char *const counter_names[AGENT_COUNTERS] = {
 };
 
 struct agent {
-    int socket_fd;  /* closed once the agent's first message, the hello, arrives */
+    int socket_fd;                /* closed once the agent's first message, the hello, arrives */
     struct process_watch process; /* begun after the hello; empty if the process has gone */
     uint64_t accepted_ns;
     /* The ring's inode if the agent was activated; 0 if it connected. */

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Both ends of the proxy's socket. */
+/* The collector's end of the proxy's socket. */
 #include "collect/proc/proc_proxy.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 
-#include "base/files.h"
 #include "base/memory.h"
 #include "base/os/local_socket.h"
 
@@ -24,46 +22,6 @@ int yama_ptrace_scope(void)
     char digit;
 
     return fd >= 0 && read(fd, &digit, 1) == 1 ? digit - '0' : 0;
-}
-
-/* A process that has gained privileges has files that root owns, whoever started it. */
-static int open_if_owned(const char *path, uid_t owner)
-{
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat file;
-
-    return fd >= 0 && fstat(fd, &file) == 0 && file.st_uid == owner ? take_fd(&fd) : -1;
-}
-
-static void read_syscall(struct proxy_thread thread, uid_t owner, char text[PROXY_TEXT_BYTES])
-{
-    char path[64];
-
-    snprintf(path, sizeof(path), "/proc/%u/task/%u/syscall", thread.pid, thread.tid);
-    AUTO_CLOSE int fd = open_if_owned(path, owner);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, PROXY_TEXT_BYTES - 1);
-
-    text[length > 0 ? length : 0] = '\0';
-}
-
-void proc_proxy_serve(int socket_fd, uid_t owner)
-{
-    struct proxy_request request;
-    struct proxy_reply reply = {0};
-
-    while (socket_receive(socket_fd, &request, sizeof(request), NULL, 0)) {
-        AUTO_CLOSE int memory_fd = -1;
-        char path[64];
-
-        if (request.verb == PROXY_OPEN_MEMORY) {
-            snprintf(path, sizeof(path), "/proc/%u/mem", request.threads[0].pid);
-            memory_fd = open_if_owned(path, owner);
-        } else {
-            for (size_t i = 0; i < request.count && i < PROXY_MAX_THREADS; i++)
-                read_syscall(request.threads[i], owner, reply.texts[i]);
-        }
-        socket_send(socket_fd, &reply, sizeof(reply), &memory_fd, memory_fd >= 0);
-    }
 }
 
 void proc_proxy_connect(int socket_fd)

@@ -2,7 +2,8 @@
 /*
  * Under Yama's ptrace_scope 1, only an ancestor may read a process's memory and syscalls, and the
  * collector is the job's sibling. So a proxy does those two things for the sampler. It is a thread
- * of `record`, or a child that keeps the privileges that the collector gives up. It parses nothing.
+ * of `record`, or a child that keeps the privileges that the collector gives up.
+ * This is the collector's side, and proxy_server.h is the proxy's.
  */
 #pragma once
 
@@ -36,10 +37,7 @@ struct proxy_reply {
 /* The value of kernel.yama.ptrace_scope; 0 if the kernel has no Yama. */
 int yama_ptrace_scope(void);
 
-/* Answers requests until the socket is closed. It reads only the processes of `owner`. */
-void proc_proxy_serve(int socket_fd, uid_t owner);
-
-/* The collector's side. Takes ownership of the socket. */
+/* Takes ownership of the socket. */
 void proc_proxy_connect(int socket_fd);
 /* Whether the proxy has opened memory that the collector could not. */
 bool proc_proxy_is_needed(void);
