@@ -32,6 +32,8 @@
 
 /* Holds "SOCKET:TOKEN". Socket names are public, so the token authenticates a process. */
 #define AGENT_ENVIRONMENT "STALLPLANE_AGENT"
+/* Holds the pid of stallplane_start's recorder, if it can sample a process only by permission. */
+#define READER_ENVIRONMENT "STALLPLANE_READER"
 #define AGENT_TOKEN_BYTES 32
 #define AGENT_ADDRESS_BYTES 144
 #define AGENT_PROTOCOL 2

@@ -41,8 +41,9 @@ struct recorder_stop {
 struct recorder_reply {
     int32_t errnum;        /* if not 0, `text` is the error message */
     int32_t pid;           /* the recorder's pid */
-    uint32_t needs_permit; /* Yama lets the recorder sample the caller only after PR_SET_PTRACER */
-    uint32_t wants_hooks;  /* the probes did not load, or are yet to be tried after a delay */
+    uint32_t needs_permit; /* Yama lets the recorder sample a process only after PR_SET_PTRACER */
+    uint32_t has_permit;   /* the caller already permits it, as MPI libraries permit everyone */
+    uint32_t wants_hooks;  /* the caller should mark its framework's steps itself */
     char agent_address[AGENT_ADDRESS_BYTES];
     char capture[PATH_MAX]; /* empty if there is none */
     char text[24 << 10];    /* a message for the user */

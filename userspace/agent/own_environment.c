@@ -10,13 +10,14 @@
 
 enum variable {
     AGENT,
+    READER,
     NVTX,
     CUDA,
     VARIABLES
 };
 
-static const char *const names[VARIABLES] = {AGENT_ENVIRONMENT, "NVTX_INJECTION64_PATH",
-                                             "CUDA_INJECTION64_PATH"};
+static const char *const names[VARIABLES] = {AGENT_ENVIRONMENT, READER_ENVIRONMENT,
+                                             "NVTX_INJECTION64_PATH", "CUDA_INJECTION64_PATH"};
 /* Storage for putenv. setenv would leak every value that it was given. */
 static char entries[VARIABLES][PATH_MAX + 32];
 
@@ -37,10 +38,15 @@ static void set_unless_taken(enum variable variable, const char *value)
     putenv(entries[variable]);
 }
 
-const char *own_environment_set(const char *agent_address, bool wants_gpu)
+const char *own_environment_set(const char *agent_address, int reader_pid, bool wants_gpu)
 {
+    char reader[16];
+
     own_environment_clear(); /* a forked child inherits its parent's values */
     set_unless_taken(AGENT, agent_address);
+    snprintf(reader, sizeof(reader), "%d", reader_pid);
+    if (reader_pid && is_ours(AGENT))
+        set_unless_taken(READER, reader);
     set_unless_taken(NVTX, own_library_path());
     if (wants_gpu)
         set_unless_taken(CUDA, own_library_path());

@@ -9,5 +9,5 @@
 #include <stdbool.h>
 
 /* Sets the variables. Returns the path of another tool that CUDA will inject instead, or NULL. */
-const char *own_environment_set(const char *agent_address, bool wants_gpu);
+const char *own_environment_set(const char *agent_address, int reader_pid, bool wants_gpu);
 void own_environment_clear(void);

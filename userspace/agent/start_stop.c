@@ -47,18 +47,7 @@ static struct {
     struct recorder_request request;
     struct recorder_reply reply;
     char capture[PATH_MAX];
-    pid_t permitted_pid; /* the recorder, if it may read this process only by permission; or 0 */
 } profiler = {.lock = PTHREAD_MUTEX_INITIALIZER, .link.fd = -1};
-
-/* The permission lasts until the recorder exits. A child does not inherit it. */
-static void permit_recorder(void)
-{
-    int saved_errno = errno;
-
-    if (profiler.permitted_pid)
-        prctl(PR_SET_PTRACER, profiler.permitted_pid);
-    errno = saved_errno;
-}
 
 /*
  * Runs in a forked child. The child stays in the parent's recording, which only the parent can
@@ -67,10 +56,6 @@ static void permit_recorder(void)
 static void reset_after_fork(void)
 {
     profiler.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    /* After the recording, another process may have the recorder's pid. */
-    if (profiler.phase != RUNNING)
-        profiler.permitted_pid = 0;
-    permit_recorder();
     profiler.phase = IDLE;
     recorder_close(&profiler.link);
 }
@@ -206,12 +191,17 @@ static int begin_recording(const char *logdir, const struct stallplane_options *
                                 "cannot share a ring of 16 MiB with the recorder (raise ulimit "
                                 "-f, -n or -v)");
     }
-    profiler.permitted_pid = profiler.reply.needs_permit ? profiler.reply.pid : 0;
-    permit_recorder();
+    pid_t reader = profiler.reply.needs_permit ? profiler.reply.pid : 0;
+
+    /* A process has only one such permission, so do not replace one that MPI may rely on. */
+    if (reader && !profiler.reply.has_permit)
+        prctl(PR_SET_PTRACER, reader);
+    channel_set_own_reader(reader);
     channel_set_wants_hooks(CHANNEL_OWN, profiler.reply.wants_hooks);
     store_reply();
     memcpy(profiler.capture, profiler.reply.capture, sizeof(profiler.capture));
-    const char *other_tool = own_environment_set(profiler.reply.agent_address, request->wants_gpu);
+    const char *other_tool =
+        own_environment_set(profiler.reply.agent_address, reader, request->wants_gpu);
 
     if (request->wants_gpu)
         trace_gpu(ring, other_tool);

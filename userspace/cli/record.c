@@ -101,7 +101,7 @@ static struct error *prepare(struct record_state *state)
     warn_of_logdir(options->logdir, stderr);
     if (reply.notice[0])
         print_line(stderr, "stallplane: %s", reply.notice);
-    if (options->command && reply.is_sampled)
+    if (options->command && reply.is_sampled && python_hooks_are_allowed())
         complain(
             error_context(python_hooks_publish(recording->agent_address, state->job.hooks_entry),
                           "the framework's steps will not be marked"));

@@ -11,7 +11,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <zlib.h>
 
 #include "base/embed.h"
@@ -19,6 +21,7 @@
 #include "base/os/local_socket.h"
 #include "base/text.h"
 #include "formats/array_length.h"
+#include "privilege/privilege.h"
 #include "recording/agent_environment.h"
 
 #define RANDOM_NAME_BYTES 16
@@ -90,6 +93,11 @@ static const char *users_path(void)
     return getenv("PYTHONPATH") ?: "";
 }
 
+bool python_hooks_are_allowed(void)
+{
+    return !*(getenv("STALLPLANE_NO_HOOKS") ?: "");
+}
+
 struct error *python_hooks_publish(const char *agent_address, char entry[PYTHON_HOOKS_ENTRY_BYTES])
 {
     AUTO_FREE char *library = agent_find_library();
@@ -122,6 +130,9 @@ struct error *python_hooks_publish(const char *agent_address, char entry[PYTHON_
         put_archive(out, folder, members, ARRAY_LENGTH(members));
     if (!out || fflush(out) != 0 || ferror(out))
         return error_system(errno, "cannot make a file in memory");
+    /* Leaving root, as under sudo, has hidden this process's descriptors from the job. */
+    if (!privilege_has_any() && !getauxval(AT_SECURE))
+        prctl(PR_SET_DUMPABLE, 1);
     snprintf(entry, PYTHON_HOOKS_ENTRY_BYTES, "/proc/%s/fd/%d/%s", pid, take_fd(&fd), folder);
     return NULL;
 }

@@ -2,9 +2,14 @@
 /* Gets the framework hooks into the Python processes of a job that is recorded without probes. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/error.h"
 
 #define PYTHON_HOOKS_ENTRY_BYTES 96
+
+/* False if the user has set STALLPLANE_NO_HOOKS. */
+bool python_hooks_are_allowed(void);
 
 /*
  * Writes the entry that the job needs at the front of PYTHONPATH. It is valid until this process

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -44,6 +45,7 @@ static struct channel {
     enum connection connection;
     bool is_delayed; /* its ring begins with STOP_NOT_YET set */
     bool wants_hooks;
+    pid_t reader; /* a recorder that needs permission to sample this process; or 0 */
     char address[AGENT_ADDRESS_BYTES];
 } channels[CHANNELS] = {[CHANNEL_OWN].connection = ATTEMPTED};
 
@@ -111,6 +113,8 @@ static void try_syscalls(void)
     (void)connect(fd, (struct sockaddr *)&nowhere, sizeof(nowhere));
     sendmsg(fd, &(struct msghdr){0}, MSG_NOSIGNAL);
     munmap(make_ring(CHANNEL_MONITOR, NULL, &fd), 0);
+    if (channels[CHANNEL_ENCLOSING].reader || channels[CHANNEL_OWN].reader)
+        prctl(PR_SET_PTRACER, 0);
     syscall(SYS_getpid);
     syscall(SYS_gettid);
     sched_yield();
@@ -146,6 +150,19 @@ static void make_dormant_rings(void)
 }
 
 /*
+ * Yama's permission is not inherited, and lasts until the reader exits. A connection shows that the
+ * recording goes on, and so that no other process has the reader's pid.
+ */
+static void permit_reader(enum channel_id id)
+{
+    int saved_errno = errno;
+
+    if (channels[id].reader && channel_open(id))
+        prctl(PR_SET_PTRACER, channels[id].reader);
+    errno = saved_errno;
+}
+
+/*
  * Runs in a forked child. The child gets new dormant rings now, and connects its other channels on
  * first use.
  */
@@ -160,6 +177,8 @@ static void reset_after_fork(void)
         channels[id].connection = UNTRIED;
     }
     cached_tid = 0;
+    permit_reader(CHANNEL_ENCLOSING);
+    permit_reader(CHANNEL_OWN);
     make_dormant_rings();
 }
 
@@ -171,10 +190,14 @@ static void reset_after_fork(void)
 __attribute__((constructor)) static void init_channels(void)
 {
     const char *address = secure_getenv(AGENT_ENVIRONMENT);
+    const char *reader = secure_getenv(READER_ENVIRONMENT);
 
     if (address && strlen(address) < AGENT_ADDRESS_BYTES)
         memcpy(channels[CHANNEL_ENCLOSING].address, address, strlen(address) + 1);
+    if (reader && *reader >= '1' && *reader <= '9')
+        channels[CHANNEL_ENCLOSING].reader = (pid_t)strtol(reader, NULL, 10);
     channel_open(CHANNEL_ENCLOSING);
+    permit_reader(CHANNEL_ENCLOSING);
     make_dormant_rings();
     pthread_atfork(NULL, NULL, reset_after_fork);
 }
@@ -337,8 +360,14 @@ void channel_end_own(void)
     for (enum channel_id id = 0; id < CHANNELS; id++)
         channel_open(id); /* waits for any thread that is connecting */
     channel->address[0] = '\0';
+    channel->reader = 0;
     channel_set_wants_hooks(CHANNEL_OWN, false);
     retire_own_ring(__atomic_exchange_n(&channel->ring, NULL, __ATOMIC_ACQ_REL));
+}
+
+void channel_set_own_reader(int pid)
+{
+    channels[CHANNEL_OWN].reader = pid;
 }
 
 static struct agent_message *message_at(struct ring_header *shared, uint64_t offset)

@@ -37,6 +37,8 @@ struct ring_header *channel_detailed_ring(void);
  */
 struct ring_header *channel_begin_own(const char *address, bool is_delayed);
 void channel_end_own(void);
+/* Has each child that is forked during the own recording let this process read it, under Yama. */
+void channel_set_own_reader(int pid);
 
 /*
  * Sends a message to any ring except CHANNEL_MONITOR's. `text` may be NULL, and is truncated if

@@ -21,7 +21,9 @@
 #include "cli/publish.h"
 #include "cli/summary_process.h"
 #include "collect/proc/proc_proxy.h"
+#include "collect/proc/procfs.h"
 #include "export/text/terminal.h"
+#include "recording/python_hooks.h"
 
 #define CHECK_PERIOD_MS 1000
 #define MAX_SIZE_VARIABLE "STALLPLANE_MAX_SIZE"
@@ -35,6 +37,7 @@ struct recorder {
     struct live_recording recording;
     struct collector_request collector_request;
     struct summary_process summary;
+    bool may_sample; /* the probes did not load, or are yet to be tried after a delay */
     bool has_sent_last_reply;
 };
 
@@ -74,7 +77,6 @@ static bool send_reply(struct recorder *recorder, struct error *outcome)
         snprintf(reply->text, sizeof(reply->text), "%s", error->message);
     reply->errnum = errno_for_caller(error);
     reply->pid = getpid();
-    reply->needs_permit = reply->wants_hooks && yama_ptrace_scope() == 1;
     snprintf(reply->capture, sizeof(reply->capture), "%s", recorder->recording.capture_path ?: "");
     socket_send(RECORDER_FD, reply, sizeof(*reply), NULL, 0);
     rewind(recorder->messages);
@@ -156,7 +158,7 @@ static struct error *start_collector(struct recorder *recorder)
     struct error *error =
         live_recording_start(&recorder->recording, &recorder->collector_request, &reply);
 
-    recorder->reply.wants_hooks = !error && reply.is_sampled;
+    recorder->may_sample = !error && reply.is_sampled;
     if (!error && reply.notice[0])
         print_line(recorder->messages, "stallplane: %s", reply.notice);
     return error;
@@ -247,18 +249,31 @@ static struct error *record_after_delay(struct recorder *recorder, uint32_t dela
     return error;
 }
 
+static void ask_for_help_with_sampling(struct recorder *recorder)
+{
+    struct recorder_reply *reply = &recorder->reply;
+
+    reply->wants_hooks = recorder->may_sample && python_hooks_are_allowed();
+    reply->needs_permit = recorder->may_sample && yama_ptrace_scope() == 1;
+    AUTO_CLOSE int memory_fd =
+        reply->needs_permit ? process_open_memory((uint32_t)recorder->caller) : -1;
+
+    reply->has_permit = memory_fd >= 0;
+}
+
 static struct error *record(struct recorder *recorder)
 {
     uint32_t delay_ms = recorder->request.delay_ms;
     struct error *error = prepare(recorder);
 
-    recorder->reply.wants_hooks = recorder->request.level != 0;
+    recorder->may_sample = recorder->request.level != 0;
     if (!error && !delay_ms)
         error = start_collector(recorder);
     if (error) {
         live_recording_discard(&recorder->recording);
         return error;
     }
+    ask_for_help_with_sampling(recorder);
     send_reply(recorder, NULL);
     return delay_ms ? record_after_delay(recorder, delay_ms) : record_until_stopped(recorder);
 }

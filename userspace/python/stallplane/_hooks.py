@@ -174,11 +174,25 @@ class Installer:
             vars(loader).pop("exec_module", None)
             self._hook(package)
 
+        def hook_exec_module() -> None:
+            try:
+                library = self.library_if_wanted()
+                if library:
+                    setattr(*library.hook("after_import", loader, "exec_module", imported))
+            except Exception:
+                return
+
+        # find_spec holds the global import lock, under which importing ctypes could deadlock. The
+        # importer calls this without that lock, just before exec_module.
+        def create_module(spec: Any) -> Any:
+            vars(loader).pop("create_module", None)
+            hook_exec_module()
+            return loader.create_module(spec)
+
         try:
-            library = self.library_if_wanted()
             # Only the loader of a source file belongs to one module.
-            if library and getattr(loader, "name", None) == package:
-                setattr(*library.hook("after_import", loader, "exec_module", imported))
+            if getattr(loader, "name", None) == package and "create_module" not in vars(loader):
+                loader.create_module = create_module
         except Exception:
             return
 
