@@ -186,7 +186,7 @@ static struct sampled_thread *add_thread(struct sampled_process *process, uint32
     return thread;
 }
 
-static void open_memory(struct sampled_process *process)
+void sampled_process_open_memory(struct sampled_process *process)
 {
     close_indirect(&process->memory_fd);
     process->memory_fd = process_open_memory(process->key);
@@ -223,7 +223,7 @@ static void begin_program(struct sampled_process *process)
     process->channels_ns = 0;
     vector_for_each (thread, &process->threads)
         (*thread)->python_state = 0;
-    open_memory(process);
+    sampled_process_open_memory(process);
     read_mappings(process);
 }
 
@@ -250,7 +250,7 @@ void sampled_process_check_program(struct sampled_process *process)
         sampled_thread_write(leader, THREAD_EXEC, 0, process->exec_ns);
     } else if (process->is_unreadable &&
                process->exec_ns + MAX_PERMIT_NS > process->job->sweep_ns) {
-        open_memory(process);
+        sampled_process_open_memory(process);
     } else if (process->mappings_due_ns && process->job->sweep_ns >= process->mappings_due_ns) {
         read_mappings(process);
     }
@@ -297,7 +297,7 @@ static void add_child(struct sampled_job *job, uint32_t pid, const struct sample
                                                               .parent_pid = creator->process->key});
     sampled_process_check_program(child);
     if (!child->has_own_environment)
-        open_memory(child);
+        sampled_process_open_memory(child);
 }
 
 void sampled_job_add_command(struct sampled_job *job, uint32_t pid)

@@ -136,6 +136,8 @@ void sampled_job_search_all(struct sampled_job *job);
 
 /* Writes an exec if there has been one, and looks for Python in a program that is still loading. */
 void sampled_process_check_program(struct sampled_process *process);
+/* Sets `memory_fd` and `is_unreadable` anew. */
+void sampled_process_open_memory(struct sampled_process *process);
 /* NULL if the process does not run a Python that can be read. */
 struct python_reader *sampled_process_python(const struct sampled_process *process);
 

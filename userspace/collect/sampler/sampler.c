@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
 
 #include "base/text.h"
 #include "collect/proc/proc_proxy.h"
@@ -30,6 +31,7 @@
 #define MAX_QUICK_SWEEPS 3                   /* in a row; see poll_main_threads */
 #define UNFINISHED_WAIT_NS (500 * MILLISECOND)
 #define PERMIT_TIMEOUT_NS SECOND
+#define LATE_PERMIT_NS (10 * SECOND) /* for a spawned worker to import stallplane */
 #define MAX_SWITCH_LOGS 32
 #define MAX_HINTS 4096
 #define DATALOADER_RANGE "enumerate(DataLoader)#"
@@ -63,7 +65,7 @@ struct sampler {
 
 DEFINE_GUARD(struct sampler *, sampler_destroy)
 
-static struct error *explain_refusal(uint32_t pid)
+static struct error *explain_refusal(const struct sampler *sampler, uint32_t pid)
 {
     struct process_status status = {0};
     int scope = yama_ptrace_scope();
@@ -71,6 +73,11 @@ static struct error *explain_refusal(uint32_t pid)
     if (process_read_status(pid, &status) && status.owner != geteuid())
         return error_new("process %u belongs to another user, or has privileges (run stallplane as "
                          "that user, or as root)",
+                         pid);
+    if (scope == 1 && sampler->settings.scope->kind == SCOPE_CALLER)
+        return error_new("kernel.yama.ptrace_scope is 1, and process %u began before the recording "
+                         "or did not import stallplane (start the job with `stallplane record -- "
+                         "COMMAND`)",
                          pid);
     if (scope == 1)
         return error_new("kernel.yama.ptrace_scope is 1, so only a parent may read process %u "
@@ -102,7 +109,7 @@ static struct error *attach(struct sampler *sampler)
             return error_new("process %u has ended, or /proc hides it from this user",
                              scope->pids[i]);
         if (process->is_unreadable)
-            return explain_refusal(scope->pids[i]);
+            return explain_refusal(sampler, scope->pids[i]);
     }
     return NULL;
 }
@@ -114,6 +121,8 @@ struct error *sampler_create(const struct sampler_settings *settings, struct cap
     struct error *error = NULL;
 
     sampler->settings = *settings;
+    /* A filter may kill at perf_event_open, and the sampler can do without it. */
+    sampler->is_perf_refused = prctl(PR_GET_SECCOMP) > 0;
     sampler->load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
     sampler->job = (struct sampled_job){
         .writer = writer,
@@ -487,12 +496,18 @@ static void report_thread(struct sampler *sampler, struct sampled_thread *thread
         write_unfinished_wait(&sampler->stacks, thread);
 }
 
-static void warn_if_unreadable(struct sampler *sampler, const struct sampled_process *process)
+static void warn_if_unreadable(struct sampler *sampler, struct sampled_process *process)
 {
+    /* After stallplane_start, a child permits the sampler to read it when it loads the agent. */
+    if (process->is_unreadable && sampler->settings.scope->kind == SCOPE_CALLER &&
+        !sampler->is_finished && process->exec_ns + LATE_PERMIT_NS > sampler->job.sweep_ns) {
+        sampled_process_open_memory(process);
+        return;
+    }
     if (!process->is_unreadable || sampler->has_warned ||
         process->exec_ns + YOUNG_NS > sampler->job.sweep_ns)
         return;
-    AUTO_ERROR struct error *error = explain_refusal(process->key);
+    AUTO_ERROR struct error *error = explain_refusal(sampler, process->key);
 
     sampler->has_warned = true;
     capture_notice(sampler->job.writer,
