@@ -61,7 +61,8 @@ static const struct argp parser = {
         },
     .parser = parse_option,
     .args_doc = "[DIR]",
-    .doc = "Checks what can be recorded here, and says how to enable the rest. With DIR, checks "
+    .doc = "Checks what can be recorded here, by the probes or by sampling, and says how to enable "
+           "the rest. With DIR, checks "
            "instead what XProf and TensorBoard will find in that log directory.\v"
            "It changes nothing without --fix, and asks for no password. It exits with 1 if "
            "a check that the probes depend on fails, or if DIR has no profile to view.\n\n"

@@ -6,6 +6,7 @@
 #include "doctor/kernel/kernel.h"
 #include "doctor/kernel/perf_settings.h"
 #include "doctor/kernel/privileges.h"
+#include "doctor/kernel/source.h"
 #include "doctor/python/python.h"
 #include "privilege/privilege.h"
 
@@ -36,11 +37,16 @@ void doctor_run_checks(struct checks *checks, uint64_t timeout_ns)
     CLEANUP(host_deinit) struct host host;
 
     host_init(&host);
+    checks->group = "Source";
+    struct check *source = checks_add(checks, "source");
+    struct check *sampler = checks_add(checks, "sampler");
+
     checks->group = "Kernel";
     check_kernel(checks, &host);
     checks->group = "Privileges";
     check_privileges(checks, &host);
     checks->group = "Perf settings";
     check_perf_settings(checks, &host);
+    check_source(checks, source, sampler, &host);
     examine_as_user(checks, host.container, timeout_ns);
 }

@@ -130,6 +130,8 @@ void doctor_write_text(const struct checks *checks, const struct logdir *logdir,
     const char *group = NULL;
     const char *readiness = readiness_texts[readiness_of(checks)];
 
+    if (is_same_text(checks->source, SOURCE_NAME_SAMPLED))
+        readiness = "Ready to sample; the probes cannot load";
     if (logdir)
         readiness = checks_count(checks, CHECK_FAILED) ? "The viewer will show no profile"
                                                        : "Ready to view";
@@ -199,6 +201,8 @@ void doctor_write_json(const struct checks *checks, const struct logdir *logdir,
     if (logdir) {
         json_object_set_new(all, "logdir", json_text(logdir->path));
         json_object_set_new(all, "viewer_command", json_text(viewer));
+    } else {
+        json_object_set_new(all, "source", json_text(checks->source));
     }
     json_dumpf(all, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     fputc('\n', out);

@@ -28,6 +28,7 @@ from harness import (
     interpreter,
     needs_probes,
     needs_root,
+    record,
     run,
     wait_until,
 )
@@ -68,6 +69,7 @@ def command_line(prefix, binary, environment, *options):
 @dataclass
 class Diagnosis:
     ready: bool | None
+    source: str | None
     checks: dict
 
     def statuses(self, *ids):
@@ -89,7 +91,9 @@ def doctor(prefix=WITHOUT_PROBES, *options, binary=STALLPLANE, cwd="/", **enviro
     done = subprocess.run(command, capture_output=True, timeout=TIMEOUT_S, cwd=cwd)
     assert done.stderr == b""
     answer = json.loads(done.stdout.decode("ascii"))
-    diagnosis = Diagnosis(answer["ready"], {check["id"]: check for check in answer["checks"]})
+    diagnosis = Diagnosis(
+        answer["ready"], answer["source"], {check["id"]: check for check in answer["checks"]}
+    )
     assert answer["format"] == 1
     assert done.returncode == bool(diagnosis.having("failed")) == (diagnosis.ready is False)
     for check in answer["checks"]:
@@ -157,7 +161,7 @@ def test_root_loads_the_probes_and_needs_no_tracefs():
         "[ ! -d $d ] || mount -t tmpfs - $d; done"
     )
     diagnosis = doctor(hidden, binary=SANITIZED, PATH=SYSTEM_PATH)
-    assert diagnosis.ready
+    assert diagnosis.ready and diagnosis.source == "probes"
     assert diagnosis.having("ok") >= {"btf", "probes", "uprobes", "perf_events", *CAPABILITIES}
     assert not any(word in json.dumps(diagnosis.checks) for word in ("tracefs", "kprobe"))
 
@@ -203,10 +207,12 @@ def test_each_container_gets_its_own_settings(mark, environment, capabilities, h
     diagnosis.says("cap_bpf", "failed", capabilities)
     diagnosis.says("container", "ok", host_pids)
     diagnosis.says("proc", "ok")
+    diagnosis.says("source", "warning", "the sampler", "what the probes would add")
+    diagnosis.says("sampler", "ok")
     untried = "probes", "uprobes", "perf_events", "kernel_symbols"
     assert "ok" not in diagnosis.statuses(*untried)
     text = doctor_text(prefix, **environment)
-    assert text.startswith("Cannot record") and text.count(capabilities.split("\n")[-1]) == 1
+    assert text.startswith("Ready to sample") and text.count(capabilities.split("\n")[-1]) == 1
 
 
 @needs_root
@@ -243,6 +249,7 @@ def test_each_obstacle_has_its_own_remedy(prefix, id, phrase):
     binary = UNSANITIZED if id == "proc" else STALLPLANE
     diagnosis = doctor(prefix, binary=binary)
     diagnosis.says(id, "failed", phrase)
+    assert diagnosis.source == ("none" if id == "proc" else "sampled")
     assert "ok" not in diagnosis.statuses("probes", "uprobes")
     doctor_text(prefix, binary=binary)
 
@@ -311,6 +318,7 @@ def test_sudo_rules_are_queried_but_sudo_is_never_used(home, rule, sudo, capabil
     diagnosis = doctor(prefix, binary=home / "stallplane", PATH=SYSTEM_PATH)
     assert diagnosis.statuses("sudo", "cap_bpf", "probes") == [sudo, capability, "not_checked"]
     assert not diagnosis.ready
+    assert diagnosis.source == {"ok": "probes", "not_checked": None, "warning": "sampled"}[sudo]
 
 
 @needs_root
@@ -330,7 +338,8 @@ def test_the_suggested_sudo_rule_lets_record_load_the_probes(home):
     refused = doctor([*with_sudo_rule("#"), *AS_USER], binary=binary, PATH=SYSTEM_PATH)
     prefix = [*with_sudo_rule(refused.checks["cap_bpf"]["commands"]), *AS_USER]
     doctor(prefix, binary=binary, PATH=SYSTEM_PATH).says("cap_bpf", "ok", "through sudo")
-    assert "recording only" not in run(*prefix, binary, "record", "true", cwd=home).stderr
+    recording = record(home / "logs", "true", binary=binary, prefix=prefix, cwd=home)
+    assert recording.report["recording"]["source"] == "probes"
 
 
 @needs_root

@@ -36,6 +36,7 @@ from installing import (
     needs,
     version,
 )
+from unprivileged import record_unprivileged
 
 pytestmark = pytest.mark.parallel
 
@@ -299,6 +300,7 @@ def test_the_wheel_works_for_a_user_with_only_glibc_and_python(dist, glibc, tmp_
     inside(own_python, "-c", PYTHON_JOB, "/home/module")
     for logs in "command", "module":
         report = json.loads(inside(command, "report", "--json", f"/home/{logs}"))
+        assert report["recording"]["source"] == "sampled"
         assert len(report["loops"][0]["steps"]) == 3
         assert list(root.glob(f"home/{logs}/plugins/profile/*/*.xplane.pb"))
     # Whether doctor fails here depends on the probes, so only its check of the driver counts.
@@ -341,6 +343,15 @@ def test_each_installation_explains_a_pytorch_loop(command, tmp_path):
     assert_explains_the_torch_loop(recording.stderr)
     assert found_its_library(tmp_path / "logs")
     assert list(tmp_path.glob("logs/plugins/profile/*/*.xplane.pb"))
+
+
+def test_the_wheel_explains_a_pytorch_loop_with_no_privileges(dist, tmp_path):
+    pip(make_venv(tmp_path / "venv"), "install", "--no-index", *dist.glob("*.whl"))
+    options = {"binary": tmp_path / "venv/bin/stallplane", "cwd": tmp_path, "env": ENVIRONMENT}
+    job = sys.executable, shutil.copy(TORCH_LOOP, tmp_path)
+    recording = record_unprivileged(tmp_path / "logs", *job, **options)
+    assert recording.report["recording"]["source"] == "sampled"
+    assert_explains_the_torch_loop(recording.stderr)
 
 
 @needs_root
@@ -386,7 +397,7 @@ def test_a_job_inherits_the_same_as_from_the_native_command(venv, tmp_path, igno
         start = *NO_PROBES, "env", "-i", *ignored, "PATH=/usr/bin:/bin", "LANG=C", "odd-name=1"
         output = run(*start, *command, "record", "--no-sudo", "-o", tmp_path, "--", *job).stdout
         variables = output.rsplit("\n", 1)[1].split("\0")
-        ours = "STALLPLANE_", "CUDA_INJECTION", "NVTX_INJECTION"
+        ours = "STALLPLANE_", "CUDA_INJECTION", "NVTX_INJECTION", "PYTHONPATH"
         return re.findall(r"Sig(?:Ign|Blk):.*", output), [
             entry.split("=")[0] if entry.startswith(ours) else entry for entry in variables
         ]

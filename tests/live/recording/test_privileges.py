@@ -226,23 +226,15 @@ def test_through_sudo_a_user_attaches_only_to_their_own_processes(home):
     assert "belong to other users" in refused.stderr and "under sudo" in refused.stderr
 
 
-def test_attaching_with_no_privilege_names_what_is_missing(home):
-    with running(*AS_USER, "sh", "-c", "echo ready; exec cat") as job:
-        options = {"binary": home / "stallplane", "prefix": AS_USER, "cwd": home, "status": 125}
-        (message,) = attach(home / "logs", "--pid", job.pid, **options).stderr.splitlines()
-    assert "cannot attach" in message and "CAP_BPF and CAP_PERFMON" in message
-
-
 @pytest.mark.parametrize(("prefix", "options"), [([], []), (MAY_SUDO, ["--no-sudo"])])
-def test_with_no_privilege_steps_are_recorded_and_the_rest_is_null(home, prefix, options):
-    recording = record_as_user(
-        home, prefix + AS_USER, "echo started >&2; exec ./demo", options=options
-    )
-    notice, started, *_ = recording.stderr.splitlines()
-    assert "CAP_BPF and CAP_PERFMON" in notice and "sudo" in notice and started == "started"
+def test_with_no_privilege_the_job_is_sampled_and_the_report_says_why(home, prefix, options):
+    recording = record_as_user(home, prefix + AS_USER, "exec ./demo", options=options)
+    (warning,) = (w for w in recording.report["warnings"] if w.startswith("Sampled"))
+    assert "CAP_BPF and CAP_PERFMON" in warning and "sudo" in warning
+    assert recording.report["recording"]["source"] == "sampled"
     assert len(recording.steps) == 40
-    assert all(step["input_ns"] and step["thread_ns"] is None for step in recording.steps)
-    assert all(thread["running_ns"] is None for thread in recording.report["threads"])
+    assert all(step["input_ns"] and step["thread_ns"] for step in recording.steps)
+    assert any(thread["running_ns"] for thread in recording.report["threads"])
 
 
 def test_root_without_capabilities_still_records_the_gpu(tmp_path):
@@ -253,15 +245,15 @@ def test_root_without_capabilities_still_records_the_gpu(tmp_path):
         f"LD_LIBRARY_PATH={PROGRAMS}/double",
     ]
     recording = record(tmp_path, PROGRAMS / "cuda-job", 3, prefix=prefix)
-    assert "--cap-add" in recording.stderr.splitlines()[0]
+    assert "--cap-add" in " ".join(recording.report["warnings"])
     assert [step["gpu"]["kernels"] for step in recording.steps] == [6, 6, 6]
 
 
-def test_missing_btf_is_named_before_the_job_starts(tmp_path):
+def test_root_with_no_btf_gets_the_sampler_and_the_reason(tmp_path):
     prefix = with_mounts("mount -t tmpfs - /sys/kernel/btf")
-    recording = record(tmp_path, "sh", "-c", "echo started >&2", prefix=prefix)
-    notice, started, *_ = recording.stderr.splitlines()
-    assert "CONFIG_DEBUG_INFO_BTF" in notice and started == "started"
+    report = record(tmp_path, "true", prefix=prefix).report
+    assert report["recording"]["source"] == "sampled"
+    assert "CONFIG_DEBUG_INFO_BTF" in " ".join(report["warnings"])
 
 
 def test_an_unwritable_directory_is_an_error_before_the_job_starts(home):

@@ -27,8 +27,13 @@ struct check {
     VECTOR(char *) paths;       /* the files in a log directory that the check concerns */
 };
 
+#define SOURCE_NAME_PROBES "probes"
+#define SOURCE_NAME_SAMPLED "sampled"
+#define SOURCE_NAME_NONE "none"
+
 struct checks {
-    const char *group; /* the heading for the checks that are added next */
+    const char *source; /* one of those names, for what `record` would use; NULL if unknown */
+    const char *group;  /* the heading for the checks that are added next */
     VECTOR(struct check *) all;
 };
 

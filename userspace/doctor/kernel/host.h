@@ -9,9 +9,10 @@
 #include "doctor/kernel/sudo.h"
 
 /* What the user loses when a check finds a problem; see check_set_impact. */
-#define LOST_PROBES "the probes: only GPU work and marked steps are recorded"
-#define LOST_PERF_EVENTS "finer CPU samples, and the frameworks' own steps, which are then inferred"
-#define LOST_UPROBES "the frameworks' own steps, which are then inferred"
+#define LOST_PROBES "the probes"
+#define LOST_PERF_EVENTS                                                                           \
+    "with the probes, finer CPU samples and the frameworks' own steps, which are then inferred"
+#define LOST_UPROBES "with the probes, the frameworks' own steps, which are then inferred"
 #define LOST_KERNEL_SYMBOLS "the kernel stacks of waits"
 
 struct host {
