@@ -23,7 +23,8 @@ HIDE_FILES = r"""
 static int is_hidden(const char *path) {
     const char *name = strrchr(path, '/');
     if (!name || (strncmp(path, "/proc/", 6) && strncmp(path, "task/", 5))) return 0;
-    for (const char **each = (const char *[]){"/schedstat", "/wchan", "/syscall", "/stack", "/locks", 0}; *each; each++)
+    const char *hidden[] = {"/schedstat", "/wchan", "/syscall", "/stack", "/locks", 0};
+    for (const char **each = hidden; *each; each++)
         if (!strcmp(name, *each)) return errno = ENOENT;
     return 0;
 }

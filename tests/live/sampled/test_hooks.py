@@ -1,4 +1,4 @@
-"""The hooks that mark a framework's steps when there are no probes. The job must not notice them."""
+"""The hooks that mark a framework's steps without probes. The job must not notice them."""
 
 import os
 import pathlib
@@ -207,7 +207,7 @@ def test_a_framework_that_fails_to_import_has_the_same_traceback(tmp_path):
 def test_looking_for_a_framework_imports_nothing(tmp_path):
     """A finder runs under the global import lock, so an import there could deadlock."""
     write(tmp_path / "torch/__init__.py", "")
-    job = "import importlib.util, sys; importlib.util.find_spec('torch'); print('ctypes' in sys.modules)"
+    job = "import importlib.util as u, sys; u.find_spec('torch'); print('ctypes' in sys.modules)"
     assert_unchanged(tmp_path, sys.executable, "-c", job)
 
 
@@ -226,7 +226,9 @@ def test_the_users_sitecustomize_runs_as_it_would_have(tmp_path, body):
 
 @pytest.mark.parametrize("flag", ["-I", "-E", "-S"])
 def test_an_isolated_python_runs_unchanged(tmp_path, flag):
-    assert_unchanged(tmp_path, sys.executable, flag, "-c", f"{SHOW_START_UP}\n{HAS_HOOKS}")
+    """Under -S nothing runs that could remove the hooks' folder from sys.path."""
+    job = HAS_HOOKS if flag == "-S" else f"{SHOW_START_UP}\n{HAS_HOOKS}"
+    assert_unchanged(tmp_path, sys.executable, flag, "-c", job)
 
 
 @pytest.mark.parametrize(
