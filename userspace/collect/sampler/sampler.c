@@ -290,7 +290,9 @@ static void find_new_tasks(struct sampler *sampler)
     if (!has_news && !is_due)
         return;
     sampler->searched_ns = job->sweep_ns;
-    if (!job->has_children_files && budget_allows(&sampler->search_budget, job->sweep_ns)) {
+    /* gVisor's CPU clock is too coarse for the budget, and its sandbox has few processes. */
+    if (!job->has_children_files && ((is_due && !job->has_schedstat) ||
+                                     budget_allows(&sampler->search_budget, job->sweep_ns))) {
         uint64_t began_ns = budget_clock_ns();
 
         sampled_job_search_all(job);
