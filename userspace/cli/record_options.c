@@ -211,9 +211,7 @@ static const struct argp parser = {
              "such as Engine::step",
              0},
             {"no-sudo", OPTION_NO_SUDO, NULL, 0,
-             "Never try sudo; without privileges or the daemon, record only GPU work and marked "
-             "steps",
-             0},
+             "Never try sudo; without privileges or the daemon, sample /proc instead", 0},
             {"no-daemon", OPTION_NO_DAEMON, NULL, 0, "Do not ask the daemon for privileges", 0},
             {"socket", OPTION_SOCKET, "PATH", 0, SOCKET_HELP, 0},
             {"verbose", 'v', NULL, 0, "Show the messages of libbpf and the kernel about the probes",
