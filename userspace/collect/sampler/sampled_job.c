@@ -227,6 +227,19 @@ static void begin_program(struct sampled_process *process)
     read_mappings(process);
 }
 
+/* gVisor's `stat` has no addresses, but the auxiliary vector has some. Returns 0 on failure. */
+static uint64_t hash_auxv(const struct sampled_process *process)
+{
+    AUTO_CLOSE int fd = openat(process->directory_fd, "auxv", O_RDONLY | O_CLOEXEC);
+    uint64_t words[64] = {0}, hash = 0;
+
+    if (read(fd, words, sizeof(words)) <= 0 || !words[0])
+        return 0;
+    for (size_t i = 0; i < ARRAY_LENGTH(words); i++)
+        hash = hash_mix(hash, words[i]);
+    return hash;
+}
+
 void sampled_process_check_program(struct sampled_process *process)
 {
     struct sampled_thread *leader = process->threads.items[0];
@@ -234,14 +247,8 @@ void sampled_process_check_program(struct sampled_process *process)
 
     if (!stat || stat->state == 'Z')
         return;
-    uint64_t image_id = stat->image_id;
+    uint64_t image_id = process->job->has_schedstat ? stat->image_id : hash_auxv(process);
 
-    /* gVisor gives no addresses, so the program's file stands in for them. */
-    if (!process->job->has_schedstat) {
-        struct stat file;
-
-        image_id = fstatat(process->directory_fd, "exe", &file, 0) == 0 ? file.st_ino : 0;
-    }
     /* It is 0 in the middle of an exec. */
     if (image_id && process->image_id && image_id != process->image_id) {
         process->exec_ns = monotonic_ns();
