@@ -186,7 +186,7 @@ static struct sampled_thread *add_thread(struct sampled_process *process, uint32
     return thread;
 }
 
-static void open_memory(struct sampled_process *process)
+void sampled_process_open_memory(struct sampled_process *process)
 {
     close_indirect(&process->memory_fd);
     process->memory_fd = process_open_memory(process->key);
@@ -223,8 +223,21 @@ static void begin_program(struct sampled_process *process)
     process->channels_ns = 0;
     vector_for_each (thread, &process->threads)
         (*thread)->python_state = 0;
-    open_memory(process);
+    sampled_process_open_memory(process);
     read_mappings(process);
+}
+
+/* gVisor's `stat` has no addresses, but the auxiliary vector has some. Returns 0 on failure. */
+static uint64_t hash_auxv(const struct sampled_process *process)
+{
+    AUTO_CLOSE int fd = openat(process->directory_fd, "auxv", O_RDONLY | O_CLOEXEC);
+    uint64_t words[64] = {0}, hash = 0;
+
+    if (read(fd, words, sizeof(words)) <= 0 || !words[0])
+        return 0;
+    for (size_t i = 0; i < ARRAY_LENGTH(words); i++)
+        hash = hash_mix(hash, words[i]);
+    return hash;
 }
 
 void sampled_process_check_program(struct sampled_process *process)
@@ -234,14 +247,8 @@ void sampled_process_check_program(struct sampled_process *process)
 
     if (!stat || stat->state == 'Z')
         return;
-    uint64_t image_id = stat->image_id;
+    uint64_t image_id = process->job->has_schedstat ? stat->image_id : hash_auxv(process);
 
-    /* gVisor gives no addresses, so the program's file stands in for them. */
-    if (!process->job->has_schedstat) {
-        struct stat file;
-
-        image_id = fstatat(process->directory_fd, "exe", &file, 0) == 0 ? file.st_ino : 0;
-    }
     /* It is 0 in the middle of an exec. */
     if (image_id && process->image_id && image_id != process->image_id) {
         process->exec_ns = monotonic_ns();
@@ -250,7 +257,7 @@ void sampled_process_check_program(struct sampled_process *process)
         sampled_thread_write(leader, THREAD_EXEC, 0, process->exec_ns);
     } else if (process->is_unreadable &&
                process->exec_ns + MAX_PERMIT_NS > process->job->sweep_ns) {
-        open_memory(process);
+        sampled_process_open_memory(process);
     } else if (process->mappings_due_ns && process->job->sweep_ns >= process->mappings_due_ns) {
         read_mappings(process);
     }
@@ -297,7 +304,7 @@ static void add_child(struct sampled_job *job, uint32_t pid, const struct sample
                                                               .parent_pid = creator->process->key});
     sampled_process_check_program(child);
     if (!child->has_own_environment)
-        open_memory(child);
+        sampled_process_open_memory(child);
 }
 
 void sampled_job_add_command(struct sampled_job *job, uint32_t pid)
