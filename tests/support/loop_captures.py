@@ -62,7 +62,7 @@ def write_loop(
     lines = [
         "# stallplane capture 1",
         f'0 start level=normal scope=command pid={tid} host="h" title="train.py"'
-        + (f" sample_period_ns={sweep_ms * MS}" if sweep_ms else ""),
+        + (f' no_probes_reason="refused" sample_period_ns={sweep_ms}ms' if sweep_ms else ""),
         f'0 thread tid={tid} pid={tid} event=exec name="python"',
     ]
 

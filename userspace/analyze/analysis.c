@@ -325,6 +325,7 @@ struct analysis *analysis_create(step_sink *sink, void *context)
 
     analysis->sink = sink;
     analysis->context = context;
+    analysis->window.recording = &analysis->model.recording;
     analysis->window.threads = &analysis->model.threads;
     model_init(&analysis->model, &(struct observer){
                                      .context = analysis,

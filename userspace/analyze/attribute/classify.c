@@ -165,6 +165,9 @@ static struct segment classify_running(const struct path_position *position)
         segment.number = sample->generations;
     } else if (pool) {
         attribute_spinning(position, pool, &segment);
+    } else if (recording_is_sampled(position->context->window->recording) && sample->python &&
+               (sample->python->activities & MODEL_ACTIVITIES)) {
+        attribute_unseen_spinning(position, &segment);
     } else if (!segment.is_input && stack_has_activity(sample->native, ACTIVITY_COMMUNICATION)) {
         segment.state = PATH_COLLECTIVE; /* MPI spins while it waits for other ranks */
     } else if (stack_activity(sample->python) == ACTIVITY_HANDOFF) {

@@ -204,11 +204,25 @@ static bool is_loader_thread(const struct path_context *context, const struct th
     return thread != context->thread && on_path_ns[true] / MINOR_DIVISOR > on_path_ns[false];
 }
 
+static bool is_sampled_pool_thread(const struct path_position *position,
+                                   const struct thread *thread)
+{
+    const struct thread_window *window = position->context->window;
+    const struct thread_past *past = thread_past_of(window, thread);
+
+    return recording_is_sampled(window->recording) && is_on_step_thread(position) &&
+           !position->is_input && past->is_in_pool && !past->runs_python &&
+           !is_loader_thread(position->context, thread);
+}
+
 bool attribute_to_preemptor(const struct path_position *position, const struct wait_reason *reason,
                             struct segment *segment)
 {
     if (!reason->other || reason->other->pid != position->thread->pid)
         return attribute_to_other_process(position, reason, segment);
+    if (is_sampled_pool_thread(position, reason->other))
+        return attribute_to_crowded_pool(position, OPENMP_VARIABLE, segment->period.end_ns,
+                                         segment);
     if (!position->is_input && is_loader_thread(position->context, reason->other)) {
         attribute_to_loader(position, reason->other, segment);
         return true;
@@ -223,4 +237,41 @@ void attribute_spinning(const struct path_position *position, const char *pool,
                         struct segment *segment)
 {
     attribute_to_crowded_pool(position, pool, segment->seen_ns, segment);
+}
+
+/* The thread's last wait for a CPU that overlaps the period, unless a quota caused it. */
+static const struct past_interval *last_preemption(const struct thread_past *past,
+                                                   struct period period)
+{
+    for (size_t i = intervals_begun_by(past, period.end_ns - 1); i--;) {
+        const struct past_interval *interval = &past->intervals.items[i];
+
+        if (!period_overlap(interval->period, period))
+            break;
+        if (interval->state == STATE_RUNNABLE && !interval->is_throttled && interval->has_reason)
+            return interval;
+    }
+    return NULL;
+}
+
+void attribute_unseen_spinning(const struct path_position *position, struct segment *segment)
+{
+    const struct thread_window *window = position->context->window;
+    struct period latest = {0};
+
+    vector_for_each (member, &thread_past_of(window, position->thread->leader)->pool) {
+        const struct past_interval *wait =
+            is_sampled_pool_thread(position, *member)
+                ? last_preemption(thread_past_of(window, *member), segment->period)
+                : NULL;
+
+        if (wait && wait->period.end_ns > latest.end_ns)
+            latest = wait->period;
+    }
+    if (latest.end_ns < segment->period.end_ns) {
+        segment->period.start_ns = max_u64(segment->period.start_ns, latest.end_ns);
+        return;
+    }
+    segment->period = period_clip(segment->period, latest);
+    attribute_to_crowded_pool(position, OPENMP_VARIABLE, segment->period.end_ns, segment);
 }

@@ -26,3 +26,9 @@ bool attribute_to_preemptor(const struct path_position *position, const struct w
  */
 void attribute_spinning(const struct path_position *position, const char *pool,
                         struct segment *segment);
+
+/*
+ * The same for a sampled recording, which does not show spinning. The segment is in the model. It
+ * may be shortened from its start, to a period in which a pool thread had no CPU or all had one.
+ */
+void attribute_unseen_spinning(const struct path_position *position, struct segment *segment);

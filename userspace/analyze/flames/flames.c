@@ -391,7 +391,9 @@ static void add_unrecorded_time(struct thread_reading *reading, const struct thr
 /* With no steps there is no critical path, so each interval of each thread is classified alone. */
 static struct error *read_thread_flames(struct flame_batch *batch, struct capture_reader *reader)
 {
-    struct thread_reading reading = {.batch = batch, .window.threads = &reading.model.threads};
+    struct thread_reading reading = {.batch = batch,
+                                     .window.recording = &reading.model.recording,
+                                     .window.threads = &reading.model.threads};
 
     model_init(&reading.model, &(struct observer){.context = &reading,
                                                   .interval = on_interval,

@@ -9,9 +9,9 @@ static const struct pool {
     const char *variable;
     const char *spin_functions; /* NULL if every function of the library counts as spinning */
 } pools[] = {
-    {"libgomp", "OMP_NUM_THREADS"},
-    {"libiomp", "OMP_NUM_THREADS"},
-    {"libomp", "OMP_NUM_THREADS"},
+    {"libgomp", OPENMP_VARIABLE},
+    {"libiomp", OPENMP_VARIABLE},
+    {"libomp", OPENMP_VARIABLE},
     {"openblas", "OPENBLAS_NUM_THREADS",
      " blas_thread_server exec_blas exec_blas_async exec_blas_async_wait inner_thread "},
 };

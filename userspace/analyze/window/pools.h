@@ -4,6 +4,8 @@
 
 #include "analyze/stacks/stacks.h"
 
+#define OPENMP_VARIABLE "OMP_NUM_THREADS"
+
 /*
  * If a CPU sample shows a pool's thread spinning, returns the environment variable that limits the
  * pool's size. Otherwise NULL. Both arguments may be NULL.

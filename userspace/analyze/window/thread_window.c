@@ -362,6 +362,18 @@ bool is_worker_process(const struct thread_window *window, const struct thread *
 }
 
 /*
+ * The sampler has no native stacks. There, a pool's threads are taken to be those that run no
+ * Python and keep the name that they inherited, as OpenMP's do.
+ */
+static bool is_pool_sample(const struct thread_window *window, const struct thread *thread,
+                           const struct stack_sample *sample)
+{
+    if (recording_is_sampled(window->recording))
+        return !sample->python && thread != thread->leader && thread->name == thread->leader->name;
+    return spinning_pool(sample->native, sample->syscall);
+}
+
+/*
  * Records what a stack shows about its process: whether it is a loader's worker, which lines it
  * runs after its first batch, and which of its threads spin in a pool.
  */
@@ -378,7 +390,7 @@ static void update_process_info(struct thread_window *window, const struct threa
         process->first_delivery_ns < sample->period.start_ns)
         id_set_add(&window->worker_lines, frame_line_id(stack_site(sample->python)));
     if (!thread_recent_past_of(window, thread)->is_in_pool &&
-        spinning_pool(sample->native, sample->syscall)) {
+        is_pool_sample(window, thread, sample)) {
         struct thread_past *leader = ensure_past(window, thread->leader);
 
         ensure_past(window, thread)->is_in_pool = true;

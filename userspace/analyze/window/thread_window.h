@@ -12,6 +12,7 @@
 #include "base/id_set.h"
 #include "model/observer.h"
 #include "model/period_set.h"
+#include "model/recording.h"
 
 /* Anything shorter is not worth explaining: scheduling noise, a hand-over, or one log line. */
 #define BRIEF_NS MILLISECOND
@@ -99,10 +100,11 @@ struct thread_past {
     /* The fields below describe a process, and are set only on its main thread. */
     uint64_t first_delivery_ns; /* when it first woke a reader in another process */
     bool is_loader_worker;
-    VECTOR(const struct thread *) pool; /* its threads that have been seen to spin */
+    VECTOR(const struct thread *) pool; /* its threads that spin; see is_pool_sample */
 };
 
 struct thread_window {
+    const struct recording *recording;
     const struct thread_table *threads;
     VECTOR(struct thread_past *) by_index;
     VECTOR(struct thread_past *) with_past; /* the threads that have data to trim */

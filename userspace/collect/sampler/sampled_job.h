@@ -58,6 +58,7 @@ struct sampled_thread {
     const char *long_wait_syscall;
     char *last_peer;      /* the latest peer that was looked up */
     uint32_t last_holder; /* likewise, the holder of a file lock */
+    uint64_t requests;    /* its seen waits for a peer that did not continue a download */
     uint64_t throttled_seen_ns;
 
     uint32_t active_sweeps;

@@ -24,8 +24,9 @@ struct sampled_wait {
     bool is_io;          /* a page fault that reads from a file */
     bool is_stopped;     /* by a signal or a debugger */
     bool has_several_fds;
-    bool has_peer;          /* `resource` is a peer, perhaps one among several descriptors */
-    bool is_on_unix_socket; /* and on nothing else; its resource is named after the waker */
+    bool has_peer;           /* `resource` is a peer, perhaps one among several descriptors */
+    bool continues_download; /* nothing was sent to that peer since its last wait was seen */
+    bool is_on_unix_socket;  /* and on nothing else; its resource is named after the waker */
     enum wait_ender ender;
     /* The inodes of the other ends, for ENDED_BY_CHANNEL. With none, any process may have one. */
     uint64_t channels[WAIT_CHANNELS];
@@ -43,4 +44,5 @@ struct sampled_wait {
 
     uint32_t waker_tid; /* inferred, or the holder; 0 if unknown */
     bool has_timed_out;
+    bool was_killed; /* a signal ended the wait, and the thread with it */
 };

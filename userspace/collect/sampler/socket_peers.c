@@ -6,6 +6,7 @@
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
+#include <linux/tcp.h>
 #include <linux/unix_diag.h>
 #include <sys/socket.h>
 #include <sys/xattr.h>
@@ -16,7 +17,9 @@
 #include "base/vector.h"
 
 #define INODE_COLUMN 9
+#define OWN_COLUMN 1
 #define PEER_COLUMN 2
+#define MAX_SENDS_IN_A_ROW 16 /* after this many, the socket is taken to carry requests */
 #define WORD_DIGITS 8
 
 static const char *column_of(const char *line, int column)
@@ -29,29 +32,45 @@ static const char *column_of(const char *line, int column)
     return line;
 }
 
-/* An address is one or four 32-bit words, each printed in hexadecimal as the host reads it. */
-bool parse_socket_line(const char *line, struct socket_end *socket)
+/*
+ * An address is one or four 32-bit words, each printed in hexadecimal as the host reads it. Returns
+ * its family, or 0 if it is malformed.
+ */
+static uint8_t parse_endpoint(const char *text, uint32_t address[4], uint16_t *port)
 {
-    const char *peer = column_of(line, PEER_COLUMN);
-    size_t digits = strcspn(peer, ": ");
-    char host[INET6_ADDRSTRLEN], word[WORD_DIGITS + 1] = "";
-    struct in6_addr address = {0};
+    size_t digits = strcspn(text, ": ");
+    char word[WORD_DIGITS + 1] = "";
 
-    if (strtoull(column_of(line, INODE_COLUMN), NULL, 10) != socket->inode || peer[digits] != ':' ||
-        (digits != WORD_DIGITS && digits != (size_t)4 * WORD_DIGITS))
-        return false;
+    if (text[digits] != ':' || (digits != WORD_DIGITS && digits != (size_t)4 * WORD_DIGITS))
+        return 0;
     for (size_t i = 0; i < digits / WORD_DIGITS; i++) {
-        memcpy(word, peer + i * WORD_DIGITS, WORD_DIGITS);
-        address.s6_addr32[i] = (uint32_t)strtoul(word, NULL, 16);
+        memcpy(word, text + i * WORD_DIGITS, WORD_DIGITS);
+        address[i] = (uint32_t)strtoul(word, NULL, 16);
     }
-    unsigned long port = strtoul(peer + digits + 1, NULL, 16);
-    bool is_mapped = digits > WORD_DIGITS && IN6_IS_ADDR_V4MAPPED(&address);
-    bool is_ipv4 = digits == WORD_DIGITS || is_mapped;
+    *port = htons((uint16_t)strtoul(text + digits + 1, NULL, 16));
+    return digits == WORD_DIGITS ? AF_INET : AF_INET6;
+}
 
-    inet_ntop(is_ipv4 ? AF_INET : AF_INET6, &address.s6_addr32[is_mapped ? 3 : 0], host,
-              sizeof(host));
-    snprintf(socket->name, sizeof(socket->name), is_ipv4 ? "%s:%lu" : "[%s]:%lu", host, port);
-    socket->kind = port ? SOCKET_NETWORK : SOCKET_NO_PEER;
+/* If this line of /proc/net/tcp or the like describes the socket, fills it in and returns true. */
+static bool parse_socket_line(const char *line, struct socket_end *socket)
+{
+    struct inet_diag_sockid id = {.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
+    char host[INET6_ADDRSTRLEN];
+
+    if (strtoull(column_of(line, INODE_COLUMN), NULL, 10) != socket->inode)
+        return false;
+    uint8_t family = parse_endpoint(column_of(line, PEER_COLUMN), id.idiag_dst, &id.idiag_dport);
+    bool is_mapped = family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(id.idiag_dst);
+    bool is_ipv4 = family == AF_INET || is_mapped;
+
+    if (!family || !parse_endpoint(column_of(line, OWN_COLUMN), id.idiag_src, &id.idiag_sport))
+        return false;
+    inet_ntop(is_ipv4 ? AF_INET : AF_INET6, &id.idiag_dst[is_mapped ? 3 : 0], host, sizeof(host));
+    snprintf(socket->name, sizeof(socket->name), is_ipv4 ? "%s:%u" : "[%s]:%u", host,
+             ntohs(id.idiag_dport));
+    socket->kind = id.idiag_dport ? SOCKET_NETWORK : SOCKET_NO_PEER;
+    socket->family = family;
+    socket->id = id;
     return true;
 }
 
@@ -128,6 +147,58 @@ static void query_unix_socket(int netlink_fd, uint64_t inode, struct socket_end 
     }
 }
 
+/* Returns the bytes that the peer has acknowledged, plus 1; or 0 if the kernel does not say. */
+static uint64_t query_sent_bytes(const struct socket_end *own)
+{
+    AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 body;
+    } request = {
+        .header = {.nlmsg_len = sizeof(request),
+                   .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                   .nlmsg_flags = NLM_F_REQUEST},
+        .body = {.sdiag_family = own->family,
+                 .sdiag_protocol = IPPROTO_TCP,
+                 .idiag_ext = 1 << (INET_DIAG_INFO - 1),
+                 .id = own->id},
+    };
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_msg body;
+        struct rtattr attributes[256];
+    } reply;
+    ssize_t size = send(fd, &request, sizeof(request), 0) < 0
+                       ? -1
+                       : recv(fd, &reply, sizeof(reply), MSG_DONTWAIT);
+    struct tcp_info info = {0};
+
+    size -= (ssize_t)offsetof(__typeof__(reply), attributes);
+    if (size < 0 || reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY ||
+        reply.body.idiag_inode != own->inode)
+        return 0;
+    for (struct rtattr *each = reply.attributes; RTA_OK(each, size); each = RTA_NEXT(each, size)) {
+        if (each->rta_type == INET_DIAG_INFO) {
+            memcpy(&info, RTA_DATA(each), min_u64(RTA_PAYLOAD(each), sizeof(info)));
+            return info.tcpi_bytes_acked + 1;
+        }
+    }
+    return 0;
+}
+
+bool socket_has_sent(struct socket_end *socket)
+{
+    uint64_t before = socket->sent_bytes;
+
+    if (socket->kind != SOCKET_NETWORK || socket->sends_in_a_row >= MAX_SENDS_IN_A_ROW)
+        return true;
+    socket->sent_bytes = query_sent_bytes(socket);
+    bool has_sent = !before || socket->sent_bytes != before;
+
+    socket->sends_in_a_row = has_sent ? socket->sends_in_a_row + 1 : 0;
+    return has_sent;
+}
+
 static void find_unix_peer(struct socket_end *own)
 {
     AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
@@ -144,8 +215,8 @@ static void find_unix_peer(struct socket_end *own)
     memcpy(own->name, peer.name, sizeof(own->name));
 }
 
-const struct socket_end *socket_peers_find(struct socket_peers *peers, uint32_t pid, uint32_t fd,
-                                           uint64_t inode)
+struct socket_end *socket_peers_find(struct socket_peers *peers, uint32_t pid, uint32_t fd,
+                                     uint64_t inode)
 {
     struct socket_end *socket = &peers->cache[inode % CACHED_SOCKETS];
     char path[64], protocol[32] = "";

@@ -52,7 +52,21 @@ static void write_size_of_writes(struct sampled_thread *thread, uint64_t time_ns
         capture_add(thread->process->job->writer, &record);
 }
 
-static void finish_seen_wait(struct sampled_thread *thread, struct period period)
+/* The analysis tells a download from a series of requests by the count of the thread's sends. */
+static void write_request_count(struct sampled_thread *thread, uint64_t time_ns)
+{
+    struct record record = {.kind = RECORD_SYSCALL_SUM, .time_ns = time_ns};
+
+    if (thread->wait.continues_download || !thread->process->job->has_schedstat)
+        return;
+    record.syscall_sum = (struct syscall_sum_record){
+        .tid = thread->key, .name = "sendto", .count = ++thread->requests};
+    capture_add(thread->process->job->writer, &record);
+}
+
+/* `resumed_ns` is when the thread next had a CPU. */
+static void finish_seen_wait(struct sampled_thread *thread, struct period period,
+                             uint64_t resumed_ns)
 {
     const struct sampled_wait *wait = &thread->wait;
 
@@ -60,10 +74,14 @@ static void finish_seen_wait(struct sampled_thread *thread, struct period period
         write_stack_of_wait(thread, period);
     if (wait->inode && !wait->is_on_stream && syscall_has(wait->syscall, SYSCALL_CHANGES_FILES))
         write_size_of_writes(thread, period.end_ns);
-    if (period_length(period) >= LONG_WAIT_NS && !wait->has_timed_out) {
-        thread->long_wait = period;
+    if (wait->was_killed || (period_length(period) >= LONG_WAIT_NS && !wait->has_timed_out)) {
+        thread->long_wait = (struct period){period.start_ns, resumed_ns};
         thread->long_wait_syscall = wait->syscall;
     }
+    if (wait->was_killed)
+        write_interruption(thread, period.end_ns);
+    if (wait->has_peer)
+        write_request_count(thread, period.end_ns);
     /* The waits that only one sweep saw are a fair sample of those that none saw. */
     if (thread->cycles.blocked_seen_ns == wait->seen_ns) {
         sampled_wait_clear(&thread->short_wait);
@@ -127,7 +145,8 @@ void write_built_cycle(void *context, const struct built_cycle *cycle)
 
     write_cycle(thread, cycle, 0);
     if (cycle->was_seen)
-        finish_seen_wait(thread, (struct period){woken_ns - cycle->blocked_ns, woken_ns});
+        finish_seen_wait(thread, (struct period){woken_ns - cycle->blocked_ns, woken_ns},
+                         cycle->end_ns);
 }
 
 void write_open_cycle(struct sampled_thread *thread)

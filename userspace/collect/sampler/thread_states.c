@@ -6,6 +6,8 @@
 
 #include "collect/proc/proc_proxy.h"
 
+#define MIN_KILLED_WAIT_NS (50 * MILLISECOND) /* shorter waits are not checked for a kill */
+
 static bool has_gone(void)
 {
     return errno == ESRCH || errno == ENOENT;
@@ -132,6 +134,19 @@ static void settle_state(struct sampled_thread *thread, const struct blocked_cal
     }
 }
 
+/* A killed process still runs for a while, to free its memory. Its exit status is already set. */
+static void check_if_killed(struct sampled_thread *thread)
+{
+    bool has_new_wait = thread->is_blocked && !thread->has_exited;
+
+    if (!thread->was_blocked || has_new_wait ||
+        thread->wait.seen_ns + MIN_KILLED_WAIT_NS > thread->process->job->sweep_ns)
+        return;
+    const struct task_stat *stat = sampled_thread_stat(thread);
+
+    thread->wait.was_killed = stat && stat->exit_signal;
+}
+
 void read_thread_states(struct thread_states *states, struct sampled_job *job)
 {
     states->calls.count = 0;
@@ -140,7 +155,9 @@ void read_thread_states(struct thread_states *states, struct sampled_job *job)
     if (!job->has_schedstat)
         return;
     read_calls(states, job);
-    for (size_t i = 0; i < job->active.count; i++)
+    for (size_t i = 0; i < job->active.count; i++) {
         if (!job->active.items[i]->has_exited)
             settle_state(job->active.items[i], &states->calls.items[i]);
+        check_if_killed(job->active.items[i]);
+    }
 }

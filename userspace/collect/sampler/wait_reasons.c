@@ -86,7 +86,7 @@ static void inspect_socket(struct inspection *inspection, uint32_t fd, const cha
 {
     struct sampled_thread *thread = inspection->thread;
     struct sampled_wait *wait = inspection->wait;
-    const struct socket_end *socket =
+    struct socket_end *socket =
         socket_peers_find(inspection->peers, inspection->process->key, fd, channel_inode(link));
 
     if (socket->kind == SOCKET_CHANNEL) {
@@ -101,6 +101,7 @@ static void inspect_socket(struct inspection *inspection, uint32_t fd, const cha
         if (socket->kind == SOCKET_NETWORK)
             replace_string(&thread->last_peer, socket->name);
         wait->has_peer = true;
+        wait->continues_download = !socket_has_sent(socket);
         replace_string(&wait->resource, thread->last_peer ?: link);
     } else if (!wait->has_several_fds) {
         wait->resource = copy_string(link);
