@@ -70,10 +70,11 @@ struct sampled_thread {
     uint64_t stack_ns;     /* when its stack was last taken */
     uint64_t stack_run_ns; /* counters.run_ns at its last CPU sample */
     struct kernel_work {
-        uint64_t system_ns, faults, dirtied_bytes; /* the totals at the last CPU sample */
-        int64_t unassigned_ns;                     /* system time that no sample stands for yet */
-        double recent_system_ns, recent_faults;    /* decaying sums */
-        uint64_t major_faults, written_bytes;      /* the totals at the last wait that read them */
+        uint64_t system_ns, faults, dirtied_bytes,
+            read_bytes;                         /* the totals at the last CPU sample */
+        int64_t unassigned_ns;                  /* system time that no sample stands for yet */
+        double recent_system_ns, recent_faults; /* decaying sums */
+        uint64_t major_faults, written_bytes;   /* the totals at the last wait that read them */
     } kernel;
     UT_hash_handle hh;
 };

@@ -15,6 +15,7 @@
 #define KERNEL_WORK_DECAY 0.75
 /* With more system time than this for each fault, the kernel was doing other work. */
 #define MAX_NS_PER_FAULT 20000
+#define MAX_NS_PER_BYTE 10 /* to fill the page cache, even on a slow machine */
 
 /* Where a thread's id is in its struct pthread: in glibc and in musl, on x86-64 and on arm64. */
 static const uint16_t tid_offsets[] = {720, 208, 48, 32};
@@ -163,7 +164,7 @@ static struct stack_record take_python_stack(struct sampled_stacks *stacks,
 
 /*
  * Nothing shows whether a running thread is in the kernel. But its total of system time shows how
- * many of its samples should be, and its counts of faults and of dirtied pages show why.
+ * many of its samples should be, and its counts of faults and of disk traffic show why.
  */
 static void describe_kernel_work(struct sampled_thread *thread, struct stack_record *record,
                                  char **file)
@@ -194,13 +195,19 @@ static void describe_kernel_work(struct sampled_thread *thread, struct stack_rec
     task_read(&thread->files, TASK_IO, sizeof(io), io);
     uint64_t dirtied_bytes = labelled_number(io, "\nwrite_bytes:");
 
-    /* Copying into the page cache takes under 10 ns a byte, even on a slow machine. */
-    if (sub_sat(dirtied_bytes, work->dirtied_bytes) * 10 >= (uint64_t)sample_ns)
+    if (sub_sat(dirtied_bytes, work->dirtied_bytes) * MAX_NS_PER_BYTE >= (uint64_t)sample_ns)
         *file = file_being_written(thread->process);
+    uint64_t read_bytes = labelled_number(io, "\nread_bytes:");
+    bool has_read_disk =
+        sub_sat(read_bytes, work->read_bytes) * MAX_NS_PER_BYTE >= (uint64_t)sample_ns;
+
     work->dirtied_bytes = dirtied_bytes;
+    work->read_bytes = read_bytes;
     if (*file) {
         record->syscall = "write";
         record->resource = *file;
+    } else if (has_read_disk) {
+        record->syscall = "read";
     } else if (work->recent_faults * MAX_NS_PER_FAULT >= work->recent_system_ns) {
         record->flags |= STACK_IN_FAULT;
     }

@@ -57,6 +57,7 @@ struct sampler {
     int load_fd;         /* /proc/loadavg, which ends in the host's newest task's id */
     uint64_t newest_tid; /* that id, at the previous sweep */
     uint64_t searched_ns;
+    bool has_fetched; /* since the job last made an iterator */
     bool must_search_again;
     bool is_perf_refused;
     bool has_warned;
@@ -194,9 +195,13 @@ static void hint_at_fetch(struct sampled_thread *thread, const struct record *re
 void sampler_on_mark(struct sampler *sampler, const struct record *mark, bool begins_step)
 {
     struct sampled_thread *thread = hash_find(sampler->job.threads, mark->mark.tid);
+    uint32_t kind = mark->mark.kind;
 
-    if (begins_step || mark->mark.kind == MARK_BACKWARD || mark->mark.kind == MARK_FETCH_END)
+    /* An iterator that gives one batch, as for each call of Keras's predict, marks no loop. */
+    if (begins_step || kind == MARK_BACKWARD || (kind == MARK_FETCH_END && sampler->has_fetched))
         sampler->marked_ns = mark->time_ns;
+    if (kind == MARK_NEW_ITERATOR || kind == MARK_FETCH_END)
+        sampler->has_fetched = kind == MARK_FETCH_END;
     if (thread && !thread->switches.ring)
         hint_at_fetch(thread, mark);
 }
