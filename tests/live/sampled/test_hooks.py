@@ -118,22 +118,27 @@ def test_trainers_have_the_steps_of_their_progress_bars(tmp_path, script, evalua
 
 
 @pytest.mark.parametrize(
-    ("backend", "feed"),
+    ("backend", "feed", "trained", "evaluated"),
     [
-        ("tensorflow", "arrays"),
-        thorough("tensorflow", "generated"),
-        thorough("tensorflow", "grouped"),
-        thorough("jax", "arrays"),
-        thorough("jax", "generated"),
-        thorough("torch", "arrays"),
+        ("tensorflow", "arrays", 36, 12),
+        thorough("tensorflow", "generated", 36, 12),
+        # The hooks cannot see inside a tf.function, which here fetches four batches.
+        thorough("tensorflow", "grouped", 36 // 4, 12 // 4),
+        thorough("jax", "arrays", 36, 12),
+        thorough("jax", "generated", 36, 12),
+        # On PyTorch, Keras fetches one more batch to build the model, and does not train on it.
+        thorough("torch", "arrays", 36, 12 + 1),
     ],
 )
-def test_keras_steps_are_exact_on_each_backend(tmp_path, backend, feed):
+def test_keras_steps_are_exact_on_each_backend(tmp_path, backend, feed, trained, evaluated):
     job = sys.executable, WORKLOADS / "keras_epochs.py", feed
     loops = record_unprivileged(tmp_path, *job, env={**PLAIN, "KERAS_BACKEND": backend}).report[
         "loops"
     ]
-    assert [(len(loop["steps"]), loop["evaluation"]) for loop in loops] == [(36, False), (12, True)]
+    assert [(len(loop["steps"]), loop["evaluation"]) for loop in loops] == [
+        (trained, False),
+        (evaluated, True),
+    ]
     assert "inferred" not in [loop["source"] for loop in loops]
 
 
