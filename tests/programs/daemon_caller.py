@@ -19,7 +19,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 held = []
 
 
-def request(verb, protocol=2):
+def request(verb, protocol=3):
     return struct.pack("IIQ", protocol, verb, 0)
 
 

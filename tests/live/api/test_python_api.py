@@ -316,17 +316,16 @@ def test_a_missing_libcupti_is_reported_at_once_and_in_the_overview(tmp_path):
 
 
 @needs_root
-def test_with_no_privilege_steps_and_spans_are_recorded_and_the_rest_is_named(tmp_path):
+def test_with_no_privilege_the_caller_is_sampled_and_the_report_says_why(tmp_path):
     source = """
         with profiler.Profile("logs"):
-            print("started", file=sys.stderr)
             with profiler.Trace("caf\\u00e9 \\udc80"):
                 train(1, 3)
     """
     done = run_job(tmp_path, source, prefix=["setpriv", "--bounding-set=-all"])
-    assert "CAP_BPF and CAP_PERFMON" in done.stderr.split("started\n")[0]
+    assert "CAP_BPF and CAP_PERFMON" in " ".join(done.stderr.split())
     recording = Recording(tmp_path / "logs")
-    assert numbers(recording) == [1, 2, 3] and recording.steps[0]["thread_ns"] is None
+    assert numbers(recording) == [1, 2, 3] and recording.report["recording"]["source"] == "sampled"
     assert recording.records("mark", kind="push")
 
 

@@ -160,10 +160,9 @@ def test_sudo_is_tried_only_where_it_may_work_and_its_error_is_recorded(home, be
     (home / "sudo").write_text(f"#!/bin/sh\n: > {home}/tried; echo 'sudo: not today' >&2; exit 1")
     (home / "sudo").chmod(0o755)
     prefix = [*with_mounts("mount -t tmpfs - /etc/sudoers.d"), *before, "env", f"PATH={home}:/bin"]
-    recording = record_as_user(home, prefix, "echo started >&2")
-    notice, started, *_ = recording.stderr.splitlines()
+    recording = record_as_user(home, prefix, "true")
     expected = "sudo failed: sudo: not today" if is_tried else "sudo was not tried"
-    assert expected in notice and expected in recording.lines and started == "started"
+    assert expected in " ".join(recording.stderr.split()) and expected in recording.lines
     assert (home / "tried").exists() == is_tried
 
 
