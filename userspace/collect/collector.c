@@ -147,6 +147,14 @@ static void on_mark(void *context, const struct record *record)
     rank_source_follow(collector->ranks, mark->tid);
 }
 
+static void on_hello(void *context, uint32_t pid)
+{
+    struct collector *collector = context;
+
+    if (collector->sampler)
+        sampler_on_agent(collector->sampler, pid);
+}
+
 static void on_gpu_status(void *context, uint32_t pid)
 {
     struct collector *collector = context;
@@ -376,6 +384,7 @@ static struct error *create_sources(struct collector *collector,
                                     .owner = client.uid,
                                     .has_many_jobs = scope_has_many_jobs(request->scope.kind),
                                     .on_mark = on_mark,
+                                    .on_hello = on_hello,
                                     .on_gpu_status = on_gpu_status,
                                     .context = collector};
     uint64_t start_ns = monotonic_ns();
@@ -438,6 +447,10 @@ static struct collector_reply begin_recording(struct collector *collector,
         return reply;
     }
     no_probes_error = create_sources(collector, request, no_probes_error);
+    if (no_probes_error && request->role == ROLE_RECORDING && !collector->is_from_daemon &&
+        scope_can_be_entered(request->scope.kind))
+        text_append(&no_probes_error->message, "; ",
+                    "--pid works without them, on your own processes");
     reply.is_sampled = no_probes_error && !request->wants_no_probes;
     if (no_probes_error && !request->wants_no_probes && !collector->sampler)
         snprintf(reply.notice, sizeof(reply.notice), "recording only GPU work and marked steps: %s",

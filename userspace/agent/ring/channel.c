@@ -150,19 +150,6 @@ static void make_dormant_rings(void)
 }
 
 /*
- * Yama's permission is not inherited, and lasts until the reader exits. A connection shows that the
- * recording goes on, and so that no other process has the reader's pid.
- */
-static void permit_reader(enum channel_id id)
-{
-    int saved_errno = errno;
-
-    if (channels[id].reader && channel_open(id))
-        prctl(PR_SET_PTRACER, channels[id].reader);
-    errno = saved_errno;
-}
-
-/*
  * Runs in a forked child. The child gets new dormant rings now, and connects its other channels on
  * first use.
  */
@@ -177,8 +164,10 @@ static void reset_after_fork(void)
         channels[id].connection = UNTRIED;
     }
     cached_tid = 0;
-    permit_reader(CHANNEL_ENCLOSING);
-    permit_reader(CHANNEL_OWN);
+    /* Yama's permission is not inherited, and connecting gives it anew. */
+    for (enum channel_id id = 0; id < CHANNEL_DORMANT; id++)
+        if (channels[id].reader)
+            channel_open(id);
     make_dormant_rings();
 }
 
@@ -197,7 +186,6 @@ __attribute__((constructor)) static void init_channels(void)
     if (reader && *reader >= '1' && *reader <= '9')
         channels[CHANNEL_ENCLOSING].reader = (pid_t)strtol(reader, NULL, 10);
     channel_open(CHANNEL_ENCLOSING);
-    permit_reader(CHANNEL_ENCLOSING);
     make_dormant_rings();
     pthread_atfork(NULL, NULL, reset_after_fork);
 }
@@ -288,8 +276,12 @@ static struct ring_header *connect_to_collector(const struct channel *channel)
     if (fd < 0)
         return NULL;
     if (connect(fd, (struct sockaddr *)&address,
-                (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) == 0)
+                (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) == 0) {
+        /* The recording goes on, so no other process can have the reader's pid. */
+        if (channel->reader)
+            prctl(PR_SET_PTRACER, channel->reader);
         shared = share_ring(channel, fd, colon + 1);
+    }
     close(fd);
     return shared;
 }

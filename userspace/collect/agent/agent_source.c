@@ -224,6 +224,8 @@ static bool receive_hello(struct agent_source *source, struct agent *agent)
         id_set_add(&source->connected, hello.pid);
     }
     identify_process(agent, hello.pid);
+    if (source->settings.on_hello)
+        source->settings.on_hello(source->settings.context, agent->identity.pid);
     return true;
 }
 

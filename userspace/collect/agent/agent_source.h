@@ -19,6 +19,7 @@ struct agent_settings {
     char token[AGENT_TOKEN_BYTES]; /* an agent's hello message must contain this token */
     void (*on_mark)(void *context, const struct record *mark);
     void (*on_gpu_status)(void *context, uint32_t pid);
+    void (*on_hello)(void *context, uint32_t pid); /* an agent has connected; may be NULL */
     void *context;
 };
 

@@ -31,7 +31,6 @@
 #define MAX_QUICK_SWEEPS 3                   /* in a row; see poll_main_threads */
 #define UNFINISHED_WAIT_NS (500 * MILLISECOND)
 #define PERMIT_TIMEOUT_NS SECOND
-#define LATE_PERMIT_NS (10 * SECOND) /* for a spawned worker to import stallplane */
 #define MAX_SWITCH_LOGS 32
 #define MAX_HINTS 4096
 #define DATALOADER_RANGE "enumerate(DataLoader)#"
@@ -70,14 +69,14 @@ static struct error *explain_refusal(const struct sampler *sampler, uint32_t pid
     struct process_status status = {0};
     int scope = yama_ptrace_scope();
 
-    if (process_read_status(pid, &status) && status.owner != geteuid())
-        return error_new("process %u belongs to another user, or has privileges (run stallplane as "
-                         "that user, or as root)",
-                         pid);
     if (scope == 1 && sampler->settings.scope->kind == SCOPE_CALLER)
         return error_new("kernel.yama.ptrace_scope is 1, and process %u began before the recording "
                          "or did not import stallplane (start the job with `stallplane record -- "
                          "COMMAND`)",
+                         pid);
+    if (process_read_status(pid, &status) && status.owner != geteuid())
+        return error_new("process %u belongs to another user, or has privileges (run stallplane as "
+                         "that user, or as root)",
                          pid);
     if (scope == 1)
         return error_new("kernel.yama.ptrace_scope is 1, so only a parent may read process %u "
@@ -199,6 +198,14 @@ void sampler_on_mark(struct sampler *sampler, const struct record *mark, bool be
         sampler->marked_ns = mark->time_ns;
     if (thread && !thread->switches.ring)
         hint_at_fetch(thread, mark);
+}
+
+void sampler_on_agent(struct sampler *sampler, uint32_t pid)
+{
+    struct sampled_process *process = hash_find(sampler->job.processes, pid);
+
+    if (process && process->is_unreadable)
+        sampled_process_open_memory(process);
 }
 
 static bool is_idle(const struct sampled_thread *thread, uint64_t now_ns)
@@ -351,6 +358,19 @@ static void take_stacks(struct sampler *sampler)
         sampler->rate.stack_cpu_ns += budget_clock_ns() - began_ns;
 }
 
+static void warn_if_unreadable(struct sampler *sampler, const struct sampled_process *process)
+{
+    if (!process->is_unreadable || sampler->has_warned ||
+        process->exec_ns + YOUNG_NS > sampler->job.sweep_ns)
+        return;
+    AUTO_ERROR struct error *error = explain_refusal(sampler, process->key);
+
+    sampler->has_warned = true;
+    capture_notice(sampler->job.writer,
+                   "Some processes have no stacks, and no reasons for their waits: %s.",
+                   error->message);
+}
+
 static void handle_exit(struct sampler *sampler, struct sampled_thread *thread)
 {
     bool was_cut_short = thread->is_blocked && thread->wait.python && !thread->wait.has_timed_out;
@@ -358,6 +378,9 @@ static void handle_exit(struct sampler *sampler, struct sampled_thread *thread)
     /* After any wait that this exit ended, so that the analysis still knows the waker then. */
     thread->exited_ns = monotonic_ns();
     thread->process->must_list_threads = true;
+    /* Until now, a caller's child could still have permitted the sampler to read it. */
+    if (is_main_thread(thread) && sampler->settings.scope->kind == SCOPE_CALLER)
+        warn_if_unreadable(sampler, thread->process);
     thread->process->exited_threads++;
     write_last_cycles(thread);
     task_files_deinit(&thread->files);
@@ -498,25 +521,6 @@ static void report_thread(struct sampler *sampler, struct sampled_thread *thread
         write_unfinished_wait(&sampler->stacks, thread);
 }
 
-static void warn_if_unreadable(struct sampler *sampler, struct sampled_process *process)
-{
-    /* After stallplane_start, a child permits the sampler to read it when it loads the agent. */
-    if (process->is_unreadable && sampler->settings.scope->kind == SCOPE_CALLER &&
-        !sampler->is_finished && process->exec_ns + LATE_PERMIT_NS > sampler->job.sweep_ns) {
-        sampled_process_open_memory(process);
-        return;
-    }
-    if (!process->is_unreadable || sampler->has_warned ||
-        process->exec_ns + YOUNG_NS > sampler->job.sweep_ns)
-        return;
-    AUTO_ERROR struct error *error = explain_refusal(sampler, process->key);
-
-    sampler->has_warned = true;
-    capture_notice(sampler->job.writer,
-                   "Some processes have no stacks, and no reasons for their waits: %s.",
-                   error->message);
-}
-
 void sampler_tick(struct sampler *sampler, struct tick_record *tick)
 {
     struct sampled_job *job = &sampler->job;
@@ -535,7 +539,8 @@ void sampler_tick(struct sampler *sampler, struct tick_record *tick)
     hash_for_each (process, job->processes) {
         if (process->threads.items[0]->has_exited)
             continue;
-        warn_if_unreadable(sampler, process);
+        if (sampler->is_finished || sampler->settings.scope->kind != SCOPE_CALLER)
+            warn_if_unreadable(sampler, process);
         if (process->has_own_environment)
             rank_source_update(job->ranks, process->key, sampled_process_python(process) != NULL);
     }

@@ -35,6 +35,8 @@ uint64_t sampler_due_ns(const struct sampler *sampler);
 void sampler_sweep(struct sampler *sampler);
 /* Call for each mark, before the next sweep. */
 void sampler_on_mark(struct sampler *sampler, const struct record *mark, bool begins_step);
+/* Under Yama, a child of stallplane_start's caller may be read once its agent has connected. */
+void sampler_on_agent(struct sampler *sampler, uint32_t pid);
 
 /* Call every second. Reports the threads that have changed, and fills in `tick`. */
 void sampler_tick(struct sampler *sampler, struct tick_record *tick);
