@@ -149,13 +149,16 @@ def doctor(*prefix):
 # Yama.
 
 
-@pytest.mark.parametrize(
-    "way",
-    [
-        pytest.param("record", marks=pytest.mark.smoke),
-        pytest.param("start", marks=pytest.mark.guest),
-    ],
-)
+@pytest.mark.smoke
+def test_under_yama_1_a_commands_stacks_and_waits_are_read(tmp_path):
+    command = record_command(tmp_path, *python(NAPPER), options=ALONE)
+    with yama(1), running(*NO_PRIVILEGES, *command) as process:
+        await_waits(tmp_path, {"nap"}, "pselect6")
+        process.communicate(timeout=TIMEOUT_S)
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("way", ["record", "start"])
 def test_under_yama_1_every_worker_and_orphan_is_read(tmp_path, way):
     with yama(1):
         recording = follow_family(tmp_path, way)
@@ -326,7 +329,7 @@ def test_a_user_attaches_to_their_own_process_with_only_old_syscalls(tmp_path):
     ("options", "phrases"),
     [
         (["--pid", "{pid}"], ["belongs to another user", "as that user, or as root"]),
-        (["--all"], ["cannot attach", "CAP_BPF and CAP_PERFMON", "sudo"]),
+        (["--all"], ["cannot attach", "CAP_BPF and CAP_PERFMON", "sudo", "--pid works"]),
     ],
     ids=["another user's", "the host"],
 )
