@@ -504,12 +504,14 @@ static bool sample_until_next_drain(struct collector *collector, int pause_ms)
 {
     uint64_t drain_ns =
         monotonic_ns() + max_u64((uint64_t)pause_ms, SAMPLING_PAUSE_MS) * MILLISECOND;
+    /* A drain waits for a sweep, to save a wake-up. The rings of a busy job cannot wait long. */
+    uint64_t max_delay_ms =
+        pause_ms == BUSY_PAUSE_MS ? SAMPLING_PAUSE_MS / 2 : 2 * SAMPLING_PAUSE_MS;
     struct pollfd control = {.fd = CONTROL_FD, .events = POLLIN};
 
     for (uint64_t now_ns; (now_ns = monotonic_ns()) < drain_ns;) {
         uint64_t due_ns = sampler_due_ns(collector->sampler);
-        /* The rings of a job that launches much GPU work cannot wait for a late sweep. */
-        bool is_too_late = due_ns > drain_ns + SAMPLING_PAUSE_MS * MILLISECOND / 2;
+        bool is_too_late = due_ns > drain_ns + max_delay_ms * MILLISECOND;
         struct timespec pause = {.tv_nsec = (long)sub_sat(is_too_late ? drain_ns : due_ns, now_ns)};
 
         if (ppoll(&control, 1, &pause, NULL) > 0)

@@ -67,6 +67,7 @@ struct sampled_thread {
 
     uint64_t python_state; /* the address of its PyThreadState; 0 if unknown */
     uint64_t python_id;    /* its pthread_t */
+    bool is_importing;     /* at its last stack */
     uint64_t stack_ns;     /* when its stack was last taken */
     uint64_t stack_run_ns; /* counters.run_ns at its last CPU sample */
     struct kernel_work {

@@ -159,6 +159,8 @@ static struct stack_record take_python_stack(struct sampled_stacks *stacks,
         name_user_stacks(&stacks->names, &event, stacks->frames, NULL, &record);
     else if (copies_native)
         name_user_stacks(&stacks->names, &event, stacks->frames, &stacks->copy, &record);
+    if (record.python)
+        thread->is_importing = stacks->names.is_importing;
     return record;
 }
 

@@ -446,9 +446,24 @@ static void attach_if_permitted(struct sampler *sampler)
     error_destroy(attach(sampler));
 }
 
+static bool only_imports(const struct sampled_job *job)
+{
+    bool is_importing = false;
+
+    vector_for_each (thread, &job->active) {
+        if (!may_run_steps(*thread))
+            continue;
+        if (!(*thread)->is_importing)
+            return false;
+        is_importing = true;
+    }
+    return is_importing;
+}
+
 void sampler_sweep(struct sampler *sampler)
 {
     struct sampled_job *job = &sampler->job;
+    uint64_t began_cpu_ns = budget_clock_ns();
 
     if (sampler->attach_by_ns)
         attach_if_permitted(sampler);
@@ -480,7 +495,8 @@ void sampler_sweep(struct sampler *sampler)
 
     sampler->rate.is_dense =
         sampler->settings.samples_densely || sampler->marked_ns + MARK_TIMEOUT_NS < job->sweep_ns;
-    sweep_rate_adjust(&sampler->rate, job->sweep_ns, budget_clock_ns());
+    sampler->rate.is_importing = sampler->rate.is_dense && only_imports(job);
+    sweep_rate_adjust(&sampler->rate, job->sweep_ns, began_cpu_ns, budget_clock_ns());
     /* Vary the period, or the sweeps could keep in step with the job's loop. */
     uint64_t period_ns = sampler->rate.period_ns;
 

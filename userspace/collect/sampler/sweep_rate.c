@@ -8,21 +8,26 @@
 #include <math.h>
 
 /* Shares of one CPU. */
-#define DENSE_BUDGET 0.026
-#define SPARSE_BUDGET 0.018
+#define FULL_BUDGET 0.026
+#define LONG_RUN_BUDGET 0.015 /* once marked steps have had LONG_RUN_SWEEPS */
 #define LIGHT_BUDGET 0.005
 
 /* Parts of the budget. */
 #define DENSE_STACKS_PART 0.2 /* this leaves out the main thread's, which each sweep takes */
 #define SPARSE_STACKS_PART 0.35
-#define MIN_SWEEPS_PART 0.6 /* however much there is to make up for */
+#define MIN_SWEEPS_PART 0.5 /* however much there is to make up for */
 
+#define LONG_RUN_SWEEPS 1000
+#define IMPORT_SWEEP_NS (40 * MILLISECOND)   /* this saves time for the loop's first seconds */
+#define BRIEF_IMPORTS_NS (150 * MILLISECOND) /* as of a script that needs no framework */
 #define REPAYMENT_NS (8 * SECOND)
-#define MAX_SAVED_NS (10 * MILLISECOND)
+#define SPENDING_NS (2 * SECOND) /* over which time that was saved is used */
+#define MAX_SAVED_NS (60 * MILLISECOND)
 #define SWEEP_WEIGHT 0.05   /* of each sweep in the usual cost */
 #define MAX_SWEEP_RATIO 2.5 /* of a sweep's cost to the usual; the rest is occasional work */
 /* A job may last under a second, so the sweeps are dense until they have taken this much. */
 #define ADVANCE_NS (30 * MILLISECOND)
+#define MAX_WAKE_UP_NS (100 * MICROSECOND)
 #define FIRST_SWEEP_CPU_NS (100 * MICROSECOND)
 #define SPACING_PERIOD_NS (200 * MILLISECOND)
 #define MAX_SPACING_CHANGE 2.0
@@ -38,6 +43,7 @@ void sweep_rate_init(struct sweep_rate *rate, enum level level, uint64_t now_ns,
         .swept_ns = now_ns,
         .swept_cpu_ns = cpu_ns,
         .spaced_ns = now_ns,
+        .began_ns = now_ns,
         .advance_end_ns = level == LEVEL_LIGHT ? 0 : cpu_ns + ADVANCE_NS,
     };
 }
@@ -46,7 +52,7 @@ static double budget_of(const struct sweep_rate *rate)
 {
     if (rate->is_light)
         return LIGHT_BUDGET;
-    return rate->is_dense ? DENSE_BUDGET : SPARSE_BUDGET;
+    return rate->is_dense || rate->sparse_sweeps < LONG_RUN_SWEEPS ? FULL_BUDGET : LONG_RUN_BUDGET;
 }
 
 static double clamp(double value, double low, double high)
@@ -66,22 +72,29 @@ static void adjust_stack_spacing(struct sweep_rate *rate, uint64_t now_ns)
     rate->spaced_ns = now_ns;
 }
 
-void sweep_rate_adjust(struct sweep_rate *rate, uint64_t now_ns, uint64_t cpu_ns)
+void sweep_rate_adjust(struct sweep_rate *rate, uint64_t now_ns, uint64_t began_cpu_ns,
+                       uint64_t cpu_ns)
 {
     double spent_ns = (double)(cpu_ns - rate->swept_cpu_ns), budget = budget_of(rate);
     double earned_ns = budget * (double)(now_ns - rate->swept_ns);
+    /* Leave out the collector's other work, which fewer sweeps would not reduce. */
+    double sweep_ns = fmin(spent_ns, (double)(cpu_ns - began_cpu_ns + MAX_WAKE_UP_NS));
 
     rate->sweep_cpu_ns +=
-        SWEEP_WEIGHT * (fmin(spent_ns, MAX_SWEEP_RATIO * rate->sweep_cpu_ns) - rate->sweep_cpu_ns);
+        SWEEP_WEIGHT * (fmin(sweep_ns, MAX_SWEEP_RATIO * rate->sweep_cpu_ns) - rate->sweep_cpu_ns);
     rate->excess_ns =
         clamp(rate->excess_ns + spent_ns - earned_ns, -(double)MAX_SAVED_NS, budget * REPAYMENT_NS);
-    double share = fmax(budget - rate->excess_ns / REPAYMENT_NS, budget * MIN_SWEEPS_PART);
+    double correction = rate->excess_ns / (rate->excess_ns > 0 ? REPAYMENT_NS : SPENDING_NS);
+    double share = fmax(budget - correction, budget * MIN_SWEEPS_PART);
 
     rate->period_ns =
         (uint64_t)clamp(rate->sweep_cpu_ns / share,
                         rate->is_dense ? DENSE_SWEEP_NS : SPARSE_SWEEP_NS, MAX_INTERVAL_NS);
-    if (cpu_ns < rate->advance_end_ns)
+    if (rate->is_importing && now_ns > rate->began_ns + BRIEF_IMPORTS_NS)
+        rate->period_ns = max_u64(rate->period_ns, IMPORT_SWEEP_NS);
+    else if (cpu_ns < rate->advance_end_ns)
         rate->period_ns = DENSE_SWEEP_NS;
+    rate->sparse_sweeps += !rate->is_dense;
     rate->swept_ns = now_ns;
     rate->swept_cpu_ns = cpu_ns;
     if (now_ns >= rate->spaced_ns + SPACING_PERIOD_NS)

@@ -13,7 +13,9 @@
 
 struct sweep_rate {
     bool is_light;
-    bool is_dense; /* set by the caller */
+    bool is_dense; /* the caller sets these two */
+    bool is_importing;
+    uint64_t sparse_sweeps;
     uint64_t period_ns;
     uint64_t stack_spacing_ns; /* the least time between two stacks of one thread */
     uint64_t stack_cpu_ns;     /* the caller adds the CPU time that those stacks take */
@@ -21,10 +23,12 @@ struct sweep_rate {
     double sweep_cpu_ns; /* the usual cost of one sweep */
     double excess_ns;    /* CPU time beyond the budget, which later sweeps must make up for */
     uint64_t swept_ns, swept_cpu_ns; /* the totals at the previous sweep */
-    uint64_t advance_end_ns;         /* a CPU time */
-    uint64_t spaced_ns;              /* when stack_spacing_ns was last set */
+    uint64_t began_ns;
+    uint64_t advance_end_ns; /* a CPU time */
+    uint64_t spaced_ns;      /* when stack_spacing_ns was last set */
 };
 
 void sweep_rate_init(struct sweep_rate *rate, enum level level, uint64_t now_ns, uint64_t cpu_ns);
-/* Call after each sweep. `cpu_ns` is the collector's CPU time so far. */
-void sweep_rate_adjust(struct sweep_rate *rate, uint64_t now_ns, uint64_t cpu_ns);
+/* Call after each sweep, with the collector's CPU time at the sweep's start and now. */
+void sweep_rate_adjust(struct sweep_rate *rate, uint64_t now_ns, uint64_t began_cpu_ns,
+                       uint64_t cpu_ns);

@@ -14,6 +14,7 @@
 #include "collect/sampler/wait_reasons.h"
 
 #define MAX_TALLIES 128
+#define MIN_BUSY_DIVISOR 4
 #define SIBLING_WEIGHT 0.25
 #define CHANNELS_MAX_AGE_NS SECOND
 /* A wait that includes a network socket is the peer's, unless a thread scores at least this. */
@@ -110,6 +111,15 @@ static double count_and_score(struct sampled_thread *waiter, const struct sample
            (max_u64(thread->active_sweeps, tally->together) + 1.0);
 }
 
+/* Whether the thread wanted a CPU for a good part of the time between its last two readings. */
+static bool ran_much(const struct sampled_thread *thread)
+{
+    uint64_t busy_ns = thread->counters.run_ns + thread->counters.queued_ns -
+                       thread->before.run_ns - thread->before.queued_ns;
+
+    return MIN_BUSY_DIVISOR * busy_ns >= sub_sat(thread->active_ns, thread->before_ns);
+}
+
 /* A higher rank is more likely to be where the awaited work was done. */
 static int rank_as_producer(const struct sampled_thread *thread,
                             const struct sampled_thread *waiter)
@@ -123,9 +133,10 @@ static int rank_as_producer(const struct sampled_thread *thread,
     /* In a worker or a helper, the main thread does the work or waits for it. */
     if (is_elsewhere && is_main_thread(thread) && thread->was_working)
         return 3;
-    if (thread->was_working)
+    if (ran_much(thread) || (thread->was_blocked && thread->was_working))
         return 2;
-    return thread->was_relaying && (!is_elsewhere || is_main_thread(thread));
+    return thread->was_working ||
+           (thread->was_relaying && (!is_elsewhere || is_main_thread(thread)));
 }
 
 struct choice {

@@ -26,6 +26,7 @@
 #define WORK_DELAY_FACTOR 1000
 #define MIN_DELAY_NS (100 * MILLISECOND)
 #define MAX_DELAY_NS SECOND
+#define MAX_FOLLOWED_DELAY_NS (60 * MILLISECOND)
 
 struct polled_process {
     uint32_t key;     /* pid */
@@ -52,7 +53,8 @@ struct memory_source {
     struct followed_thread *threads;
     struct id_list known;       /* the host's processes at the last search, sorted */
     uint64_t search_due_ns;     /* when to search for new children next */
-    uint64_t unfollowed_due_ns; /* when the processes that are not followed are next read */
+    uint64_t followed_due_ns;   /* when the followed processes are next read */
+    uint64_t unfollowed_due_ns; /* likewise, the others */
 };
 
 /* Starts polling the process. Returns its entry, or NULL if it cannot be polled. */
@@ -246,20 +248,26 @@ static void search_for_children(struct memory_source *source)
     all = (struct id_list){0};
 }
 
+static void read_followed(struct memory_source *source)
+{
+    read_processes(source, true);
+}
+
 static void read_unfollowed(struct memory_source *source)
 {
     read_processes(source, false);
 }
 
 /* Runs `work`, and returns the time at which it is next due. */
-static uint64_t run_and_schedule(struct memory_source *source, void (*work)(struct memory_source *))
+static uint64_t run_and_schedule(struct memory_source *source, void (*work)(struct memory_source *),
+                                 uint64_t min_delay_ns)
 {
     uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
     work(source);
     uint64_t delay_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * WORK_DELAY_FACTOR;
 
-    return monotonic_ns() + min_u64(max_u64(delay_ns, MIN_DELAY_NS), MAX_DELAY_NS);
+    return monotonic_ns() + min_u64(max_u64(delay_ns, min_delay_ns), MAX_DELAY_NS);
 }
 
 void memory_source_poll(struct memory_source *source, bool is_last)
@@ -268,11 +276,15 @@ void memory_source_poll(struct memory_source *source, bool is_last)
         return;
     uint64_t now_ns = is_last ? UINT64_MAX : monotonic_ns();
 
-    read_processes(source, true);
-    if (source->has_probes)
+    if (source->has_probes) {
+        read_followed(source);
         return;
+    }
+    if (now_ns >= source->followed_due_ns)
+        source->followed_due_ns = min_u64(run_and_schedule(source, read_followed, 0),
+                                          monotonic_ns() + MAX_FOLLOWED_DELAY_NS);
     if (now_ns >= source->search_due_ns)
-        source->search_due_ns = run_and_schedule(source, search_for_children);
+        source->search_due_ns = run_and_schedule(source, search_for_children, MIN_DELAY_NS);
     if (now_ns >= source->unfollowed_due_ns)
-        source->unfollowed_due_ns = run_and_schedule(source, read_unfollowed);
+        source->unfollowed_due_ns = run_and_schedule(source, read_unfollowed, MIN_DELAY_NS);
 }

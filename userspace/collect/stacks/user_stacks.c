@@ -283,14 +283,13 @@ void name_user_stacks(struct user_stacks *stacks, const struct stack_event *even
                       const struct python_frame *frames, const struct stack_copy *copy,
                       struct stack_record *record)
 {
-    bool is_importing = name_python_stack(stacks, event, frames, record);
-
+    stacks->is_importing = name_python_stack(stacks, event, frames, record);
     /*
      * Skip the native stack while Python imports a module, unless the stack was copied. Imports run
      * a little code in every library, and opening them all would cost more than the names are
      * worth.
      */
-    record->native = is_importing && !copy ? NULL : name_native_stack(stacks, event, copy);
+    record->native = stacks->is_importing && !copy ? NULL : name_native_stack(stacks, event, copy);
 }
 
 int64_t mark_value_from_frames(struct user_stacks *stacks, const struct mark_event *event,

@@ -16,6 +16,7 @@ struct user_stacks {
     struct capture_writer *writer;
     bool has_reported_refusal;  /* the notice that the job's memory is unreadable was written */
     bool has_only_native_stack; /* no Python frames show what the current thread is doing */
+    bool is_importing;          /* the current thread is importing a module */
     struct loop_frame_finder loop_frames;
     /* The frames of the current stack, without the interpreter's trampolines. */
     struct python_frame frames[PROBE_PYTHON_DEPTH];
