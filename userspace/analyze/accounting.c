@@ -157,7 +157,7 @@ static void find_segments(const struct accounting_data *data, struct loop_state 
     struct path_context path = path_context_of(data, state->loop.thread, state);
     CLEANUP(timespan_deinit) struct timespan gap = {.period = gap_period};
     CLEANUP(timespan_deinit) struct timespan inside = {.period = step->period};
-    segment_list *host_segments = &detail->scratch;
+    segment_list *host_segments = &detail->host_segments;
     /* The gap gets its own GPU totals, so that the step's totals cover only the step. */
     struct step_gpu gap_gpu = {.kernels = step->gpu.kernels,
                                .has_lost_records = step->gpu.has_lost_records};

@@ -8,7 +8,7 @@
 #include "base/heap.h"
 #include "import/input/input_file.h"
 
-#define BATCH_EVENTS 16384 /* the size of a batch, and of all a replay's read buffers together */
+#define BATCH_EVENTS 16384 /* the size of a batch, and of all the buffers of one reading */
 #define MIN_READ_EVENTS 16 /* the smallest read buffer */
 #define MAX_ALL_NAMES_BYTES (64 << 20)
 #define NAME_OVERHEAD_BYTES 96 /* the string pool's overhead for each name */
@@ -112,7 +112,7 @@ static bool read_more(int fd, struct batch_reader *reader, size_t capacity)
     return read_all_at(fd, offset, count * sizeof(struct event), reader->buffer);
 }
 
-struct error *event_store_replay(const struct event_store *store, struct batch_range batches,
+struct error *event_store_read(const struct event_store *store, struct batch_range batches,
                                  uint64_t shift_ns, event_sink *sink, void *context)
 {
     size_t count = batches.end - batches.first;

@@ -2,7 +2,7 @@
 /*
  * An external merge sort of events, so that memory use does not grow with their number. Events are
  * sorted in groups, here called batches. These go to a scratch file, and are merged when they are
- * replayed. All the files of an import share one store.
+ * read back. All the files of an import share one store.
  */
 #pragma once
 
@@ -47,6 +47,6 @@ typedef void event_sink(void *context, const struct event *event);
  * Passes the events to `sink` in order of start time, with an enclosing event before those inside
  * it. `shift_ns` is added to each time, modulo 2^64.
  */
-MUST_CHECK struct error *event_store_replay(const struct event_store *store,
+MUST_CHECK struct error *event_store_read(const struct event_store *store,
                                             struct batch_range batches, uint64_t shift_ns,
                                             event_sink *sink, void *context);

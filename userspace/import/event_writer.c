@@ -422,7 +422,7 @@ struct error *write_profile_events(struct profile *profile, struct placement *pl
     step_marks_init(&state->marks, profile, placement->pid, writer);
     write_threads_and_notices(profile, placement->pid,
                               period_in_capture(profile, placement).start_ns, writer);
-    struct error *error = event_store_replay(
+    struct error *error = event_store_read(
         profile->store, profile->batches, profile->base_ns + placement->shift_ns, add_event, state);
 
     write_records_before(state, UINT64_MAX);

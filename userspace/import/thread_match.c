@@ -230,7 +230,7 @@ struct error *match_threads(struct recording_info *recording, struct profile *pr
         return NULL;
     matcher.tracks = allocate(profile->tracks.count, sizeof(*matcher.tracks));
     struct error *error =
-        event_store_replay(profile->store, profile->batches, profile->base_ns + placement->shift_ns,
+        event_store_read(profile->store, profile->batches, profile->base_ns + placement->shift_ns,
                            sample_event, &matcher);
 
     if (!error)

@@ -46,6 +46,6 @@ void step_detail_deinit(struct step_detail *detail)
     period_set_deinit(&detail->inputs);
     vector_deinit(&detail->waits);
     vector_deinit(&detail->segments);
-    vector_deinit(&detail->scratch);
+    vector_deinit(&detail->host_segments);
     vector_deinit(&detail->device_times);
 }

@@ -181,7 +181,7 @@ struct step_detail {
     size_t gap_segments;   /* the number of leading segments that are in the gap */
     size_t jitted_calls;   /* the number of calls of JAX's compiled functions */
     device_time_list device_times;
-    segment_list scratch; /* working space for the accounting */
+    segment_list host_segments; /* the same time as `segments`, before it is split by GPU state */
 };
 
 void step_detail_deinit(struct step_detail *detail);

@@ -4,7 +4,7 @@
 
 #include "analyze/attribute/classify.h"
 #include "analyze/flames/operator_stacks.h"
-#include "analyze/summary/replay.h"
+#include "analyze/summary/step_reader.h"
 #include "base/hash.h"
 
 /* Intervals are classified this much later, so that their ends and nearby stacks have arrived. */
@@ -206,9 +206,9 @@ static struct error *read_step_flames(struct flame_batch *batch, struct capture_
 {
     AUTO_FREE size_t *steps_done = allocate(batch->summary->loops.count, sizeof(*steps_done));
     struct step_reading reading = {.batch = batch, .steps_done = steps_done};
-    struct replay_sinks sinks = {.step = on_step, .host_op = on_host_op, .context = &reading};
+    struct reader_sinks sinks = {.step = on_step, .host_op = on_host_op, .context = &reading};
 
-    return replay_steps(batch->summary, reader, sinks);
+    return read_steps_again(batch->summary, reader, sinks);
 }
 
 struct thread_flame_state {

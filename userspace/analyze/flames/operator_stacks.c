@@ -2,7 +2,7 @@
 /* Flattens each thread's nested operators into slices of time, each with one stack. */
 #include "analyze/flames/operator_stacks.h"
 
-#include "analyze/summary/replay.h"
+#include "analyze/summary/step_reader.h"
 #include "base/hash.h"
 
 #define LONG_OPERATOR_NS SECOND
@@ -74,8 +74,8 @@ struct error *operator_stacks_prepare(struct operator_stacks *operators,
                                       const struct summary *summary, struct capture_reader *reader)
 {
     operators->is_prepared = true;
-    return replay_steps(summary, reader,
-                        (struct replay_sinks){.host_op = add_if_long, .context = operators});
+    return read_steps_again(summary, reader,
+                        (struct reader_sinks){.host_op = add_if_long, .context = operators});
 }
 
 void operator_stacks_push(struct operator_stacks *operators, const struct record *record)

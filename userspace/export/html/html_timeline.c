@@ -2,7 +2,7 @@
 /* Encodes a timeline for the page, and shrinks it until it fits in `max_detail_bytes`. */
 #include "export/html/html_timeline.h"
 
-#include "analyze/summary/replay.h"
+#include "analyze/summary/step_reader.h"
 #include "base/text.h"
 #include "export/timeline/timeline_fill.h"
 
@@ -221,8 +221,8 @@ static struct error *add_paths(const struct html_capture *capture, struct timeli
         return NULL;
     for (size_t i = 0; i < capture->loops.count; i++)
         plane_add_row(plane, 0, i, NULL);
-    return replay_steps(capture->summary, capture->reader,
-                        (struct replay_sinks){.step = add_path_of_step, .context = &paths});
+    return read_steps_again(capture->summary, capture->reader,
+                        (struct reader_sinks){.step = add_path_of_step, .context = &paths});
 }
 
 static void add_gpu_rows(struct html_events *events, const struct timeline *timeline, json_t *rows)

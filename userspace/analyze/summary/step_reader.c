@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Reads a summary's steps back, and splits their segments to match the summary's categories. */
-#include "analyze/summary/replay.h"
+#include "analyze/summary/step_reader.h"
 
-struct replayed_loop {
+struct loop_progress {
     const struct loop_summary *summary; /* NULL for a loop that was discarded */
     size_t steps_done;
 };
 
-struct replay {
-    struct replay_sinks sinks;
-    VECTOR(struct replayed_loop) loops; /* indexed by loop->index */
+struct step_reader {
+    struct reader_sinks sinks;
+    VECTOR(struct loop_progress) loops; /* indexed by loop->index */
     segment_list segments;
     struct analysis *analysis; /* NULL unless the capture is being analysed again */
 };
@@ -117,63 +117,63 @@ static void split_as_summarised(const struct loop_summary *loop, const struct st
 static void on_step(void *context, const struct loop *loop, const struct step *found,
                     const struct step_detail *detail)
 {
-    struct replay *replay = context;
+    struct step_reader *reading = context;
 
-    if (!replay->sinks.step || loop->index >= replay->loops.count)
+    if (!reading->sinks.step || loop->index >= reading->loops.count)
         return;
-    struct replayed_loop *replayed = &replay->loops.items[loop->index];
+    struct loop_progress *progress = &reading->loops.items[loop->index];
 
-    if (!replayed->summary || replayed->steps_done == replayed->summary->steps.count)
+    if (!progress->summary || progress->steps_done == progress->summary->steps.count)
         return;
-    const struct step *step = &replayed->summary->steps.items[replayed->steps_done];
+    const struct step *step = &progress->summary->steps.items[progress->steps_done];
 
     if (step->period.start_ns != found->period.start_ns ||
         step->period.end_ns != found->period.end_ns)
         return;
-    replayed->steps_done++;
-    split_as_summarised(replayed->summary, step, detail, &replay->segments);
-    replay->sinks.step(replay->sinks.context, replayed->summary, step, &replay->segments);
+    progress->steps_done++;
+    split_as_summarised(progress->summary, step, detail, &reading->segments);
+    reading->sinks.step(reading->sinks.context, progress->summary, step, &reading->segments);
 }
 
 static void on_record(void *context, const struct record *record)
 {
-    struct replay *replay = context;
+    struct step_reader *reading = context;
 
-    if (record->kind == RECORD_HOST_OP && replay->sinks.host_op)
-        replay->sinks.host_op(replay->sinks.context, record);
-    if (replay->analysis)
-        analysis_push(replay->analysis, record);
+    if (record->kind == RECORD_HOST_OP && reading->sinks.host_op)
+        reading->sinks.host_op(reading->sinks.context, record);
+    if (reading->analysis)
+        analysis_push(reading->analysis, record);
 }
 
-static struct error *analyse_again(struct replay *replay, struct capture_reader *reader)
+static struct error *analyse_again(struct step_reader *reading, struct capture_reader *reader)
 {
-    if (!replay->sinks.step)
-        return capture_read(reader, on_record, replay);
-    replay->analysis = analysis_create(on_step, replay);
-    struct error *error = capture_read(reader, on_record, replay);
+    if (!reading->sinks.step)
+        return capture_read(reader, on_record, reading);
+    reading->analysis = analysis_create(on_step, reading);
+    struct error *error = capture_read(reader, on_record, reading);
 
     if (!error)
-        analysis_finish(replay->analysis);
-    analysis_destroy(replay->analysis);
+        analysis_finish(reading->analysis);
+    analysis_destroy(reading->analysis);
     return error;
 }
 
-struct error *replay_steps(const struct summary *summary, struct capture_reader *reader,
-                           struct replay_sinks sinks)
+struct error *read_steps_again(const struct summary *summary, struct capture_reader *reader,
+                           struct reader_sinks sinks)
 {
-    struct replay replay = {.sinks = sinks};
+    struct step_reader reading = {.sinks = sinks};
     struct error *error;
 
     vector_for_each (loop, &summary->loops) {
-        while (replay.loops.count <= loop->loop->index)
-            vector_push(&replay.loops, (struct replayed_loop){0});
-        replay.loops.items[loop->loop->index].summary = loop;
+        while (reading.loops.count <= loop->loop->index)
+            vector_push(&reading.loops, (struct loop_progress){0});
+        reading.loops.items[loop->loop->index].summary = loop;
     }
     if (step_spool_is_complete(&summary->spool))
-        error = step_spool_read(&summary->spool, reader, on_step, on_record, &replay);
+        error = step_spool_read(&summary->spool, reader, on_step, on_record, &reading);
     else
-        error = analyse_again(&replay, reader);
-    vector_deinit(&replay.loops);
-    vector_deinit(&replay.segments);
+        error = analyse_again(&reading, reader);
+    vector_deinit(&reading.loops);
+    vector_deinit(&reading.segments);
     return error;
 }

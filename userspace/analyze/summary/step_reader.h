@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Replays the steps of a summary with their segments, which come from the summary's temporary file,
+ * Reads back the steps of a summary with their segments, which come from the summary's temporary file,
  * the spool (step_spool.h). If there is no spool, or it ran out of room, the capture is analysed
  * again.
  */
@@ -9,7 +9,7 @@
 #include "analyze/summary/summary.h"
 
 /* Either function may be NULL. */
-struct replay_sinks {
+struct reader_sinks {
     /*
      * `loop` and `step` point into the summary, and the segments add up to the step's categories.
      */
@@ -20,5 +20,5 @@ struct replay_sinks {
 };
 
 /* Each loop's steps are delivered in order. */
-MUST_CHECK struct error *replay_steps(const struct summary *summary, struct capture_reader *reader,
-                                      struct replay_sinks sinks);
+MUST_CHECK struct error *read_steps_again(const struct summary *summary, struct capture_reader *reader,
+                                      struct reader_sinks sinks);
