@@ -11,6 +11,7 @@
 
 int record_command(int argc, char **argv);
 int report_command(int argc, char **argv);
+int what_if_command(int argc, char **argv);
 int diff_command(int argc, char **argv);
 int export_command(int argc, char **argv);
 int import_command(int argc, char **argv);

@@ -22,6 +22,7 @@ static const struct command {
 } commands[] = {
     {"record", record_command, "run a command, and record its threads, steps and GPU work"},
     {"report", report_command, "say where a recording's step time went", true},
+    {"what-if", what_if_command, "predict what a change would gain, before you make it", true},
     {"diff", diff_command, "say what changed from one recording to another", true},
     {"export", export_command, "write a recording in another format", true},
     {"import", import_command, "read the profiles of torch.profiler, TensorFlow or JAX", true},

@@ -429,6 +429,26 @@ static void warn_of_comparison(struct comparison *comparison)
              format_duration((uint64_t)other_loops_ns[AFTER]).text);
 }
 
+static struct expected_change predict_change(const struct compared_run runs[SIDES])
+{
+    struct expected_change expected = {0};
+
+    if (!runs[BEFORE].loop || !runs[AFTER].loop)
+        return expected;
+    const struct replay_check *before = replay_check(runs[BEFORE].loop->replay);
+    const struct replay_check *after = replay_check(runs[AFTER].loop->replay);
+
+    expected.change.sets_workers =
+        before->has_input && after->has_input && before->workers != after->workers;
+    expected.change.workers = after->workers;
+    if (before->cpus > 0 && fabs(after->cpus - before->cpus) > 0.005)
+        expected.change.cpus = after->cpus;
+    expected.has_changed = expected.change.sets_workers || expected.change.cpus > 0;
+    if (expected.has_changed)
+        expected.prediction = replay_predict(runs[BEFORE].loop->replay, &expected.change);
+    return expected;
+}
+
 struct error *comparison_make(struct comparison *comparison)
 {
     struct compared_run *runs = comparison->runs;
@@ -451,6 +471,7 @@ struct error *comparison_make(struct comparison *comparison)
     compare_categories(comparison, &measurements);
     compare_activities(comparison, &measurements);
     comparison->startup = compare_startups(runs[BEFORE].startup, runs[AFTER].startup);
+    comparison->expected = predict_change(runs);
     for (enum name_kind kind = 0; kind < NAME_KINDS && comparison->has_same_data_sources; kind++)
         compare_names(comparison, &measurements, kind);
     warn_of_comparison(comparison);

@@ -4,6 +4,7 @@
 
 #include "analyze/diff/compared_run.h"
 #include "analyze/diff/statistics.h"
+#include "analyze/replay/replay.h"
 
 /* One part of a mean step's time, such as a category, in both runs. */
 struct change {
@@ -43,6 +44,13 @@ struct startup_change {
     double function_ns; /* how much that function's time grew; negative if it shrank */
 };
 
+/* If the number of workers or CPUs changed: what BEFORE's replay says that this should gain. */
+struct expected_change {
+    bool has_changed;
+    struct what_if change;
+    struct prediction prediction;
+};
+
 struct comparison {
     struct compared_run runs[SIDES];
     enum change_verdict verdict;
@@ -52,6 +60,7 @@ struct comparison {
     struct change activities[ACTIVITIES]; /* the same time, divided another way */
     struct change between_steps;
     struct startup_change startup;
+    struct expected_change expected;
     /* The category that contributed most to the step's change, or CATEGORY_COUNT. */
     enum category cause;
     /*
@@ -75,6 +84,12 @@ void comparison_deinit(struct comparison *comparison);
 static inline bool is_in_both(const struct change *change)
 {
     return change->is_measured[BEFORE] && change->is_measured[AFTER];
+}
+
+/* How many times as fast AFTER's steps are. Both runs must have steps. */
+static inline double comparison_speedup(const struct comparison *comparison)
+{
+    return comparison->step.ns[BEFORE].value / comparison->step.ns[AFTER].value;
 }
 
 static inline bool took_time(const struct change *change)

@@ -4,14 +4,29 @@
 
 #include "base/text.h"
 
+void insert_by_gain(remedy_list *remedies, struct remedy remedy)
+{
+    size_t at = remedies->count;
+
+    vector_push(remedies, remedy);
+    for (; at && remedies->items[at - 1].gain.speedup < remedy.gain.speedup; at--)
+        remedies->items[at] = remedies->items[at - 1];
+    remedies->items[at] = remedy;
+}
+
+void finding_clear_remedies(struct finding *finding)
+{
+    vector_for_each (remedy, &finding->remedies)
+        free(remedy->change);
+    vector_deinit(&finding->remedies);
+    free(take(finding->advice));
+}
+
 void finding_deinit(struct finding *finding)
 {
     evidence_deinit(&finding->evidence);
     where_deinit(&finding->where);
-    vector_for_each (remedy, &finding->remedies)
-        free(*remedy);
-    vector_deinit(&finding->remedies);
-    free(take(finding->advice));
+    finding_clear_remedies(finding);
 }
 
 void finding_list_deinit(finding_list *findings)
@@ -27,18 +42,28 @@ struct finding finding_copy(const struct finding *finding)
 
     copy.evidence = (struct evidence){0};
     copy.where = where_copy(&finding->where);
-    copy.advice = NULL;
+    copy.advice = copy_string(finding->advice);
     memset(&copy.remedies, 0, sizeof(copy.remedies));
     evidence_append(&copy.evidence, &finding->evidence);
-    vector_for_each (remedy, &finding->remedies)
-        finding_add_remedy(&copy, copy_string(*remedy));
+    vector_for_each (remedy, &finding->remedies) {
+        vector_push(&copy.remedies, *remedy);
+        vector_last(&copy.remedies)->change = copy_string(remedy->change);
+    }
     return copy;
 }
 
-void finding_add_remedy(struct finding *finding, char *remedy)
+void finding_push_remedy(struct finding *finding, struct remedy remedy)
 {
+    AUTO_FREE char *sentence =
+        format_string(remedy.is_setting ? "Use %s." : "%s", remedy.change);
+
     vector_push(&finding->remedies, remedy);
-    text_append(&finding->advice, " ", remedy);
+    text_append(&finding->advice, " ", sentence);
+}
+
+void finding_add_remedy(struct finding *finding, char *change)
+{
+    finding_push_remedy(finding, (struct remedy){.change = change});
 }
 
 bool detects_anomalies(const struct loop_summary *loop)

@@ -4,6 +4,7 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/gpu_evidence.h"
+#include "analyze/findings/predicted_remedies.h"
 #include "base/text.h"
 
 #define MIN_USEFUL_SPARE_CPUS 0.5
@@ -173,7 +174,8 @@ void find_remedies(const struct model *model, const cpu_load_list *loads, struct
     char *specific = specific_remedy(model, finding);
 
     finding_add_remedy(finding, specific ?: copy_string(category_info[finding->cause].remedy));
-    if (specific)
+    /* The rules of thumb below serve only where the loop cannot be replayed. */
+    if (predict_remedies(finding) || specific)
         return;
     if (totals->displaced_ns > totals->lost_ns / 2) {
         finding_add_remedy(finding, copy_string("Give the job more CPUs, or lower OMP_NUM_THREADS "

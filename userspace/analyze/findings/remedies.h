@@ -14,5 +14,5 @@ struct cpu_load {
 
 typedef VECTOR(struct cpu_load) cpu_load_list;
 
-/* Fills in the finding's remedies and advice. */
+/* Fills in the finding's remedies, advice and best_speedup. */
 void find_remedies(const struct model *model, const cpu_load_list *loads, struct finding *finding);

@@ -5,6 +5,7 @@
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/loop_gpus.h"
 #include "analyze/findings/thin_sample.h"
+#include "analyze/findings/predicted_remedies.h"
 #include "analyze/findings/timed_steps.h"
 #include "analyze/window/thread_window.h"
 
@@ -185,6 +186,7 @@ static finding_list list_causes(const struct verdict_context *run, const struct 
         vector_push(&causes, finding_copy(straggler));
         vector_last(&causes)->loop = loop;
         vector_last(&causes)->totals = &loop->by_category[CATEGORY_STRAGGLER];
+        predict_remedies(vector_last(&causes));
     }
     vector_sort(&causes, compare_most_lost_first);
     return causes;
@@ -221,6 +223,7 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
         loop->verdict = VERDICT_SLOW;
     else
         loop->verdict = VERDICT_OK;
+    loop->speedup = speedup_without_causes(loop, straggler != NULL);
     vector_for_each (cause, &causes) {
         /*
          * No stalls are reported for an evaluation loop on a thread that also trains: its time is

@@ -2,6 +2,7 @@
 /* Accumulates a loop's steps, separates its warm-up, and computes its totals. */
 #include "analyze/loops/loop_summary.h"
 
+#include "analyze/replay/replay.h"
 #include "base/hash.h"
 #include "base/stats.h"
 
@@ -328,6 +329,10 @@ void loop_summary_deinit(struct loop_summary *summary)
     extra_code_deinit(&summary->slow_code);
     extra_code_deinit(&summary->growing_code);
     extra_code_deinit(&summary->outside_model);
+    replay_destroy(summary->replay);
+    if (summary->work_log)
+        work_log_deinit(summary->work_log);
+    free(summary->work_log);
 }
 
 void loop_list_keep(loop_list *loops, const bool *is_kept)

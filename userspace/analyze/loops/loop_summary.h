@@ -50,6 +50,8 @@ static inline bool is_gpu_bound(const struct loop_totals *totals)
 }
 
 struct finding;
+struct replay;
+struct work_log;
 
 struct loop_summary {
     const struct loop *loop;
@@ -96,9 +98,13 @@ struct loop_summary {
 
     const struct finding *communication; /* the finding from comparing the ranks; or NULL */
 
+    struct work_log *work_log; /* NULL until the first step */
+    struct replay *replay;     /* see attach_replay */
+
     enum verdict_kind verdict;
     bool has_unseen_gpu; /* the verdict is UNSURE because the GPU's work was not recorded */
     uint64_t lost_ns;    /* the total of all the causes */
+    double speedup;      /* how many times as fast it would be without them; 0 if unknown */
 };
 
 typedef VECTOR(struct loop_summary) loop_list;

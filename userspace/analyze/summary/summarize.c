@@ -6,6 +6,7 @@
 #include "analyze/findings/timed_steps.h"
 #include "analyze/findings/uneven_steps.h"
 #include "analyze/ranks/join.h"
+#include "analyze/summary/loop_replay.h"
 #include "analyze/summary/rank_digest.h"
 #include "analyze/summary/select_loops.h"
 #include "analyze/summary/warnings.h"
@@ -20,6 +21,8 @@ struct reading {
     bool is_wanted_by_capture; /* `wanted` uses the capture's step numbers, not the join's */
     uint64_t records;
     uint64_t steps;
+    struct log_budget log_budget;
+    size_t most_logged; /* the highest that log_budget.kept has been */
 };
 
 /*
@@ -82,6 +85,24 @@ static struct step_numbers wanted_steps_of(const struct reading *reading, const 
                                  .last = add_saturating(reading->wanted.last, shift)};
 }
 
+static void log_work(struct reading *reading, struct loop_summary *loop, const struct step *step,
+                     const struct step_detail *detail)
+{
+    const struct summary *summary = reading->summary;
+    struct log_budget *budget = &reading->log_budget;
+
+    if (summary->model->recording.settings.level == LEVEL_LIGHT &&
+        !summary->model->recording.settings.imported_from)
+        return;
+    if (step->period.start_ns >= loop->verdict_from_ns)
+        work_log_add(loop->work_log, budget, analysis_window(summary->analysis), loop->loop->thread,
+                     loop->wanted_steps - 1, step, detail);
+    /* The logs have a limit of their own. A list may have room for twice its pieces. */
+    capture_allow_memory(reading->reader,
+                         sub_sat(budget->kept, reading->most_logged) * 2 * sizeof(struct piece));
+    reading->most_logged = max_u64(reading->most_logged, budget->kept);
+}
+
 static void on_step(void *context, const struct loop *loop, const struct step *step,
                     const struct step_detail *detail)
 {
@@ -95,10 +116,14 @@ static void on_step(void *context, const struct loop *loop, const struct step *s
     while (summary->loops.count <= loop->index)
         vector_push(&summary->loops, (struct loop_summary){0});
     struct loop_summary *loop_summary = &summary->loops.items[loop->index];
+    size_t earlier_steps = loop_summary->wanted_steps;
 
     loop_summary->loop = loop;
+    loop_summary->work_log = loop_summary->work_log ?: allocate(1, sizeof(struct work_log));
     loop_summary->verdict_from_ns = summary->model->recording.settings.verdict_from_ns;
     loop_summary_add(loop_summary, wanted_steps_of(reading, loop), &numbered, detail);
+    if (loop_summary->wanted_steps > earlier_steps)
+        log_work(reading, loop_summary, step, detail);
     step_spool_add_step(&summary->spool, loop, step, detail);
 }
 
@@ -251,6 +276,7 @@ static void decide_verdicts(struct summary *summary)
 
         if (joined)
             apply_join(joined, loop);
+        attach_replay(summary, loop);
         decide_loop_verdict(
             &run, loop, joined && joined->waits.straggler.advice ? &joined->waits.straggler : NULL,
             &summary->findings, &summary->minor);

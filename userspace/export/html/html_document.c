@@ -19,7 +19,7 @@ EMBED(page_script,
       SOURCE("units.js") SOURCE("dom.js") SOURCE("paints.js") SOURCE("canvas.js") SOURCE("data.js")
       SOURCE("verdict.js") SOURCE("ranks.js") SOURCE("steps.js") SOURCE("lanes.js")
       SOURCE("timeline.js") SOURCE("flames.js") SOURCE("tables.js") SOURCE("memory.js")
-      SOURCE("run.js") SOURCE("main.js"));
+      SOURCE("run.js") SOURCE("workers.js") SOURCE("main.js"));
 /* clang-format on */
 
 #define BYTES_PER_LINE 300 /* before base64; some mailers break lines of over 998 characters */

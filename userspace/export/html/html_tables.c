@@ -4,6 +4,7 @@
 
 #include "analyze/findings/compute.h"
 #include "export/html/html_steps.h"
+#include "export/html/html_workers.h"
 #include "export/json/gpu_json.h"
 #include "export/json/report_json.h"
 #include "export/json/system_json.h"
@@ -204,7 +205,7 @@ static void add_causes(json_t *list, const finding_list *causes, const struct lo
         json_t *remedies = json_array();
 
         vector_for_each (remedy, &cause->remedies)
-            json_array_append_new(remedies, text(*remedy));
+            json_array_append_new(remedies, describe_remedy(remedy));
         json_array_append_new(
             list, OBJECT({"part", text(category_info[cause->cause].key)},
                          {"ns", number(cause->lost_ns)}, {"whole_ns", number(cause->whole_ns)},
@@ -244,6 +245,6 @@ json_t *html_describe_loop(const struct html_capture *capture, const struct loop
         {"counted", number(loop->totals.steps)}, {"whole_ns", number(loop->totals.whole_ns)},
         {"covered_ns", number(loop_summary_covered_ns(loop))},
         {"between_ns", number(loop->totals.whole_ns - loop->totals.length_ns)},
-        {"compute", describe_compute_time(loop)}, {"causes", causes},
+        {"compute", describe_compute_time(loop)}, {"workers", html_describe_workers(loop)}, {"causes", causes},
         {"resources", describe_resources(loop)}, {"steps", html_describe_steps(capture, loop)});
 }

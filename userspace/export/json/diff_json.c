@@ -6,6 +6,7 @@
 
 #include "export/json/json_values.h"
 #include "export/json/report_json.h"
+#include "export/json/what_if_json.h"
 
 #define MAX_NAMES_PER_KIND 20
 #define MAX_NS 9e18 /* just under INT64_MAX */
@@ -80,6 +81,21 @@ static json_t *startup_json(const struct comparison *comparison)
         {"function_change_ns", change->function ? nanoseconds(change->function_ns) : json_null()});
 }
 
+static json_t *prediction_json(const struct comparison *comparison)
+{
+    const struct expected_change *expected = &comparison->expected;
+    const struct what_if *change = &expected->change;
+
+    if (!expected->has_changed)
+        return json_null();
+    json_t *object = OBJECT({"workers", measured(change->sets_workers, change->workers)},
+                            {"cpus", change->cpus > 0 ? json_real(change->cpus) : json_null()},
+                            {"measured", json_real(comparison_speedup(comparison))});
+
+    json_object_update_new(object, describe_prediction(&expected->prediction));
+    return object;
+}
+
 static void add_change(json_t *changes, const char *key, const struct change *change)
 {
     if (took_time(change))
@@ -152,7 +168,7 @@ void diff_write_json(const struct comparison *comparison, const double *limit_pe
         {"step", with_change(json_object(), &comparison->step)},
         {"parts", categories_json(comparison)}, {"activities", activities_json(comparison)},
         {"between_steps", with_change(json_object(), &comparison->between_steps)},
-        {"startup", startup_json(comparison)},
+        {"startup", startup_json(comparison)}, {"prediction", prediction_json(comparison)},
         {"functions", names_json(comparison, NAMED_FUNCTIONS)},
         {"resources", names_json(comparison, NAMED_RESOURCES)}, {"warnings", warnings});
 

@@ -9,6 +9,7 @@
 #include "capture/schema.h"
 #include "export/json/gpu_json.h"
 #include "export/json/system_json.h"
+#include "export/json/what_if_json.h"
 #include "export/report.h"
 
 #define MAX_WAITS 20
@@ -128,11 +129,11 @@ json_t *describe_where(const struct where *where)
                   {"file", text(where->file)}, {"line", measured(where->line, where->line)});
 }
 
-/* The gain from a single remedy is not predicted, so its estimates are null. */
-static json_t *describe_remedy(const char *change)
+json_t *describe_remedy(const struct remedy *remedy)
 {
-    return OBJECT({"change", text(change)}, {"speedup", json_null()}, {"low", json_null()},
-                  {"high", json_null()});
+    return with_gain(
+        OBJECT({"change", text(remedy->change)}, {"assumption", text(remedy->assumption)}),
+        remedy->gain);
 }
 
 static json_t *describe_step_memory(const struct step_memory *memory)
@@ -299,11 +300,11 @@ static json_t *describe_finding(const struct summary *summary, const struct find
 {
     json_t *evidence = describe_evidence(&finding->evidence), *steps = json_array();
     json_t *remedies = json_array();
-    double speedup = finding_best_speedup(finding);
+    double speedup = finding->best_speedup;
     const struct rank_loop *joined = summary_joined_loop(summary, finding->loop->loop);
 
     vector_for_each (remedy, &finding->remedies)
-        json_array_append_new(remedies, describe_remedy(*remedy));
+        json_array_append_new(remedies, describe_remedy(remedy));
     vector_for_each (step, &finding->loop->steps)
         if (finding_affects_step(finding, step))
             json_array_append_new(steps, json_integer(step->number));
@@ -327,7 +328,7 @@ static json_t *describe_hang_finding(const struct summary *summary, const struct
     json_t *steps = json_array();
     json_t *remedies = json_array();
 
-    json_array_append_new(remedies, describe_remedy(hang->info->advice));
+    json_array_append_new(remedies, describe_remedy(&(struct remedy){.change = (char *)hang->info->advice}));
     if (hang->has_step)
         json_array_append_new(steps, json_integer(hang->step_number));
     return OBJECT(

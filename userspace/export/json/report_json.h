@@ -17,6 +17,7 @@ void put_loop(FILE *out, const struct summary *summary, const struct loop_summar
 /* Omits the categories whose time is 0. */
 json_t *describe_times_by_category(const uint64_t categories_ns[CATEGORY_COUNT]);
 json_t *describe_where(const struct where *where);
+json_t *describe_remedy(const struct remedy *remedy);
 json_t *describe_phases(const struct summary *summary);
 json_t *describe_findings(const struct summary *summary);
 json_t *describe_thread(const struct summary *summary, const struct thread *thread);

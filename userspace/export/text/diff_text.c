@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <math.h>
 
+#include "analyze/replay/wording.h"
 #include "base/text.h"
 #include "export/text/terminal.h"
 
@@ -226,6 +227,23 @@ static void print_table(FILE *out, const struct comparison *comparison, struct s
     print_activities(out, comparison, scale);
 }
 
+static void print_prediction(FILE *out, const struct comparison *comparison)
+{
+    const struct expected_change *expected = &comparison->expected;
+
+    if (!expected->has_changed)
+        return;
+    AUTO_FREE char *change = describe_change(&expected->change);
+    AUTO_FREE char *gain = describe_gain(expected->prediction.gain);
+
+    if (expected->prediction.obstacle)
+        print_wrapped(out, "", "AFTER has %s. That cannot be predicted from BEFORE: %s.", change,
+                      expected->prediction.obstacle);
+    else
+        print_wrapped(out, "", "AFTER has %s. Predicted from BEFORE: %s. Measured: %sx.", change, gain,
+                      format_speedup(comparison_speedup(comparison)).text);
+}
+
 static void print_startup(FILE *out, const struct comparison *comparison)
 {
     const struct startup_change *change = &comparison->startup;
@@ -325,6 +343,7 @@ void diff_write_text(const struct comparison *comparison, const double *limit_pe
     print_verdict(out, comparison);
     if (limit_percent)
         print_fail_over_result(out, comparison, *limit_percent);
+    print_prediction(out, comparison);
     print_startup(out, comparison);
     if (longer_step_ns(comparison) > 0)
         print_table(out, comparison, scale);

@@ -7,6 +7,7 @@
 #include "analyze/findings/names.h"
 #include "analyze/findings/thin_sample.h"
 #include "analyze/findings/timed_steps.h"
+#include "analyze/replay/wording.h"
 #include "base/text.h"
 #include "export/text/gpu_text.h"
 #include "export/text/phases_text.h"
@@ -49,20 +50,18 @@ static bool reports_whole_run(const struct summary *summary, const struct loop_s
 }
 
 /* Returns a new string such as " It could be 2.4x faster.", or "" if no gain can be stated. */
-static char *describe_gain(const char *lead_in, uint64_t lost_ns, uint64_t whole_ns)
+static char *describe_potential(const char *lead_in, double speedup)
 {
-    double speedup = speedup_without(lost_ns, whole_ns);
-
     if (speedup < 1.005)
         return copy_string("");
-    return format_string(" %s %.*fx faster.", lead_in, speedup < 1.2 ? 2 : 1, speedup);
+    return format_string(" %s %sx faster.", lead_in, format_speedup(speedup).text);
 }
 
 static void print_ok(FILE *out, const struct summary *summary, const struct loop_summary *loop)
 {
     struct short_text lost = format_share(loop->lost_ns, loop->totals.whole_ns);
     AUTO_FREE char *gain =
-        describe_gain("Without it the loop would be", loop->lost_ns, loop->totals.whole_ns);
+        describe_potential("Without it the loop would be", loop->speedup);
     uint64_t run_ns = period_length(summary->model->recording.period);
     bool is_minor_part_of_run =
         reports_whole_run(summary, loop) && summary->loops.count == 1 && summary->phases.count &&
@@ -98,8 +97,8 @@ static void print_verdict(FILE *out, const struct summary *summary, const struct
     const struct finding *first = first_finding(summary, loop);
     uint64_t unknown_ns = unexplained_ns(&summary->model->recording, totals);
     AUTO_FREE char *gain =
-        describe_gain(detects_anomalies(loop) ? "It could be at least" : "It could be",
-                      loop->lost_ns, totals->whole_ns);
+        describe_potential(detects_anomalies(loop) ? "It could be at least" : "It could be",
+                      loop->speedup);
     AUTO_FREE char *unsure_reason = describe_unsure_reason(summary, loop);
 
     if (unsure_reason)
@@ -248,28 +247,47 @@ static void print_longest_wait(FILE *out, const struct loop_summary *loop)
                   format_duration(wait->blocked_ns / totals->steps).text);
 }
 
+static void print_remedy(FILE *out, const char *lead, const struct remedy *remedy)
+{
+    AUTO_FREE char *gain = describe_gain(remedy->gain);
+
+    if (remedy->gain.speedup <= 0)
+        print_wrapped(out, lead, "%s", remedy->change);
+    else if (remedy->is_setting)
+        print_wrapped(out, lead, "%s: %s%s%s", remedy->change, gain,
+                      remedy->assumption ? ", if " : "", remedy->assumption ?: "");
+    else
+        print_wrapped(out, lead, "%s Up to %sx faster.", remedy->change,
+                      format_speedup(remedy->gain.speedup).text);
+}
+
 /*
- * Prints the remedies of the largest findings. Each remedy is printed only once, although several
- * causes in one data loader can have the same remedy.
+ * Prints the remedies of the largest findings, the best first. Each remedy is printed only once,
+ * although several causes in one data loader can have the same remedy.
  */
 static void print_remedies(FILE *out, const struct summary *summary,
                            const struct loop_summary *loop, enum text_detail detail)
 {
     CLEANUP(string_pool_deinit) struct string_pool printed = {0};
     const struct finding *first = first_finding(summary, loop);
+    remedy_list remedies = {0};
     size_t advised = 0;
 
     vector_for_each (finding, &summary->findings) {
         if (finding->loop != loop || finding->lost_ns < first->lost_ns / 5 ||
             advised++ >= (detail == DETAIL_MINIMAL ? 1 : MAX_FINDINGS_WITH_REMEDIES))
             continue;
-        vector_for_each (remedy, &finding->remedies) {
-            if (intern_lookup(&printed, *remedy))
-                continue;
-            print_wrapped(out, printed.strings.count ? "     " : "Try: ", "%s", *remedy);
-            intern(&printed, *remedy);
-        }
+        vector_for_each (remedy, &finding->remedies)
+            insert_by_gain(&remedies, *remedy);
     }
+    vector_for_each (remedy, &remedies) {
+        if (!intern_lookup(&printed, remedy->change))
+            print_remedy(out, printed.strings.count ? "     " : "Try: ", remedy);
+        intern(&printed, remedy->change);
+    }
+    if (first && !remedies.count)
+        print_wrapped(out, "", "%s", first->advice);
+    vector_deinit(&remedies);
 }
 
 static void print_warm_up(FILE *out, const struct summary *summary, const struct loop_summary *loop,

@@ -44,6 +44,7 @@ function subjectView({ capture, loop }, parts) {
     graph,
     timeline.node,
     loop && causesView(loop, parts),
+    loop?.workers && workersView(loop.workers),
     loop && computeView(loop),
     loop && runView(capture, loop),
     flamesView(loop?.flame ?? capture.flames[0], loop, parts),

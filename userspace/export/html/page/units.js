@@ -45,6 +45,12 @@ function formatSize(bytes) {
   return `${bytes.toFixed(unit && bytes < 9.95 ? 1 : 0)} ${SIZE_UNITS[unit]}`;
 }
 
+function formatGain(speedup, low, high) {
+  const format = (factor) => factor.toFixed(factor < 1.2 ? 2 : Number(factor < 9.95));
+  const word = speedup >= 1.005 ? "faster" : "as fast";
+  return `${format(speedup)}x ${word} (${format(low)} to ${format(high)})`;
+}
+
 function plural(count, noun) {
   return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
