@@ -89,7 +89,7 @@ def set_up(_worker: int) -> None:
     sum(range(args.set_up * 1000))
 
 
-def train_torch() -> Iterator[None]:
+def train_torch() -> None:
     import torch
 
     class Batches(torch.utils.data.Dataset):
@@ -116,10 +116,10 @@ def train_torch() -> Iterator[None]:
             images = torch.as_tensor(batch).permute(0, 3, 1, 2)
             sum(net(images).square().mean() for _ in range(args.passes)).backward()
             optimizer.step()
-            yield
+            ends.append(time.perf_counter())
 
 
-def train_tf() -> Iterator[None]:
+def train_tf() -> None:
     import tensorflow as tf
 
     tf.config.threading.set_intra_op_parallelism_threads(args.threads)
@@ -144,12 +144,16 @@ def train_tf() -> Iterator[None]:
     for batch in dataset.prefetch(2).with_options(options):
         for _ in range(args.passes):
             train(batch)
-        yield
+        ends.append(time.perf_counter())
 
 
 photos = [make_photo(args.pixels * tenths // 10) for tenths in range(3, 11)]
+ends: list[float] = []
 command = [sys.executable, "-c", SERVER]
 with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
     port = int(server.stdout.readline())
-    ends = [time.perf_counter() for _ in (train_tf if args.loader == "tf" else train_torch)()]
+    if args.loader == "tf":
+        train_tf()
+    else:
+        train_torch()
 print((ends[-1] - ends[0]) / (len(ends) - 1) * 1000)

@@ -114,13 +114,17 @@ static bool is_locked(const struct cutting *cutting, const struct piece *piece)
 static void measure_helpers(struct cutting *cutting)
 {
     double own_ns[CATEGORY_COUNT] = {0}, helpers_ns[CATEGORY_COUNT] = {0};
+    const struct logged_step *steps = cutting->recorded->log->steps.items;
     double cpu_ns = 1, awaited_ns = 0;
 
     hash_for_each (owner, cutting->workers->owners) {
         vector_for_each (each, &owner->pieces) {
             const struct piece *piece = each->piece;
+            /* A process's last thread to exit frees its memory, which is no work on a batch. */
+            bool is_exiting = owner->key->has_exited &&
+                              owner->key->known_until_ns <= steps[each->step].period.end_ns;
 
-            if (owner->role == OWNER_WORKER && piece->kind == PIECE_HELPER_CPU)
+            if (owner->role == OWNER_WORKER && piece->kind == PIECE_HELPER_CPU && !is_exiting)
                 helpers_ns[piece->category] += (double)piece->time_ns;
             if (owner->role != OWNER_WORKER || piece->kind != PIECE_CPU)
                 continue;

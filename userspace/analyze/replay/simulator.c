@@ -292,8 +292,12 @@ static double find_trainer_rate(const struct simulation *sim, double workers_gil
     double gil_share = 1 / (1 + workers_gil * fmax(machine->trainer_gil, MIN_TRAINER_GIL));
     /* What the thread would get if there were no workers. */
     double alone = fmin(1, machine->cpus / (trainer_width(sim) + machine->outside_load));
+    double share = fmin(sim->cpu_share / alone, gil_share);
 
-    return alone * pow(fmin(sim->cpu_share, gil_share * alone) / alone, machine->sensitivity);
+    /* A pool goes at the pace of its slowest thread, which has to share a CPU with a whole worker. */
+    if (trainer_width(sim) >= MIN_POOL_WIDTH && sim->cpu_share < alone)
+        share = fmin(share, 1 / ceil(alone / sim->cpu_share));
+    return alone * pow(share, machine->sensitivity);
 }
 
 static bool is_throttled(const struct simulation *sim)
@@ -322,6 +326,7 @@ static void set_rates(struct simulation *sim)
     double rate = gil_share * fmin(sim->cpu_share, (machine->cpus - own_cpus) / fmax(others, 1e-9));
 
     rate = fmax(rate, gil_share * sim->cpu_share / 4);
+    rate /= 1 + machine->latency;
     sim->used_cpus = own_cpus + workers_width * rate;
     if (is_throttled(sim)) {
         sim->used_cpus = rate = 0;
@@ -364,7 +369,7 @@ static void account_for_task(struct simulation *sim, const struct actor *actor, 
     double *by_category = is_trainer ? sim->trainer_ns : sim->workers_ns;
     struct delays *delays = &sim->outcome.delays;
     double delay_ns = time_ns * (1 - actor->rate);
-    double cpu_ns = fmin(delay_ns, time_ns * (1 - sim->cpu_share));
+    double cpu_ns = fmin(delay_ns, time_ns * (1 - sim->cpu_share / (1 + sim->machine->latency)));
     enum category category = task_of(sim, actor)->category;
 
     by_category[category] += time_ns - delay_ns;
@@ -378,8 +383,12 @@ static void account_for_task(struct simulation *sim, const struct actor *actor, 
     if (sim->machine->worker_gil <= 0)
         cpu_ns = delay_ns;
     delays->cpu_ns += cpu_ns;
-    *(is_trainer && !sim->is_loading ? &delays->trainer_ns : &delays->gil_ns) +=
-        is_trainer && !sim->is_loading ? delay_ns : delay_ns - cpu_ns;
+    if (is_trainer && !sim->is_loading) {
+        delays->trainer_ns += delay_ns;
+    } else {
+        delays->workers_ns += cpu_ns;
+        delays->gil_ns += delay_ns - cpu_ns;
+    }
     by_category[CATEGORY_GIL] += delay_ns - cpu_ns;
     if (sim->machine->outside_load >= sim->machine->cpus / 2)
         by_category[CATEGORY_CPU_CONTENTION] += cpu_ns;

@@ -22,6 +22,11 @@ struct machine {
      * pool loses more than its share, because its threads wait for each other.
      */
     double sensitivity;
+    /*
+     * Workers wait this much longer for a CPU than ideal sharing explains, as a share of their CPU
+     * time. The kernel takes a while to move a thread to an idle CPU.
+     */
+    double latency;
     /* The longest that a worker which is using its CPU takes to pass on a finished batch. */
     double handoff_ns;
 };

@@ -127,6 +127,7 @@ static void measure_workers(const struct building *building, struct gil_times *g
             workload->worker_ns += (double)piece->time_ns;
             measure_delay(building, piece);
             add_gil_time(gil, piece);
+            workload->delays.workers_ns += piece->kind == PIECE_PREEMPTED ? (double)piece->time_ns : 0;
             if (piece->kind == PIECE_GIL_WAIT && workload->loader == LOADER_THREADS)
                 workload->delays.gil_ns += (double)piece->time_ns;
         }

@@ -16,6 +16,8 @@ enum task_kind {
     TASK_GPU_WAIT,   /* waits until the GPU has done all that was queued */
 };
 
+#define MIN_POOL_WIDTH 1.3 /* a task that is this wide runs on a pool of threads */
+
 struct task {
     double time_ns;   /* with nothing in its way */
     float width;      /* how many CPUs a TASK_CPU uses at once */
@@ -62,6 +64,7 @@ struct delays {
     double cpu_ns;       /* of the step thread and the workers, for lack of a CPU */
     double throttled_ns; /* of both, by a quota */
     double trainer_ns;   /* of the step thread alone, for lack of a CPU or the GIL */
+    double workers_ns;   /* of the workers alone, for lack of a CPU */
     double gil_ns;       /* of worker threads */
     double handoff_ns;   /* of the step thread, while a busy worker did not pass it a batch */
 };

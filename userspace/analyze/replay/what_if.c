@@ -7,7 +7,6 @@
 #define AMPLE_CPUS 4096
 /* A model that keeps this share of the CPUs busy has a thread for each. */
 #define FULL_POOL_SHARE 0.7
-#define MIN_POOL_WIDTH 1.3
 
 /* What each outlook assumes. */
 static const struct assumptions {
@@ -15,8 +14,8 @@ static const struct assumptions {
     double network, storage, outside_lock;
     /* With n times as many CPUs, a model that uses them all is faster by n to this power. */
     double more_threads, fewer_threads;
-    /* How much slower CPU work is when every CPU is busy: they share cores, caches and memory. */
-    double crowding;
+    /* A factor on CPU time after any change: threads share cores, caches and memory. */
+    double cpu_time;
     double assumed_cost;  /* a factor on costs that were not recorded */
     double sensitivity;   /* a factor on the machine's, unless that is known */
     double extension_gil; /* the share of extensions' time that holds the GIL, unless it is known */
@@ -24,13 +23,13 @@ static const struct assumptions {
 } outlooks[OUTLOOKS] = {
     /* clang-format off */
     [OUTLOOK_LIKELY] = {.network = 0, .storage = 0.05, .outside_lock = 0.5,
-                        .more_threads = 0.6, .fewer_threads = 0.85, .crowding = 0.08,
+                        .more_threads = 0.6, .fewer_threads = 0.85, .cpu_time = 1,
                         .assumed_cost = 1, .sensitivity = 1, .extension_gil = 0.1, .spread = 0.85},
     [OUTLOOK_WORST]  = {.network = 0.1, .storage = 0.3, .outside_lock = 1,
-                        .more_threads = 0.2, .fewer_threads = 1, .crowding = 0.25,
+                        .more_threads = 0.2, .fewer_threads = 1, .cpu_time = 1.06,
                         .assumed_cost = 2, .sensitivity = 1.3, .extension_gil = 0.4, .spread = 0.6},
     [OUTLOOK_BEST]   = {.network = 0, .storage = 0, .outside_lock = 0,
-                        .more_threads = 0.95, .fewer_threads = 0.6, .crowding = 0,
+                        .more_threads = 0.95, .fewer_threads = 0.6, .cpu_time = 0.93,
                         .assumed_cost = 0.4, .sensitivity = 0.8, .extension_gil = 0, .spread = 1},
     /* clang-format on */
 };
@@ -72,7 +71,7 @@ static void change_cpus(const struct changing *changing, struct machine *machine
         has_percent((uint64_t)workload->categories_ns[CATEGORY_CPU_CONTENTION],
                     (uint64_t)workload->total_ns, 100.0 / MINOR_DIVISOR);
 
-    machine->outside_load = 0;
+    machine->outside_load = machine->latency = 0;
     machine->cpus = competes_with_itself ? AMPLE_CPUS : machine->cpus;
 }
 
@@ -143,6 +142,8 @@ static void change_task(const struct changing *changing, struct task *task)
     if (task->is_model && change->model_speed > 0 &&
         !(task->is_hidden && changing->outlook == OUTLOOK_WORST))
         task->time_ns /= change->model_speed;
+    if (task->kind == TASK_CPU && is_a_change(changing->job, change))
+        task->time_ns *= changing->assumed->cpu_time;
     if (task->kind == TASK_CPU && change->cpus > 0)
         change_threads(changing, task);
 }

@@ -57,6 +57,20 @@ static inline unsigned workers_after(const struct fitted_job *job, const struct 
     return change->sets_workers ? change->workers : job->workload.workers;
 }
 
+/* Whether the change does more than remove causes. */
+static inline bool changes_resources(const struct fitted_job *job, const struct what_if *change)
+{
+    return workers_after(job, change) != job->workload.workers ||
+           (change->cpus > 0 && change->cpus != job->machine.cpus) ||
+           (change->cpus > 0 && job->machine.quota_cpus > 0) ||
+           (change->model_speed > 0 && change->model_speed != 1);
+}
+
+static inline bool is_a_change(const struct fitted_job *job, const struct what_if *change)
+{
+    return change->removed || changes_resources(job, change);
+}
+
 /* The most CPU time that the recorded job could use in a second. */
 static inline double usable_cpus(const struct machine *machine)
 {

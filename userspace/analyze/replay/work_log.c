@@ -254,7 +254,10 @@ static bool is_handoff_thread(const struct thread_past *past)
            stack_has_activity(last->python, ACTIVITY_HANDOFF);
 }
 
-/* A worker wakes its queue's feeder for each batch, except the first, for which it starts it. */
+/*
+ * A worker wakes its queue's feeder for each batch, except the first, for which it starts it. The
+ * feeder's brief waits are for the queue's locks.
+ */
 static void find_deliveries(struct logging *logging, const struct thread *feeder)
 {
     const struct thread_past *past = thread_past_of(logging->context.window, feeder);
@@ -264,6 +267,7 @@ static void find_deliveries(struct logging *logging, const struct thread *feeder
         vector_push(&logging->deliveries, (struct delivery){feeder->leader, feeder->born_ns});
     for_each_interval (wait, past, period)
         if (wait->state == STATE_BLOCKED && wait->kind == WAIT_SEMAPHORE &&
+            period_length(wait->period) >= BRIEF_NS / 2 &&
             wait->period.end_ns <= period.end_ns && wait < vector_last(&past->intervals))
             vector_push(&logging->deliveries,
                         (struct delivery){feeder->leader, wait->period.end_ns});
@@ -441,6 +445,16 @@ static bool is_idle(const struct past_interval *wait, const struct segment *segm
            (!python || python->awaits || stack_has_activity(python, ACTIVITY_HANDOFF));
 }
 
+static bool is_prompt(const struct logging *logging, const struct thread *thread,
+                      const struct segment *idle, const struct thread *waker)
+{
+    const struct thread *step_thread = logging->context.thread;
+
+    /* A process gets its work through the threads of a queue or a pool. */
+    return waker && idle->python && stack_activity(idle->python) <= ACTIVITY_HANDOFF &&
+           (thread->pid == step_thread->pid ? waker == step_thread : waker->pid == step_thread->pid);
+}
+
 static void log_blocked(struct logging *logging, struct writer *writer,
                         const struct thread_past *past, const struct past_interval *wait,
                         struct period period)
@@ -470,6 +484,8 @@ static void log_blocked(struct logging *logging, struct writer *writer,
                thread->pid == logging->context.thread->pid) {
         piece.category = CATEGORY_HANDOFF;
     } else if (is_idle(wait, &segment)) {
+        if (is_prompt(logging, thread, &segment, awaited) && wait->period.end_ns <= period.end_ns)
+            vector_push(writer->pieces, (struct piece){.owner = thread, .kind = PIECE_PROMPT});
         return;
     }
     write_piece(writer, period.start_ns, piece);

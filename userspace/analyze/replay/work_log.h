@@ -20,6 +20,7 @@ enum piece_kind {
     PIECE_LOCK_HELD,  /* repeats time of the owner's, during which a thread waited for its lock */
     PIECE_HELPER_CPU, /* CPU time of a thread or a program that works beside the owner */
     PIECE_DELIVERY,   /* takes no time: a DataLoader worker finished a batch */
+    PIECE_PROMPT,     /* takes no time: the step thread gave the idle owner something to do */
 };
 
 enum piece_flag {

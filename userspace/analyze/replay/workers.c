@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * A worker is one of a DataLoader's processes, or something that the step thread waited for while
- * it got a batch, or something that runs the same code as those.
+ * it got a batch, or something that runs the same code as those. If the loop never waited, the
+ * workers are the Python threads or processes that it keeps giving work to.
  */
 #include "analyze/replay/workers.h"
 
@@ -11,6 +12,8 @@
 #define MIN_WORKER_STEPS 3
 /* A thread with this many times less work than the busiest only hands the work out. */
 #define DISPATCHER_DIVISOR 8
+/* Other stages of a pipeline may keep up to this much of a thread busy. */
+#define SIDE_THREADS 0.35
 
 static void gather_owners(struct workers *workers, const struct work_log *log)
 {
@@ -19,6 +22,7 @@ static void gather_owners(struct workers *workers, const struct work_log *log)
             struct owner *owner = hash_ensure(workers->owners, piece->owner);
 
             vector_push(&owner->pieces, (struct owned_piece){.piece = piece, .step = i});
+            owner->prompts += piece->kind == PIECE_PROMPT;
             if (!is_work(piece))
                 continue;
             owner->work_ns += piece->time_ns;
@@ -56,12 +60,15 @@ static bool is_known_worker(const struct owner *owner, const struct thread_windo
            owner->on_path_ns[true] > owner->on_path_ns[false];
 }
 
-/* What identifies a piece's code: its line or, without one, the name of a framework's thread. */
+/* What identifies a piece's code: its line or, without one, the thread's name and creator. */
 static uint64_t code_id(const struct piece *piece)
 {
     const struct thread *thread = piece->owner;
 
-    return piece->line ?: (thread->name != thread->leader->name ? (uintptr_t)thread->name : 0);
+    /* Frameworks have threads that only sleep and poll. */
+    if (piece->line || piece->category == CATEGORY_SLEEP)
+        return piece->line;
+    return (uintptr_t)thread->name + (thread->name == thread->leader->name ? (uintptr_t)thread->creator : 0);
 }
 
 static bool runs_same_code(const struct owner *owner, const struct id_set *code)
@@ -74,14 +81,31 @@ static bool runs_same_code(const struct owner *owner, const struct id_set *code)
     return same_ns > owner->work_ns / 2;
 }
 
+/* Whether the loop never waited for a worker, but gave others work in many of its steps. */
+static bool has_only_prompted_workers(const struct workers *workers, const struct work_log *log,
+                                      const struct thread_window *window, const struct loop *loop)
+{
+    size_t prompts = 0;
+
+    hash_for_each (owner, workers->owners) {
+        if (!could_be_worker(owner, window, loop))
+            continue;
+        if (is_known_worker(owner, window))
+            return false;
+        prompts += owner->prompts;
+    }
+    return prompts > log->steps.count / 4;
+}
+
 /* A healthy loop seldom waits, so most of its workers are known only by their code. */
-static void mark_workers(struct workers *workers, const struct thread_window *window,
+static void mark_workers(struct workers *workers, const struct work_log *log, const struct thread_window *window,
                          const struct loop *loop)
 {
     CLEANUP(id_set_deinit) struct id_set code = {0};
+    bool goes_by_prompts = has_only_prompted_workers(workers, log, window, loop);
 
     hash_for_each (owner, workers->owners) {
-        if (!could_be_worker(owner, window, loop) || !is_known_worker(owner, window))
+        if (!could_be_worker(owner, window, loop) || !(goes_by_prompts ? owner->prompts > 0 : is_known_worker(owner, window)))
             continue;
         owner->role = OWNER_WORKER;
         vector_for_each (each, &owner->pieces)
@@ -143,14 +167,23 @@ static unsigned count_alive(const struct workers *workers, const struct work_log
 static unsigned count_busy(const struct workers *workers, const struct work_log *log)
 {
     AUTO_FREE uint64_t *busy_ns = allocate(log->steps.count, sizeof(*busy_ns));
-    double most = 1;
+    double most = 1, total_ns = 0, loop_ns = 1, awaited_ns = 0;
 
     hash_for_each (owner, workers->owners)
         vector_for_each (each, &owner->pieces)
             if (owner->role == OWNER_WORKER && each->piece->kind != PIECE_LOCK_HELD &&
                 each->piece->kind != PIECE_HELPER_CPU)
                 busy_ns[each->step] += each->piece->time_ns;
-    /* Take a few steps together, since in a short one some extra thread may have been busy. */
+    hash_for_each (owner, workers->owners)
+        awaited_ns += owner->role == OWNER_WORKER ? (double)owner->on_path_ns[true] : 0;
+    for (size_t i = 1; i < log->steps.count; i++) {
+        total_ns += (double)busy_ns[i];
+        loop_ns += (double)period_length(log->steps.items[i].period);
+    }
+    /* Workers that the loop mostly waits for are nearly always all busy. */
+    if (awaited_ns > loop_ns / 3)
+        return (unsigned)fmax(1, fmin(ceil(total_ns / loop_ns - SIDE_THREADS), HASH_COUNT(workers->owners)));
+    /* Otherwise they are while they fill the queue. One short step alone shows too little. */
     for (size_t i = 0; i < log->steps.count; i++) {
         uint64_t work_ns = 0, length_ns = 1;
 
@@ -160,7 +193,7 @@ static unsigned count_busy(const struct workers *workers, const struct work_log 
         }
         most = fmax(most, (double)work_ns / (double)length_ns);
     }
-    return (unsigned)fmin(ceil(most - 0.35), HASH_COUNT(workers->owners));
+    return (unsigned)fmin(ceil(most - SIDE_THREADS), HASH_COUNT(workers->owners));
 }
 
 struct workers find_workers(const struct work_log *log, const struct thread_window *window,
@@ -169,7 +202,7 @@ struct workers find_workers(const struct work_log *log, const struct thread_wind
     struct workers workers = {0};
 
     gather_owners(&workers, log);
-    mark_workers(&workers, window, loop);
+    mark_workers(&workers, log, window, loop);
     workers.kind = find_kind(&workers, window, loop);
     hash_for_each (owner, workers.owners) {
         if (!owner->role)

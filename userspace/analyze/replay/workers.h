@@ -30,6 +30,7 @@ struct owner {
     uint64_t work_ns;                  /* its CPU time, and its waits for things outside the job */
     uint64_t evaluation_ns;            /* the part of work_ns during evaluation */
     uint64_t on_path_ns[2];            /* indexed by whether the step thread was getting a batch */
+    size_t prompts;
     UT_hash_handle hh;
 };
 
