@@ -60,9 +60,9 @@ sub(/^(Usage: |  or:  )/, "") {
     usage[current, ++usages[current]] = $0
     next
 }
-current == 0 && /^  [a-z]+ / && $1 != "stallplane" && !in_examples {
+current == 0 && /^  [a-z][a-z-]* / && $1 != "stallplane" && !in_examples {
     name[number[$1] = ++commands] = $1
-    sub(/^  [a-z]+ +/, "")
+    sub(/^  [a-z-]+ +/, "")
     purpose[commands] = $0
     next
 }

@@ -55,7 +55,7 @@ END {
     for (o = 1; o <= options[c]; o++)
         print_option(c, o)
     for (other = 1; !c && other <= commands; other++)
-        print ".TP\n.BR stallplane\\-" name[other] " (1)\n" roff(purpose[other])
+        print ".TP\n.BR stallplane\\-" roff(name[other]) " (1)\n" roff(purpose[other])
     print_lines(c, examples, lines[c])
     print ".SH SEE ALSO"
     if (c)

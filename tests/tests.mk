@@ -9,7 +9,7 @@ CUDA_ENV := $(CACHE)/cuda
 CUDA_HEADERS := $(BUILD)/generated/cuda/include
 TESTS := $(BUILD)/tests
 
-.PHONY: test test-setup test-frameworks test-tools test-vm test-programs guest-programs unit-programs exam cases many-ranks bench lint format
+.PHONY: test test-setup test-frameworks test-tools test-vm test-programs guest-programs unit-programs exam cases predictions many-ranks bench lint format
 
 # The CUDA double, which stands in for NVIDIA's libraries, and the programs that run on it.
 
@@ -168,6 +168,12 @@ cases: ## Check the reports on jobs shaped like real programs; CASES_ARGS names 
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
 	$(MAKE) --no-print-directory $(JOBS) all
 	$(TEST_ENV)/bin/python tests/cases/sit.py $(BUILD)/stallplane $(CASES_ARGS)
+
+predictions: ## Check what-if against changes that are really made; PREDICTIONS_ARGS=--help says how to choose
+	scripts/install-packages build test cases
+	scripts/install-python $(TEST_ENV) tests/requirements.txt
+	$(MAKE) --no-print-directory $(JOBS) all
+	$(TEST_ENV)/bin/python tests/predictions/predict.py $(BUILD)/stallplane $(PREDICTIONS_ARGS)
 
 many-ranks: all ## Plant faults in a simulated job of 1,024 ranks, and check the reports
 	python3 tests/bench/many_ranks.py $(BUILD)/stallplane $(RANKS_ARGS)

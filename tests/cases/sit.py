@@ -10,6 +10,7 @@ Prints a line per case, then "N passed, N failed, N skipped". Run it on a quiet 
     steps        the first loop has this many, within 5%
     cause        the first finding has one of these
     says, never  the screen matches each of these patterns; matches none of them
+    cure         the options that remove the cause, for ../predictions/predict.py
     script, args, needs; capture    what to run, and what that needs; or what to read
 """
 

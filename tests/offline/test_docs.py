@@ -30,7 +30,7 @@ def anchors_of(page):
 
 @functools.cache
 def options_by_command():
-    commands = re.findall(r"^  ([a-z]+)  ", run(STALLPLANE, "--help").stdout, re.MULTILINE)
+    commands = re.findall(r"^  ([a-z][a-z-]*)  ", run(STALLPLANE, "--help").stdout, re.MULTILINE)
     assert "record" in commands
     usages = {command: run(STALLPLANE, command, "--usage").stdout for command in commands}
     return {command: set(re.findall(r"--[a-z-]+", text)) for command, text in usages.items()}
@@ -75,7 +75,7 @@ def test_options_and_targets_that_are_shown_exist(page):
     rules = "\n".join(path.read_text() for path in makefiles)
     unknown = []
     for code in code_of(page):
-        for command, rest in re.findall(r"stallplane (\w+)(.*?)(?= -- |&&|;|$)", code):
+        for command, rest in re.findall(r"stallplane (\w[\w-]*)(.*?)(?= -- |&&|;|$)", code):
             if known := options_by_command().get(command):
                 unknown += set(re.findall(r"--[a-z][a-z-]*", rest)) - known
         for target in re.findall(r"(?:^|&& |sudo )make ([a-z-]+)(?: |$)", code):

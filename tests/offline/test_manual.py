@@ -33,6 +33,8 @@ CASES = {
     "stallplane record --step-f": "stallplane record --step-function",
     "stallplane record --step-function my-f": "stallplane record --step-function my-f",
     "stallplane diff my-l": "stallplane diff my-logs",
+    "stallplane what-if --model": "stallplane what-if --model-speed",
+    "stallplane what-if my-l": "stallplane what-if my-logs",
     "stallplane record --level=full -- printen": "stallplane record --level=full -- printenv",
     "stallplane record -- cat my-f": "stallplane record -- cat my-file",
 }
@@ -54,8 +56,8 @@ def share(tmp_path_factory):
 def commands():
     """The commands that `stallplane --help` lists."""
     listing = run(STALLPLANE, "--help").stdout.split("\n\n")[1]
-    names = re.findall(r"^  (\w+) ", listing, re.MULTILINE)
-    assert set(names) >= RELEASED_COMMANDS
+    names = re.findall(r"^  (\w[\w-]*) ", listing, re.MULTILINE)
+    assert set(names) >= RELEASED_COMMANDS | {"what-if"}
     return names
 
 

@@ -37,6 +37,7 @@ struct cutting {
     task_list startup;
     size_t started; /* how many workers `startup` covers */
     VECTOR(struct delivered) delivered;
+    bool ends_mid_batch; /* in the last step, a worker was making a batch that it never delivered */
     double width;
     double handoff_ns; /* the CPU time that passing on one batch takes */
 };
@@ -154,6 +155,11 @@ static bool is_task(const struct cutting *cutting, const struct piece *piece)
                    owner_of(recorded->window, recorded->loop->thread, piece->other)) != OWNER_WORKER;
 }
 
+static bool is_held_back(const struct piece *piece)
+{
+    return piece->kind == PIECE_PREEMPTED || piece->kind == PIECE_THROTTLED;
+}
+
 /* The index of the step in which the worker was started, or SIZE_MAX if that is not in the log. */
 static size_t starting_step(const struct cutting *cutting, const struct thread *worker)
 {
@@ -196,6 +202,7 @@ static void add_worker(struct cutting *cutting, const struct owner *worker)
 {
     size_t started_in = starting_step(cutting, worker->key);
     bool is_new = started_in != SIZE_MAX;
+    bool is_mid_batch = false;
     size_t set_up_pieces = is_new ? first_fetch(worker) : 0;
     struct delivered batch = {.generation = is_new ? started_in : 0,
                               .worker = worker->key->index,
@@ -217,9 +224,15 @@ static void add_worker(struct cutting *cutting, const struct owner *worker)
             batch.tasks.first = batch.tasks.end;
             batch.number++;
             set_up_pieces = 0;
+            is_mid_batch = false;
         }
-        if (!is_task(cutting, piece))
+        /* A stream's data arrives at the same pace while its reader is held back. */
+        if (cutting->recorded->reads_stream && is_held_back(piece))
+            task.category = CATEGORY_NETWORK;
+        else if (!is_task(cutting, piece))
             continue;
+        is_mid_batch |= (piece->flags & PIECE_IN_FETCH) && piece->time_ns >= BRIEF_NS &&
+                        task.category != CATEGORY_HANDOFF;
         task.width = (float)cutting->width;
         if (i < set_up_pieces || (is_new && !batch.number && is_late_set_up(cutting, piece))) {
             task.category = CATEGORY_WORKER_STARTUP;
@@ -232,6 +245,7 @@ static void add_worker(struct cutting *cutting, const struct owner *worker)
         if (is_measured(cutting->workload, worker->pieces.items[i].step))
             push_task(&cutting->after_warm_up, piece, task);
     }
+    cutting->ends_mid_batch |= is_mid_batch && vector_last(&worker->pieces)->step + 1 == cutting->recorded->log->steps.count;
 }
 
 static double sum_ns(const task_list *tasks)
@@ -276,6 +290,7 @@ static bool has_delivery_per_step(const struct cutting *cutting)
 
 static void cut_at_deliveries(struct cutting *cutting)
 {
+    struct task_set *set = &cutting->workload->set;
     task_list tasks = {0};
 
     vector_sort(&cutting->delivered, compare_delivered);
@@ -285,6 +300,8 @@ static void cut_at_deliveries(struct cutting *cutting)
         finish_batch(cutting, &tasks);
     }
     vector_deinit(&tasks);
+    /* A loop that stops after so many steps leaves the loader in the middle of its work. */
+    set->has_more_batches |= cutting->ends_mid_batch || cutting->delivered.count > set->steps.count;
 }
 
 /* How much of a batch's allotted time a task uses up. */

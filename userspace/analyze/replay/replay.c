@@ -13,6 +13,7 @@
 /* Every interval allows this much either way for what the model leaves out. */
 #define BASE_MARGIN 0.02
 #define MARGIN_PER_DOUBLING 0.015
+#define SAMPLED_MARGIN 0.05
 #define MAX_SPEEDUP 1000
 
 const char *const assumption_texts[ASSUMPTIONS] = {
@@ -26,6 +27,7 @@ const char *const assumption_texts[ASSUMPTIONS] = {
     [ASSUMES_GIL] = "Extension modules mostly release the GIL while they work.",
     [ASSUMES_THREADS] = "The model uses a thread for each CPU, and gains less from each new one.",
     [ASSUMES_ALL_RANKS] = "The change is made on every rank.",
+    [ASSUMES_SAMPLES] = "The samples show the loader fairly. They miss short waits, and locks that nothing had to wait for.",
 };
 
 struct replay {
@@ -244,6 +246,7 @@ static unsigned find_assumptions(const struct replay *replay, const struct what_
         [ASSUMES_GIL] = has_more && workload->loader == LOADER_THREADS && !replay->job.knows_gil,
         [ASSUMES_THREADS] = change->cpus > 0 && !change->keeps_threads && has_thread_pool(&replay->job),
         [ASSUMES_ALL_RANKS] = replay->source.other_ranks.count && !removes(change, CATEGORY_STRAGGLER),
+        [ASSUMES_SAMPLES] = replay->source.recorded.is_sampled && is_a_change(&replay->job, change),
     };
     unsigned assumptions = 0;
 
@@ -260,6 +263,8 @@ static double find_margin(const struct replay *replay, const struct what_if *cha
     double margin = BASE_MARGIN + MARGIN_PER_DOUBLING * fabs(log2(speedup)) +
                     0.5 / (double)workload->steps + fabs(unlogged) / 2;
 
+    if (replay->source.recorded.is_sampled)
+        margin += SAMPLED_MARGIN;
     return 1 + fabs(replay->check.error) + (is_a_change(&replay->job, change) ? margin : 0);
 }
 

@@ -51,6 +51,7 @@ enum assumption {
     ASSUMES_GIL,
     ASSUMES_THREADS,
     ASSUMES_ALL_RANKS,
+    ASSUMES_SAMPLES,
     ASSUMPTIONS,
 };
 extern const char *const assumption_texts[ASSUMPTIONS];

@@ -139,7 +139,7 @@ static void settle_worker(struct simulation *sim, struct actor *worker)
             pass_lock_on(sim);
         if (has_task)
             break;
-        if (worker->batch != SIZE_MAX)
+        if (worker->batch < sim->set->steps.count)
             sim->makers[worker->batch] = worker;
         worker->batch = SIZE_MAX;
         worker->state = ACTOR_IDLE;
@@ -170,6 +170,8 @@ static void begin_epoch(struct simulation *sim)
     sim->epoch_end = sim->step + 1;
     while (sim->epoch_end < sim->set->steps.count && !steps[sim->epoch_end].begins_epoch)
         sim->epoch_end++;
+    if (sim->epoch_end == sim->set->steps.count && sim->set->has_more_batches)
+        sim->epoch_end = SIZE_MAX;
     for (size_t i = 0; i < sim->machine->workers; i++) {
         struct actor *worker = &sim->workers[i];
 

@@ -386,6 +386,7 @@ struct workload make_workload(const struct recorded_loop *recorded)
     struct building building = {.workload = &workload, .recorded = recorded, .workers = workers};
     struct gil_times gil[2] = {0}; /* indexed by whether the time is the loader's */
 
+    workload.set.has_more_batches = recorded->is_cut_short || vector_last(&recorded->log->steps)->position + 1 < recorded->log->offered;
     add_steps(&building);
     measure_workers(&building, &gil[true]);
     measure_model_width(&building);

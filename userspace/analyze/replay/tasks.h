@@ -50,6 +50,7 @@ struct task_set {
     VECTOR(struct step_tasks) steps;
     VECTOR(struct task_range) batches; /* at least one; reused in turn if steps outnumber them */
     struct task_range worker_startup;  /* what a new worker does before its first batch */
+    bool has_more_batches; /* the workers go on to batches that no step here takes */
 };
 
 static inline void task_set_deinit(struct task_set *set)

@@ -13,6 +13,8 @@ struct recorded_loop {
     const struct step *steps; /* indexed as the log's steps are */
     size_t uncounted_steps;
     bool reads_stream; /* its waits for the network are for a peer that sends without requests */
+    bool is_cut_short; /* the job went on after the recording */
+    bool is_sampled;   /* by the sampler, which sees less than the probes */
     double cpus;       /* how many the loop's threads may run on */
 };
 

@@ -101,6 +101,8 @@ void attach_replay(const struct summary *summary, struct loop_summary *loop)
                 .steps = loop->steps.items,
                 .uncounted_steps = loop->uncounted_steps,
                 .reads_stream = network->stream_ns > network->lost_ns / 2,
+                .is_cut_short = !recording->job_ended,
+                .is_sampled = recording_is_sampled(recording),
                 .cpus = find_cpus(summary, loop, ranks),
             },
         .obstacle = find_obstacle(recording, loop),
