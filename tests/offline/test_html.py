@@ -17,6 +17,7 @@ from browser import (
     wait_for_drawing,
 )
 from harness import MS, ROOT, SANITIZED, STALLPLANE, length, report_of, run
+from loader_captures import LoaderJob
 from loop_captures import write_loop
 from rank_captures import Job, Work
 
@@ -103,6 +104,17 @@ def test_a_step_shows_its_critical_path_its_threads_and_its_stacks(show):
     assert "decode time 14 ms a step" in text_of(page, "#flames")
     assert "compute" not in drawn_text(page, "#flames")
     assert "10.0.0.7:443 network 56 ms 56 ms 56%" in text_of(page, "#resources")
+
+
+def test_the_page_plots_step_time_against_workers(show, tmp_path):
+    """A batch takes 90 ms and the model 20, so eight workers leave the model to set the pace."""
+    page = show(LoaderJob([{"sleep": 90}] * 300, workers=2).write(tmp_path / "run"))
+    assert {"recorded", "advised", "workers"} <= set(drawn_text(page, "#workers"))
+    assert "Recorded: 45 ms with 2 workers. With 5: 20 ms, 2.2x faster" in text_of(page, "#workers")
+    graph = page.locator("#workers canvas")
+    graph.hover(position={"x": graph.bounding_box()["width"] - 24, "y": 100})
+    assert "10 workers a step 20 ms" in text_of(page, "#tooltip")
+    assert not show(NETWORK).locator("#workers").count(), "one step is too few to replay"
 
 
 def test_the_page_shows_the_phases_the_compute_and_the_time_between_steps(show, tmp_path):

@@ -122,7 +122,7 @@ struct fitted_job fit_job(struct workload workload, double cpus, double quota_cp
     decide_prefetch(&job);
     /* Other processes in the cgroup use some of its quota. */
     if (is_notable(&job, workload.delays.throttled_ns))
-        fit(&job, &machine->quota_cpus, cpus, cpus / 256, DELAY(throttled_ns));
+        fit(&job, &machine->quota_cpus, fmin(cpus, 4 * usable_cpus(machine)), usable_cpus(machine) / 64, DELAY(throttled_ns));
     if (is_notable(&job, workload.outside_delay_ns) &&
         workload.outside_delay_ns > workload.delays.cpu_ns / 4)
         fit(&job, &machine->outside_load, cpus / 64, cpus * 32, DELAY(cpu_ns));

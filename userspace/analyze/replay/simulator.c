@@ -324,8 +324,9 @@ static void set_rates(struct simulation *sim)
 
     sim->cpu_share = machine->cpus / fmax(machine->cpus, own_width + others);
     sim->trainer.rate = own_width > 0 ? find_trainer_rate(sim, workers_gil) : 1;
-    double own_cpus = own_width * fmax(sim->trainer.rate, sim->cpu_share);
-    double rate = gil_share * fmin(sim->cpu_share, (machine->cpus - own_cpus) / fmax(others, 1e-9));
+    /* A pool spins through the time that it loses, but a thread that waits for the GIL sleeps. */
+    double own_cpus = own_width * fmax(sim->trainer.rate, own_width >= MIN_POOL_WIDTH || workers_gil <= 0 ? sim->cpu_share : 0);
+    double rate = gil_share * fmin(1, (machine->cpus - own_cpus) / fmax(others, 1e-9));
 
     rate = fmax(rate, gil_share * sim->cpu_share / 4);
     rate /= 1 + machine->latency;

@@ -148,6 +148,25 @@ static void change_task(const struct changing *changing, struct task *task)
         change_threads(changing, task);
 }
 
+/*
+ * While the GPU works, the model's code on the host may only be waiting, in a launch that finds the
+ * queue full. Then it gets shorter by as much as the GPU's work does.
+ */
+static void shorten_hidden_tasks(const struct changing *changing, struct task *first, const struct task *end)
+{
+    double removed_ns = 0, hidden_ns = 0;
+
+    for (const struct task *task = first; task < end; task++) {
+        if (task->kind == TASK_LAUNCH && removes(changing->change, task->category))
+            removed_ns += task->time_ns;
+        else if (task->is_hidden && task->is_model)
+            hidden_ns += task->time_ns;
+    }
+    for (struct task *task = first; task < end && hidden_ns > 0; task++)
+        if (task->is_hidden && task->is_model)
+            task->time_ns *= fmax(0, 1 - removed_ns / hidden_ns);
+}
+
 /* The changes that apply only to the work on a batch. */
 static void change_batch_task(const struct changing *changing, struct task *task)
 {
@@ -192,6 +211,9 @@ struct outcome simulate_change(const struct fitted_job *job, const struct what_i
     struct machine machine = changed_machine(&changing);
 
     set.tasks.items = memcpy(tasks, set.tasks.items, set.tasks.count * sizeof(*tasks));
+    vector_for_each (step, &set.steps)
+        if (change->removed && outlook != OUTLOOK_WORST)
+            shorten_hidden_tasks(&changing, &tasks[step->tasks.first], &tasks[step->tasks.end]);
     vector_for_each (task, &set.tasks)
         change_task(&changing, task);
     vector_for_each (batch, &set.batches)
