@@ -24,6 +24,7 @@ struct delivered {
     size_t generation; /* the step in which its worker was started */
     size_t number;     /* among its worker's batches */
     size_t worker;
+    bool shows_fetch; /* a stack showed that it was being made */
     struct task_range tasks;
 };
 
@@ -202,7 +203,6 @@ static void add_worker(struct cutting *cutting, const struct owner *worker)
 {
     size_t started_in = starting_step(cutting, worker->key);
     bool is_new = started_in != SIZE_MAX;
-    bool is_mid_batch = false;
     size_t set_up_pieces = is_new ? first_fetch(worker) : 0;
     struct delivered batch = {.generation = is_new ? started_in : 0,
                               .worker = worker->key->index,
@@ -224,15 +224,14 @@ static void add_worker(struct cutting *cutting, const struct owner *worker)
             batch.tasks.first = batch.tasks.end;
             batch.number++;
             set_up_pieces = 0;
-            is_mid_batch = false;
+            batch.shows_fetch = false;
         }
         /* A stream's data arrives at the same pace while its reader is held back. */
         if (cutting->recorded->reads_stream && is_held_back(piece))
             task.category = CATEGORY_NETWORK;
         else if (!is_task(cutting, piece))
             continue;
-        is_mid_batch |= (piece->flags & PIECE_IN_FETCH) && piece->time_ns >= BRIEF_NS &&
-                        task.category != CATEGORY_HANDOFF;
+        batch.shows_fetch |= (piece->flags & PIECE_IN_FETCH) && piece->time_ns >= BRIEF_NS;
         task.width = (float)cutting->width;
         if (i < set_up_pieces || (is_new && !batch.number && is_late_set_up(cutting, piece))) {
             task.category = CATEGORY_WORKER_STARTUP;
@@ -245,7 +244,7 @@ static void add_worker(struct cutting *cutting, const struct owner *worker)
         if (is_measured(cutting->workload, worker->pieces.items[i].step))
             push_task(&cutting->after_warm_up, piece, task);
     }
-    cutting->ends_mid_batch |= is_mid_batch && vector_last(&worker->pieces)->step + 1 == cutting->recorded->log->steps.count;
+    cutting->ends_mid_batch |= batch.shows_fetch && vector_last(&worker->pieces)->step + 1 == cutting->recorded->log->steps.count;
 }
 
 static double sum_ns(const task_list *tasks)
@@ -275,6 +274,25 @@ static int compare_delivered(const void *left, const void *right)
     const struct delivered *a = left, *b = right;
 
     return COMPARE(a->generation, b->generation) ?: COMPARE(a->number, b->number) ?: COMPARE(a->worker, b->worker);
+}
+
+/* A worker also sends messages that are not batches, when an epoch ends and when it exits. */
+static void drop_empty_deliveries(struct cutting *cutting)
+{
+    size_t surplus = sub_sat(cutting->delivered.count, cutting->workload->set.steps.count), kept = 0;
+    double mean_ns = sum_ns(&cutting->tasks) / (double)max_u64(cutting->delivered.count, 1);
+
+    vector_for_each (batch, &cutting->delivered) {
+        double time_ns = 0;
+
+        for (size_t i = batch->tasks.first; i < batch->tasks.end; i++)
+            time_ns += cutting->tasks.items[i].time_ns;
+        if (surplus && time_ns < mean_ns / (batch->shows_fetch ? MINOR_DIVISOR : 2))
+            surplus--;
+        else
+            cutting->delivered.items[kept++] = *batch;
+    }
+    cutting->delivered.count = kept;
 }
 
 /* Whether about one batch was delivered for each step, apart from those that were prefetched. */
@@ -373,6 +391,7 @@ void cut_into_batches(struct workload *workload, const struct recorded_loop *rec
     hash_for_each (owner, workers->owners)
         if (owner->role == OWNER_WORKER)
             add_worker(&cutting, owner);
+    drop_empty_deliveries(&cutting);
     if (has_delivery_per_step(&cutting))
         cut_at_deliveries(&cutting);
     else if (has_heavy_warm_up(&cutting))

@@ -206,12 +206,23 @@ static double scale_to_loop_ns(const struct replay *replay, const struct what_if
     return fmax(fmax(step_ns, logged_ns / 2), replay->source.mean_ns / MAX_SPEEDUP);
 }
 
+/*
+ * The changed time as a share of the recorded one. The unchanged replay's error carries over fully
+ * to a small change, and less to a large one, after which something else sets the pace.
+ */
+static double correct_for_error(const struct replay *replay, double changed_ns, double unchanged_ns)
+{
+    double ratio = fmax(changed_ns, 1) / fmax(unchanged_ns, 1);
+
+    return ratio * pow(1 + replay->check.error, 1 - fmin(ratio, 1 / ratio));
+}
+
 static double predict_step_ns(const struct replay *replay, const struct what_if *change,
                               enum outlook outlook, enum category *limit)
 {
     struct outcome outcome = simulate_change(&replay->job, change, outlook);
-    double unchanged_ns = fmax(replay->unchanged[outlook].total_ns, 1);
-    double step_ns = scale_to_loop_ns(replay, change, outcome.total_ns / unchanged_ns);
+    double ratio = correct_for_error(replay, outcome.total_ns, replay->unchanged[outlook].total_ns);
+    double step_ns = scale_to_loop_ns(replay, change, ratio);
     double least_ns = floor_ns(replay, change, limit);
 
     if (step_ns >= least_ns)
@@ -308,7 +319,7 @@ double replay_score(struct replay *replay, const struct what_if *change)
         return 0;
     struct outcome outcome = simulate_change(&replay->job, change, OUTLOOK_LIKELY);
     double time_ns = outcome.total_ns + fmax(0, outcome.warm_up_ns - unchanged->warm_up_ns);
-    double step_ns = scale_to_loop_ns(replay, change, time_ns / fmax(unchanged->total_ns, 1));
+    double step_ns = scale_to_loop_ns(replay, change, correct_for_error(replay, time_ns, unchanged->total_ns));
 
     return replay->source.mean_ns / fmax(step_ns, floor_ns(replay, change, &limit));
 }
