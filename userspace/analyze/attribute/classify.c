@@ -518,6 +518,21 @@ static bool is_collective_wait(const struct path_position *position,
             stack_has_activity(sample->native, ACTIVITY_COMMUNICATION));
 }
 
+/*
+ * A short wait has no stack of its own, and borrows a similar wait's. Futex waits all look alike, so
+ * one that the marks put outside the fetch must not borrow from one inside it.
+ */
+static const struct stack_sample *borrowed_sample(const struct path_position *position)
+{
+    const struct stack_sample *sample = sample_of_similar_wait(position->past, position->interval);
+    bool is_outside_fetch = is_on_step_thread(position) && position->context->marks.input &&
+                            position->marked != ACTIVITY_INPUT;
+
+    if (sample && is_outside_fetch && stack_has_activity(sample->python, ACTIVITY_INPUT))
+        return NULL;
+    return sample;
+}
+
 static struct segment classify_blocked(const struct path_position *position,
                                        const struct thread **awaited)
 {
@@ -528,7 +543,7 @@ static struct segment classify_blocked(const struct path_position *position,
     if (wait->kind == WAIT_GIL)
         sample = sample_near(position->past, wait->period.start_ns);
     else if (!own_sample)
-        sample = sample_of_similar_wait(position->past, wait);
+        sample = borrowed_sample(position);
     struct segment segment = segment_at(position, sample);
 
     if (is_collective_wait(position, sample, own_sample)) {
