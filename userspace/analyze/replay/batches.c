@@ -392,7 +392,7 @@ void cut_into_batches(struct workload *workload, const struct recorded_loop *rec
         if (owner->role == OWNER_WORKER)
             add_worker(&cutting, owner);
     drop_empty_deliveries(&cutting);
-    if (has_delivery_per_step(&cutting))
+    if (has_delivery_per_step(&cutting) && !recorded->cuts_evenly)
         cut_at_deliveries(&cutting);
     else if (has_heavy_warm_up(&cutting))
         cut_evenly(&cutting, &cutting.after_warm_up, workload->steps);

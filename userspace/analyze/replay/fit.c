@@ -64,7 +64,7 @@ static bool can_fit(const struct fitted_job *job, size_t delay)
            is_notable(job, fmax(simulated_ns, delay_at(&job->workload.delays, delay)));
 }
 
-static double error_of(const struct fitted_job *job)
+double fit_error(const struct fitted_job *job)
 {
     return fabs(simulate_unchanged(job).total_ns / job->workload.total_ns - 1);
 }
@@ -76,12 +76,12 @@ static void decide_prefetch(struct fitted_job *job)
 
     if (!workload->workers || workload->loader == LOADER_DATALOADER)
         return;
-    double error = error_of(job);
+    double error = fit_error(job);
 
     job->lacks_prefetch = true;
     job->machine.spread =
         fmax(1, fmin(workload->workers, workload->worker_ns / fmax(workload->starved_ns, 1)));
-    job->lacks_prefetch = error > MIN_DELAY_SHARE && error_of(job) < error / 2;
+    job->lacks_prefetch = error > MIN_DELAY_SHARE && fit_error(job) < error / 2;
 }
 
 static void fit_handoff(struct fitted_job *job)

@@ -66,13 +66,29 @@ static size_t count_logged_steps(const struct recorded_loop *recorded)
     return count;
 }
 
+static struct fitted_job fit_recording(const struct replay_source *source)
+{
+    struct recorded_loop recorded = source->recorded;
+    struct fitted_job job = fit_job(make_workload(&recorded), recorded.cpus, source->quota_cpus);
+
+    if (!recorded.is_sampled || job.workload.loader != LOADER_DATALOADER || fit_error(&job) < SAMPLED_MARGIN)
+        return job;
+    /* The sampler misses some deliveries, which makes the batches look more uneven than they are. */
+    recorded.cuts_evenly = true;
+    struct fitted_job even = fit_job(make_workload(&recorded), recorded.cpus, source->quota_cpus);
+    bool is_even_better = fit_error(&even) < fit_error(&job);
+
+    task_set_deinit(is_even_better ? &job.workload.set : &even.workload.set);
+    return is_even_better ? even : job;
+}
+
 static void run_unchanged(struct replay *replay)
 {
     const struct recorded_loop *recorded = &replay->source.recorded;
     const struct workload *workload = &replay->job.workload;
     struct replay_check *check = &replay->check;
 
-    replay->job = fit_job(make_workload(recorded), recorded->cpus, replay->source.quota_cpus);
+    replay->job = fit_recording(&replay->source);
     for (enum outlook outlook = 0; outlook < OUTLOOKS; outlook++)
         replay->unchanged[outlook] = simulate_change(&replay->job, &(struct what_if){0}, outlook);
     double replayed_ns = fmax(replay->unchanged[OUTLOOK_LIKELY].total_ns, workload->relay_ns);
@@ -279,6 +295,19 @@ static double find_margin(const struct replay *replay, const struct what_if *cha
     return 1 + fabs(replay->check.error) + (is_a_change(&replay->job, change) ? margin : 0);
 }
 
+/*
+ * A pool's threads spin while one of them waits for a CPU. The sampler has no native stacks, and
+ * takes that for the model's work. Returns the factor by which a change may therefore gain more.
+ */
+static double unseen_spinning(const struct replay *replay, const struct what_if *change)
+{
+    const struct workload *workload = &replay->job.workload;
+
+    if (!replay->source.recorded.is_sampled || workload->model_width < MIN_POOL_WIDTH || !is_a_change(&replay->job, change))
+        return 1;
+    return 1 + workload->delays.trainer_ns / fmax(workload->total_ns, 1);
+}
+
 struct prediction replay_predict(struct replay *replay, const struct what_if *change)
 {
     struct prediction prediction = {.obstacle = find_obstacle(replay, change)};
@@ -299,7 +328,7 @@ struct prediction replay_predict(struct replay *replay, const struct what_if *ch
     double margin = find_margin(replay, change, gain->speedup);
 
     gain->low /= margin;
-    gain->high *= margin;
+    gain->high *= margin * unseen_spinning(replay, change);
     /* With less to do, tasks may happen to collide more often, but that is chance. */
     if (change->removed && !changes_resources(&replay->job, change))
         *gain = (struct gain){.speedup = fmax(gain->speedup, 1),

@@ -15,6 +15,7 @@ struct recorded_loop {
     bool reads_stream; /* its waits for the network are for a peer that sends without requests */
     bool is_cut_short; /* the job went on after the recording */
     bool is_sampled;   /* by the sampler, which sees less than the probes */
+    bool cuts_evenly;  /* ignore where the batches were seen to end */
     double cpus;       /* how many the loop's threads may run on */
 };
 
