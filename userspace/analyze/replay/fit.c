@@ -11,6 +11,8 @@
 /* A delay under this share of the loop's time says too little to fit anything to. */
 #define MIN_DELAY_SHARE 0.03
 #define POOL_SENSITIVITY 1.8
+#define MIN_SENSITIVITY 0.5
+#define MAX_SENSITIVITY 8
 #define MAX_LATENCY 0.4
 /* Passing one tensor needs the worker's GIL six times, and Python hands that over every 5 ms. */
 #define TENSOR_HANDOFF_NS 30e6
@@ -132,8 +134,12 @@ struct fitted_job fit_job(struct workload workload, double cpus, double quota_cp
     fit_handoff(&job);
     job.knows_sensitivity = workload.workers && can_fit(&job, DELAY(trainer_ns));
     if (job.knows_sensitivity)
-        fit(&job, &machine->sensitivity, 0.5, 8, DELAY(trainer_ns));
-    if (is_notable(&job, workload.delays.workers_ns - simulate_unchanged(&job).delays.workers_ns))
-        fit(&job, &machine->latency, 0.01, MAX_LATENCY, DELAY(workers_ns));
+        fit(&job, &machine->sensitivity, MIN_SENSITIVITY, MAX_SENSITIVITY, DELAY(trainer_ns));
+    if (!is_notable(&job, workload.delays.workers_ns - simulate_unchanged(&job).delays.workers_ns))
+        return job;
+    fit(&job, &machine->latency, 0.01, MAX_LATENCY, DELAY(workers_ns));
+    /* Slower workers are in the step thread's way for longer. */
+    if (job.knows_sensitivity)
+        fit(&job, &machine->sensitivity, MIN_SENSITIVITY, MAX_SENSITIVITY, DELAY(trainer_ns));
     return job;
 }

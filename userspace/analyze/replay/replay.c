@@ -93,16 +93,6 @@ static void run_unchanged(struct replay *replay)
         replay->unchanged[outlook] = simulate_change(&replay->job, &(struct what_if){0}, outlook);
     double replayed_ns = fmax(replay->unchanged[OUTLOOK_LIKELY].total_ns, workload->relay_ns);
 
-/*DBG*/
-if (getenv("DBG")) { extern int printf(const char*,...); const struct machine *m=&replay->job.machine; double n=(double)workload->steps*1e6; const struct delays *d=&workload->delays,*e=&replay->unchanged[0].delays;
-printf("kind %d W %u steps %zu batches %zu mean %.1f sim %.1f width %.2f gil %.2f/%.2f tensors %.1f relay %.1f worker %.1f starved %.1f unpool %.2f\n",workload->loader,workload->workers,workload->steps,workload->set.batches.count,workload->total_ns/n,replayed_ns/n,workload->model_width,workload->loader_gil,workload->trainer_gil,workload->tensors,workload->relay_ns/n,workload->worker_ns/n,workload->starved_ns/n,workload->unpooled_slowdown);
-printf("machine load %.2f quota %.2f wgil %.2f sens %.2f(%d) handoff %.1f(%d) noprefetch %d spread %.1f\n",m->outside_load,m->quota_cpus,m->worker_gil,m->sensitivity,replay->job.knows_sensitivity,m->handoff_ns/1e6,replay->job.knows_handoff,replay->job.lacks_prefetch,m->spread);
-printf("delays rec/sim cpu %.1f/%.1f (outside %.1f) thr %.1f/%.1f trainer %.1f/%.1f gil %.1f/%.1f handoff %.1f/%.1f\n",d->cpu_ns/n,e->cpu_ns/n,workload->outside_delay_ns/n,d->throttled_ns/n,e->throttled_ns/n,d->trainer_ns/n,e->trainer_ns/n,d->gil_ns/n,e->gil_ns/n,d->handoff_ns/n,e->handoff_ns/n);
-for(int w=0;w<3;w++){ static double t[8][CATEGORY_COUNT]; memset(t,0,sizeof t); size_t c=w==0?workload->set.steps.count:w==1?workload->set.batches.count:1; size_t k=0;
-for(size_t i=0;i<c;i++){ if(w==0&&!workload->set.steps.items[i].is_measured)continue; k++; struct task_range r=w==0?workload->set.steps.items[i].tasks:w==1?workload->set.batches.items[i]:workload->set.worker_startup; for(size_t j=r.first;j<r.end;j++) t[workload->set.tasks.items[j].is_locked?7:workload->set.tasks.items[j].kind][workload->set.tasks.items[j].category]+=workload->set.tasks.items[j].time_ns;}
-printf("%s:",w==0?"step":w==1?"batch":"startup"); for(int a=0;a<8;a++)for(int b=0;b<CATEGORY_COUNT;b++) if(t[a][b]/(double)k>3e4) printf(" %c:%s %.1f","CWSTLG.K"[a],category_info[b].key,t[a][b]/(double)k/1e6); printf("\n");}
-struct workers ws=find_workers(recorded->log,recorded->window,recorded->loop); int sh=0; hash_for_each(o,ws.owners) if(o->key&&sh++<14) printf("  %u %s role %d work %.1f path in %.1f other %.1f\n",o->key->tid,o->key->name,o->role,(double)o->work_ns/n,(double)o->on_path_ns[1]/n,(double)o->on_path_ns[0]/n); workers_deinit(&ws);
-}/*DBG*/
     check->has_run = true;
     check->error = replayed_ns / fmax(workload->total_ns, 1) - 1;
     check->loader = workload->loader;
