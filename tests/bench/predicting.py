@@ -26,7 +26,8 @@ QUESTION = "--workers", "64", "--cpus", "32", "--model-speed", "10"
 def print_predicting(build: pathlib.Path) -> bool:
     draw = random.Random(1)
     batches = [
-        {"network": draw.uniform(100, 600), "input_cpu": draw.uniform(50, 150)} for _ in range(STEPS)
+        {"network": draw.uniform(100, 600), "input_cpu": draw.uniform(50, 150)}
+        for _ in range(STEPS)
     ]
     job = LoaderJob(batches, model_ms=30, workers=8)
     with tempfile.TemporaryDirectory() as scratch:
@@ -35,7 +36,9 @@ def print_predicting(build: pathlib.Path) -> bool:
     if "x faster" not in runs[0].printed:
         sys.exit(f"what-if gave no prediction: {runs[0].printed}")
     seconds = statistics.median(run.seconds for run in runs)
-    print(f"\nwhat-if on {STEPS * job.mean_ms() / 1000:.0f} s of steps: the median of {ROUNDS} runs")
+    print(
+        f"\nwhat-if on {STEPS * job.mean_ms() / 1000:.0f} s of steps: the median of {ROUNDS} runs"
+    )
     return print_result(f"{seconds:.2f} s, with the reading", TARGET_S, seconds <= TARGET_S)
 
 

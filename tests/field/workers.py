@@ -29,7 +29,9 @@ def compare(binary: Path, before: Path, after: Path) -> str:
     measured = f"measured {found['measured']:.2f}"
     if found["reason"]:
         return f"{measured}, cannot predict: {found['reason']}"
-    return f"predicted {found['speedup']:.2f} ({found['low']:.2f} to {found['high']:.2f}), {measured}"
+    return (
+        f"predicted {found['speedup']:.2f} ({found['low']:.2f} to {found['high']:.2f}), {measured}"
+    )
 
 
 def main() -> None:

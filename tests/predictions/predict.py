@@ -47,7 +47,9 @@ def try_rows(binary: str, table: Path) -> Iterator[tuple[float, bool, float]]:
             for _ in range(listed["pairs"])
         )
         predicted, low, high = answer["speedup"], answer["low"], answer["high"]
-        print(f"{before:46} {question:24} predicted {predicted or 0:5.2f}, measured {measured:5.2f}")
+        print(
+            f"{before:46} {question:24} predicted {predicted or 0:5.2f}, measured {measured:5.2f}"
+        )
         if predicted is None:
             yield 1.0, False, MEDIAN_WIDTH
         else:

@@ -186,7 +186,9 @@ def test_diff_shows_the_prediction_beside_what_happened(write):
     assert prediction["speedup"] == pytest.approx(3, rel=0.02)
     assert prediction["measured"] == pytest.approx(3, rel=0.02)
     assert "AFTER has 3 workers. Predicted from BEFORE: 3.0x faster" in text("diff", *runs)
-    assert json.loads(run(SANITIZED, "diff", runs[0], runs[0], "--json").stdout)["prediction"] is None
+    assert (
+        json.loads(run(SANITIZED, "diff", runs[0], runs[0], "--json").stdout)["prediction"] is None
+    )
 
 
 # Refusals.

@@ -10,7 +10,9 @@ from harness import MS
 
 PREFETCH = 2
 WORKER_LOOP = "_worker_loop (<lib>/torch/utils/data/_utils/worker.py:1)"
-FETCH = f"__getitem__ (/job/data.py:30);fetch (<lib>/torch/utils/data/_utils/fetch.py:1);{WORKER_LOOP}"
+FETCH = (
+    f"__getitem__ (/job/data.py:30);fetch (<lib>/torch/utils/data/_utils/fetch.py:1);{WORKER_LOOP}"
+)
 IDLE = f'python="get (<lib>/multiprocessing/queues.py:1);{WORKER_LOOP}"'
 FEED = 'python="_feed (<lib>/multiprocessing/queues.py:2)"'
 MODEL = 'python="train_step (/job/train.py:10)"'
@@ -40,7 +42,7 @@ class LoaderJob:
         end = self.simulate()[-1]
         lines = [
             "# stallplane capture 1",
-            f'0 start {self.settings} scope=command pid=7 host="h" title="train.py" cpus={self.cpus}',
+            f'0 start {self.settings} scope=command pid=7 title="train.py" cpus={self.cpus}',
             f'0 thread tid=7 pid=7 event=exec name="python" allowed_cpus={self.cpus}',
         ]
         for pid in range(100, 100 + 2 * self.workers, 2):

@@ -43,7 +43,8 @@ static void add_step(struct task_set *set, uint64_t *seed, uint64_t most_ms, boo
         vector_push(&set->tasks, draw_task(seed, loader_causes[i], most_ms));
         vector_last(&set->tasks)->is_locked = has_lock && loader_causes[i] == CATEGORY_SLEEP;
     }
-    vector_push(&set->batches, (struct task_range){.first = step.tasks.end, .end = set->tasks.count});
+    vector_push(&set->batches,
+                (struct task_range){.first = step.tasks.end, .end = set->tasks.count});
 }
 
 /* Free the job's task set afterwards. */
@@ -53,7 +54,10 @@ static struct fitted_job draw_job(uint64_t seed)
     uint64_t most_ms = 5 + draw_below(&seed, 100);
     struct fitted_job job = {
         .workload.loader = has_threads ? LOADER_THREADS : LOADER_DATALOADER,
-        .machine = {.takes_turns = !has_threads, .worker_gil = has_threads, .trainer_gil = has_threads, .sensitivity = 1},
+        .machine = {.takes_turns = !has_threads,
+                    .worker_gil = has_threads,
+                    .trainer_gil = has_threads,
+                    .sensitivity = 1},
         .knows_gil = true,
     };
 
@@ -79,7 +83,8 @@ static void no_cause_removed_makes_it_slower(void **state)
         /* Less work can by chance put tasks in a worse order, so allow a little. */
         for (enum category cause = 0; cause < CATEGORY_COUNT; cause++)
             if (is_cause(cause))
-                assert_true(total_ns(&job, (struct what_if){.removed = CATEGORY_BIT(cause)}) <= 1.03 * unchanged_ns);
+                assert_true(total_ns(&job, (struct what_if){.removed = CATEGORY_BIT(cause)}) <=
+                            1.03 * unchanged_ns);
         task_set_deinit(&job.workload.set);
     }
 }

@@ -146,7 +146,8 @@ static struct error *summarise(const struct request *request, struct summary *su
 
     if (error)
         return error;
-    *chosen = loop_to_replay(is_single ? summary->join.ranks : &set->ranks, &request->options->change);
+    *chosen =
+        loop_to_replay(is_single ? summary->join.ranks : &set->ranks, &request->options->change);
     return *chosen && !is_single ? capture_set_summarise(set, (*chosen)->capture, summary) : NULL;
 }
 

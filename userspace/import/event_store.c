@@ -113,7 +113,7 @@ static bool read_more(int fd, struct batch_reader *reader, size_t capacity)
 }
 
 struct error *event_store_read(const struct event_store *store, struct batch_range batches,
-                                 uint64_t shift_ns, event_sink *sink, void *context)
+                               uint64_t shift_ns, event_sink *sink, void *context)
 {
     size_t count = batches.end - batches.first;
     size_t capacity = max_u64(BATCH_EVENTS / max_u64(count, 1), MIN_READ_EVENTS);

@@ -48,5 +48,5 @@ typedef void event_sink(void *context, const struct event *event);
  * it. `shift_ns` is added to each time, modulo 2^64.
  */
 MUST_CHECK struct error *event_store_read(const struct event_store *store,
-                                            struct batch_range batches, uint64_t shift_ns,
-                                            event_sink *sink, void *context);
+                                          struct batch_range batches, uint64_t shift_ns,
+                                          event_sink *sink, void *context);

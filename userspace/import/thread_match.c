@@ -231,7 +231,7 @@ struct error *match_threads(struct recording_info *recording, struct profile *pr
     matcher.tracks = allocate(profile->tracks.count, sizeof(*matcher.tracks));
     struct error *error =
         event_store_read(profile->store, profile->batches, profile->base_ns + placement->shift_ns,
-                           sample_event, &matcher);
+                         sample_event, &matcher);
 
     if (!error)
         error = capture_read(recording->reader, match_cycle, &matcher);

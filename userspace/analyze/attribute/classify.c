@@ -519,8 +519,8 @@ static bool is_collective_wait(const struct path_position *position,
 }
 
 /*
- * A short wait has no stack of its own, and borrows a similar wait's. Futex waits all look alike, so
- * one that the marks put outside the fetch must not borrow from one inside it.
+ * A short wait has no stack of its own, and borrows a similar wait's. Futex waits all look alike,
+ * so one that the marks put outside the fetch must not borrow from one inside it.
  */
 static const struct stack_sample *borrowed_sample(const struct path_position *position)
 {

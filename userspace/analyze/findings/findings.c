@@ -54,8 +54,7 @@ struct finding finding_copy(const struct finding *finding)
 
 void finding_push_remedy(struct finding *finding, struct remedy remedy)
 {
-    AUTO_FREE char *sentence =
-        format_string(remedy.is_setting ? "Use %s." : "%s", remedy.change);
+    AUTO_FREE char *sentence = format_string(remedy.is_setting ? "Use %s." : "%s", remedy.change);
 
     vector_push(&finding->remedies, remedy);
     text_append(&finding->advice, " ", sentence);

@@ -9,8 +9,8 @@
 struct remedy {
     char *change;
     /*
-     * `change` is a setting, such as "num_workers=6". Otherwise it is a sentence, and `gain` is that
-     * of removing the whole cause.
+     * `change` is a setting, such as "num_workers=6". Otherwise it is a sentence, and `gain` is
+     * that of removing the whole cause.
      */
     bool is_setting;
     struct gain gain;
@@ -35,8 +35,8 @@ struct finding {
     struct evidence evidence;
     struct where where;
     remedy_list remedies; /* the best first; empty if none would gain anything */
-    char *advice;                   /* the remedies as one string, or why there is none */
-    double best_speedup;            /* no remedy gains more; 0 if there is no bound */
+    char *advice;         /* the remedies as one string, or why there is none */
+    double best_speedup;  /* no remedy gains more; 0 if there is no bound */
 };
 
 typedef VECTOR(struct finding) finding_list;

@@ -33,7 +33,8 @@ static bool advises_sizes(const struct finding *finding)
 
     for (enum category other = 0; other < CATEGORY_COUNT; other++)
         if (depends_on_sizes(finding->loop, other) &&
-            (COMPARE(times_ns[other], times_ns[finding->cause]) ?: COMPARE(finding->cause, other)) > 0)
+            (COMPARE(times_ns[other], times_ns[finding->cause]) ?: COMPARE(finding->cause, other)) >
+                0)
             return false;
     return depends_on_sizes(finding->loop, finding->cause) &&
            has_percent(finding->lost_ns, finding->whole_ns, LISTED_PERCENT);
@@ -46,8 +47,9 @@ static char *name_workers(const struct loop_summary *loop, unsigned workers)
     enum step_method method = loop->loop->method;
     const char *plural = workers == 1 ? "" : "s";
 
-    if (loader == LOADER_DATALOADER || (loader == LOADER_INLINE && (method == METHOD_TORCH_FETCH ||
-                                                                    method == METHOD_TORCH_EVALUATION)))
+    if (loader == LOADER_DATALOADER ||
+        (loader == LOADER_INLINE &&
+         (method == METHOD_TORCH_FETCH || method == METHOD_TORCH_EVALUATION)))
         return format_string("num_workers=%u", workers);
     if (!workers)
         return copy_string("no workers");
@@ -72,8 +74,8 @@ static char *name_sizes(const struct loop_summary *loop, const struct what_if *c
 }
 
 /* Adds the change if it gains at least this much. Returns the gain that a dearer one must beat. */
-static double add_sizes(remedy_list *remedies, const struct loop_summary *loop, struct what_if change,
-                        double least_gain)
+static double add_sizes(remedy_list *remedies, const struct loop_summary *loop,
+                        struct what_if change, double least_gain)
 {
     if (!change.sets_workers && change.cpus <= 0)
         return 1;
@@ -113,11 +115,13 @@ static void add_cures(remedy_list *remedies, const struct finding *finding, stru
     char *setting = curing_setting(finding);
 
     if (setting) {
-        insert_by_gain(remedies, (struct remedy){.change = setting, .is_setting = true, .gain = gain});
+        insert_by_gain(remedies,
+                       (struct remedy){.change = setting, .is_setting = true, .gain = gain});
         return;
     }
     vector_for_each (remedy, &finding->remedies)
-        insert_by_gain(remedies, (struct remedy){.change = copy_string(remedy->change), .gain = gain});
+        insert_by_gain(remedies,
+                       (struct remedy){.change = copy_string(remedy->change), .gain = gain});
 }
 
 /* Without a replay, assume that curing one cause in the input could hide all the others. */

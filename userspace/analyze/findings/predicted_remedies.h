@@ -5,8 +5,8 @@
 #include "analyze/findings/findings.h"
 
 /*
- * Revises the remedies that the finding has, adds settings, and sets its best_speedup. Returns false
- * if the loop cannot be replayed, and then sets only best_speedup.
+ * Revises the remedies that the finding has, adds settings, and sets its best_speedup. Returns
+ * false if the loop cannot be replayed, and then sets only best_speedup.
  */
 bool predict_remedies(struct finding *finding);
 

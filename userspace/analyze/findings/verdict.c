@@ -4,8 +4,8 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/loop_gpus.h"
-#include "analyze/findings/thin_sample.h"
 #include "analyze/findings/predicted_remedies.h"
+#include "analyze/findings/thin_sample.h"
 #include "analyze/findings/timed_steps.h"
 #include "analyze/window/thread_window.h"
 

@@ -75,7 +75,7 @@ struct error *operator_stacks_prepare(struct operator_stacks *operators,
 {
     operators->is_prepared = true;
     return read_steps_again(summary, reader,
-                        (struct reader_sinks){.host_op = add_if_long, .context = operators});
+                            (struct reader_sinks){.host_op = add_if_long, .context = operators});
 }
 
 void operator_stacks_push(struct operator_stacks *operators, const struct record *record)

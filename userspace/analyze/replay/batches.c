@@ -33,7 +33,7 @@ struct cutting {
     const struct recorded_loop *recorded;
     const struct workers *workers;
     struct line_time *lines;
-    task_list tasks;       /* every worker's, one worker after another */
+    task_list tasks;         /* every worker's, one worker after another */
     task_list after_warm_up; /* those of `tasks` that are from measured steps */
     task_list startup;
     size_t started; /* how many workers `startup` covers */
@@ -152,8 +152,8 @@ static bool is_task(const struct cutting *cutting, const struct piece *piece)
 
     if (piece->kind != PIECE_LOCK_WAIT)
         return is_work(piece);
-    return role_of(cutting->workers,
-                   owner_of(recorded->window, recorded->loop->thread, piece->other)) != OWNER_WORKER;
+    return role_of(cutting->workers, owner_of(recorded->window, recorded->loop->thread,
+                                              piece->other)) != OWNER_WORKER;
 }
 
 static bool is_held_back(const struct piece *piece)
@@ -244,7 +244,8 @@ static void add_worker(struct cutting *cutting, const struct owner *worker)
         if (is_measured(cutting->workload, worker->pieces.items[i].step))
             push_task(&cutting->after_warm_up, piece, task);
     }
-    cutting->ends_mid_batch |= batch.shows_fetch && vector_last(&worker->pieces)->step + 1 == cutting->recorded->log->steps.count;
+    cutting->ends_mid_batch |= batch.shows_fetch && vector_last(&worker->pieces)->step + 1 ==
+                                                        cutting->recorded->log->steps.count;
 }
 
 static double sum_ns(const task_list *tasks)
@@ -279,7 +280,8 @@ static int compare_delivered(const void *left, const void *right)
 /* A worker also sends messages that are not batches, when an epoch ends and when it exits. */
 static void drop_empty_deliveries(struct cutting *cutting)
 {
-    size_t surplus = sub_sat(cutting->delivered.count, cutting->workload->set.steps.count), kept = 0;
+    size_t surplus = sub_sat(cutting->delivered.count, cutting->workload->set.steps.count),
+           kept = 0;
     double mean_ns = sum_ns(&cutting->tasks) / (double)max_u64(cutting->delivered.count, 1);
 
     vector_for_each (batch, &cutting->delivered) {

@@ -89,7 +89,8 @@ static void decide_prefetch(struct fitted_job *job)
 static void fit_handoff(struct fitted_job *job)
 {
     const struct workload *workload = &job->workload;
-    double longest_ns = TENSOR_HANDOFF_NS * (workload->tensors > 0 ? workload->tensors : USUAL_TENSORS);
+    double longest_ns =
+        TENSOR_HANDOFF_NS * (workload->tensors > 0 ? workload->tensors : USUAL_TENSORS);
 
     /* A relay waits for the worker in the step thread's place. */
     if (workload->loader == LOADER_THREADS || workload->loader == LOADER_PROCESSES ||
@@ -124,7 +125,8 @@ struct fitted_job fit_job(struct workload workload, double cpus, double quota_cp
     decide_prefetch(&job);
     /* Other processes in the cgroup use some of its quota. */
     if (is_notable(&job, workload.delays.throttled_ns))
-        fit(&job, &machine->quota_cpus, fmin(cpus, 4 * usable_cpus(machine)), usable_cpus(machine) / 64, DELAY(throttled_ns));
+        fit(&job, &machine->quota_cpus, fmin(cpus, 4 * usable_cpus(machine)),
+            usable_cpus(machine) / 64, DELAY(throttled_ns));
     if (is_notable(&job, workload.outside_delay_ns) &&
         workload.outside_delay_ns > workload.delays.cpu_ns / 4)
         fit(&job, &machine->outside_load, cpus / 64, cpus * 32, DELAY(cpu_ns));

@@ -27,7 +27,8 @@ const char *const assumption_texts[ASSUMPTIONS] = {
     [ASSUMES_GIL] = "Extension modules mostly release the GIL while they work.",
     [ASSUMES_THREADS] = "The model uses a thread for each CPU, and gains less from each new one.",
     [ASSUMES_ALL_RANKS] = "The change is made on every rank.",
-    [ASSUMES_SAMPLES] = "The samples show the loader fairly. They miss short waits, and locks that nothing had to wait for.",
+    [ASSUMES_SAMPLES] = "The samples show the loader fairly. They miss short waits, and locks that "
+                        "nothing had to wait for.",
 };
 
 struct replay {
@@ -71,9 +72,11 @@ static struct fitted_job fit_recording(const struct replay_source *source)
     struct recorded_loop recorded = source->recorded;
     struct fitted_job job = fit_job(make_workload(&recorded), recorded.cpus, source->quota_cpus);
 
-    if (!recorded.is_sampled || job.workload.loader != LOADER_DATALOADER || fit_error(&job) < SAMPLED_MARGIN)
+    if (!recorded.is_sampled || job.workload.loader != LOADER_DATALOADER ||
+        fit_error(&job) < SAMPLED_MARGIN)
         return job;
-    /* The sampler misses some deliveries, which makes the batches look more uneven than they are. */
+    /* The sampler misses some deliveries, which makes the batches look more uneven than they are.
+     */
     recorded.cuts_evenly = true;
     struct fitted_job even = fit_job(make_workload(&recorded), recorded.cpus, source->quota_cpus);
     bool is_even_better = fit_error(&even) < fit_error(&job);
@@ -109,7 +112,8 @@ static void run_unchanged(struct replay *replay)
             "with nothing changed, the replay's steps take %s and the recorded ones %s, so the job "
             "works in a way that the replay does not model",
             format_duration((uint64_t)fmin(replayed_ns / (double)workload->steps, 1e18)).text,
-            format_duration((uint64_t)fmin(workload->total_ns / (double)workload->steps, 1e18)).text);
+            format_duration((uint64_t)fmin(workload->total_ns / (double)workload->steps, 1e18))
+                .text);
 }
 
 const struct replay_check *replay_check(struct replay *replay)
@@ -152,8 +156,7 @@ static const char *find_obstacle(struct replay *replay, const struct what_if *ch
     if (!replay->job.workload.has_input)
         return "nothing in the recording shows where the loop gets its batches (iterate through "
                "stallplane.steps)";
-    if (!replay->job.workload.workers &&
-        share_of(replay, CATEGORY_INPUT) > 1.0 / MINOR_DIVISOR)
+    if (!replay->job.workload.workers && share_of(replay, CATEGORY_INPUT) > 1.0 / MINOR_DIVISOR)
         return "the loop waits for input from something that was not recorded";
     return NULL;
 }
@@ -261,8 +264,10 @@ static unsigned find_assumptions(const struct replay *replay, const struct what_
         [ASSUMES_NO_LOCK] = has_more && workload->may_lock,
         [ASSUMES_WORKER_COST] = !workload->workers && changes_workers(replay, change),
         [ASSUMES_GIL] = has_more && workload->loader == LOADER_THREADS && !replay->job.knows_gil,
-        [ASSUMES_THREADS] = change->cpus > 0 && !change->keeps_threads && has_thread_pool(&replay->job),
-        [ASSUMES_ALL_RANKS] = replay->source.other_ranks.count && !removes(change, CATEGORY_STRAGGLER),
+        [ASSUMES_THREADS] =
+            change->cpus > 0 && !change->keeps_threads && has_thread_pool(&replay->job),
+        [ASSUMES_ALL_RANKS] =
+            replay->source.other_ranks.count && !removes(change, CATEGORY_STRAGGLER),
         [ASSUMES_SAMPLES] = replay->source.recorded.is_sampled && is_a_change(&replay->job, change),
     };
     unsigned assumptions = 0;
@@ -293,7 +298,8 @@ static double unseen_spinning(const struct replay *replay, const struct what_if 
 {
     const struct workload *workload = &replay->job.workload;
 
-    if (!replay->source.recorded.is_sampled || workload->model_width < MIN_POOL_WIDTH || !is_a_change(&replay->job, change))
+    if (!replay->source.recorded.is_sampled || workload->model_width < MIN_POOL_WIDTH ||
+        !is_a_change(&replay->job, change))
         return 1;
     return 1 + workload->delays.trainer_ns / fmax(workload->total_ns, 1);
 }
@@ -338,7 +344,8 @@ double replay_score(struct replay *replay, const struct what_if *change)
         return 0;
     struct outcome outcome = simulate_change(&replay->job, change, OUTLOOK_LIKELY);
     double time_ns = outcome.total_ns + fmax(0, outcome.warm_up_ns - unchanged->warm_up_ns);
-    double step_ns = scale_to_loop_ns(replay, change, correct_for_error(replay, time_ns, unchanged->total_ns));
+    double step_ns =
+        scale_to_loop_ns(replay, change, correct_for_error(replay, time_ns, unchanged->total_ns));
 
     return replay->source.mean_ns / fmax(step_ns, floor_ns(replay, change, &limit));
 }

@@ -74,7 +74,8 @@ const struct replay_check *replay_check(struct replay *replay);
 struct prediction replay_predict(struct replay *replay, const struct what_if *change);
 
 /*
- * The likely speed-up alone, for comparing many changes; 0 if unknown. Unlike a prediction it counts
- * the wait for the first batch, in which many workers could otherwise do a short run's work unseen.
+ * The likely speed-up alone, for comparing many changes; 0 if unknown. Unlike a prediction it
+ * counts the wait for the first batch, in which many workers could otherwise do a short run's work
+ * unseen.
  */
 double replay_score(struct replay *replay, const struct what_if *change);

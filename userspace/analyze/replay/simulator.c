@@ -104,7 +104,8 @@ static void pass_lock_on(struct simulation *sim)
 {
     struct actor *next = NULL;
 
-    for (struct actor *worker = sim->workers; worker < sim->workers + sim->machine->workers; worker++)
+    for (struct actor *worker = sim->workers; worker < sim->workers + sim->machine->workers;
+         worker++)
         if (worker->state == ACTOR_AWAITS_LOCK && (!next || worker->ticket < next->ticket))
             next = worker;
     sim->lock_holder = next;
@@ -158,7 +159,8 @@ static void settle_worker(struct simulation *sim, struct actor *worker)
 
 static void settle_workers(struct simulation *sim)
 {
-    for (struct actor *worker = sim->workers; worker < sim->workers + sim->machine->workers; worker++)
+    for (struct actor *worker = sim->workers; worker < sim->workers + sim->machine->workers;
+         worker++)
         if (worker->state == ACTOR_BETWEEN_TASKS || worker->state == ACTOR_IDLE)
             settle_worker(sim, worker);
 }
@@ -296,7 +298,8 @@ static double find_trainer_rate(const struct simulation *sim, double workers_gil
     double alone = fmin(1, machine->cpus / (trainer_width(sim) + machine->outside_load));
     double share = fmin(sim->cpu_share / alone, gil_share);
 
-    /* A pool goes at the pace of its slowest thread, which has to share a CPU with a whole worker. */
+    /* A pool goes at the pace of its slowest thread, which has to share a CPU with a whole worker.
+     */
     if (trainer_width(sim) >= MIN_POOL_WIDTH && sim->cpu_share < alone)
         share = fmin(share, 1 / ceil(alone / sim->cpu_share));
     return alone * pow(share, machine->sensitivity);
@@ -312,7 +315,8 @@ static void set_rates(struct simulation *sim)
     const struct machine *machine = sim->machine;
     double own_width = trainer_width(sim), workers_width = 0, workers_gil = 0;
 
-    for (const struct actor *worker = sim->workers; worker < sim->workers + machine->workers; worker++) {
+    for (const struct actor *worker = sim->workers; worker < sim->workers + machine->workers;
+         worker++) {
         if (is_on_cpu(sim, worker)) {
             workers_width += task_of(sim, worker)->width;
             workers_gil += machine->worker_gil;
@@ -325,7 +329,9 @@ static void set_rates(struct simulation *sim)
     sim->cpu_share = machine->cpus / fmax(machine->cpus, own_width + others);
     sim->trainer.rate = own_width > 0 ? find_trainer_rate(sim, workers_gil) : 1;
     /* A pool spins through the time that it loses, but a thread that waits for the GIL sleeps. */
-    double own_cpus = own_width * fmax(sim->trainer.rate, own_width >= MIN_POOL_WIDTH || workers_gil <= 0 ? sim->cpu_share : 0);
+    double own_cpus =
+        own_width * fmax(sim->trainer.rate,
+                         own_width >= MIN_POOL_WIDTH || workers_gil <= 0 ? sim->cpu_share : 0);
     double rate = gil_share * fmin(1, (machine->cpus - own_cpus) / fmax(others, 1e-9));
 
     rate = fmax(rate, gil_share * sim->cpu_share / 4);

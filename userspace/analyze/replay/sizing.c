@@ -27,10 +27,12 @@ static double search_workers(struct replay *replay, struct what_if *change)
     size_t tried = 0;
 
     trial.sets_workers = true;
-    for (size_t fruitless = 0; tried < worker_count_choices && fruitless < FRUITLESS_TRIES; tried++) {
+    for (size_t fruitless = 0; tried < worker_count_choices && fruitless < FRUITLESS_TRIES;
+         tried++) {
         trial.workers = worker_counts[tried];
         scores[tried] = replay_score(replay, &trial);
-        fruitless = tried > 1 && scores[tried] < scores[tried - 1] * MIN_PROGRESS ? fruitless + 1 : 0;
+        fruitless =
+            tried > 1 && scores[tried] < scores[tried - 1] * MIN_PROGRESS ? fruitless + 1 : 0;
         best = fmax(best, scores[tried]);
     }
     for (size_t i = 0; i < tried && as_recorded < best / NEARLY; i++) {

@@ -16,8 +16,9 @@ struct building {
     struct workload *workload;
     const struct recorded_loop *recorded;
     struct workers workers;
-    double background_ns; /* for each step: the framework's work that overlapped the step thread's */
-    task_list batch;      /* the input that the step thread prepares itself in this step */
+    double
+        background_ns; /* for each step: the framework's work that overlapped the step thread's */
+    task_list batch;   /* the input that the step thread prepares itself in this step */
 };
 
 static const struct thread *step_thread(const struct building *building)
@@ -95,7 +96,8 @@ static void add_gil_time(struct gil_times *times, const struct piece *piece)
 /* Without native stacks, nothing shows which code holds the GIL. */
 static double gil_share(struct gil_times times)
 {
-    return times.held_ns + times.free_ns > 0 ? times.held_ns / (times.held_ns + times.free_ns) : 0.5;
+    return times.held_ns + times.free_ns > 0 ? times.held_ns / (times.held_ns + times.free_ns)
+                                             : 0.5;
 }
 
 static uint64_t count_calls(const struct thread *thread, const char *name)
@@ -127,7 +129,8 @@ static void measure_workers(const struct building *building, struct gil_times *g
             workload->worker_ns += (double)piece->time_ns;
             measure_delay(building, piece);
             add_gil_time(gil, piece);
-            workload->delays.workers_ns += piece->kind == PIECE_PREEMPTED ? (double)piece->time_ns : 0;
+            workload->delays.workers_ns +=
+                piece->kind == PIECE_PREEMPTED ? (double)piece->time_ns : 0;
             if (piece->kind == PIECE_GIL_WAIT && workload->loader == LOADER_THREADS)
                 workload->delays.gil_ns += (double)piece->time_ns;
         }
@@ -386,7 +389,9 @@ struct workload make_workload(const struct recorded_loop *recorded)
     struct building building = {.workload = &workload, .recorded = recorded, .workers = workers};
     struct gil_times gil[2] = {0}; /* indexed by whether the time is the loader's */
 
-    workload.set.has_more_batches = recorded->is_cut_short || vector_last(&recorded->log->steps)->position + 1 < recorded->log->offered;
+    workload.set.has_more_batches =
+        recorded->is_cut_short ||
+        vector_last(&recorded->log->steps)->position + 1 < recorded->log->offered;
     add_steps(&building);
     measure_workers(&building, &gil[true]);
     measure_model_width(&building);
@@ -401,8 +406,8 @@ struct workload make_workload(const struct recorded_loop *recorded)
     workload.loader_gil = gil_share(gil[true]);
     workload.trainer_gil = gil_share(gil[false]);
     if (workload.loader == LOADER_DATALOADER)
-        workload.tensors = (double)count_calls(recorded->loop->thread, "recvmsg") /
-                           (double)recorded->log->offered;
+        workload.tensors =
+            (double)count_calls(recorded->loop->thread, "recvmsg") / (double)recorded->log->offered;
     vector_deinit(&building.batch);
     workers_deinit(&workers);
     return workload;

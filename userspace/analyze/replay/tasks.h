@@ -19,10 +19,10 @@ enum task_kind {
 #define MIN_POOL_WIDTH 1.3 /* a task that is this wide runs on a pool of threads */
 
 struct task {
-    double time_ns;   /* with nothing in its way */
-    float width;      /* how many CPUs a TASK_CPU uses at once */
-    uint8_t kind;     /* enum task_kind */
-    uint8_t category; /* enum category */
+    double time_ns;         /* with nothing in its way */
+    float width;            /* how many CPUs a TASK_CPU uses at once */
+    uint8_t kind;           /* enum task_kind */
+    uint8_t category;       /* enum category */
     bool is_locked : 1;     /* the worker holds the lock that all workers share */
     bool is_model : 1;      /* a faster model would shorten it */
     bool is_hidden : 1;     /* the GPU was at work meanwhile */
@@ -50,7 +50,7 @@ struct task_set {
     VECTOR(struct step_tasks) steps;
     VECTOR(struct task_range) batches; /* at least one; reused in turn if steps outnumber them */
     struct task_range worker_startup;  /* what a new worker does before its first batch */
-    bool has_more_batches; /* the workers go on to batches that no step here takes */
+    bool has_more_batches;             /* the workers go on to batches that no step here takes */
 };
 
 static inline void task_set_deinit(struct task_set *set)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Applies a change under one outlook. docs/internals/replay.md gives the reasons for the figures. */
+/* Applies a change under one outlook. docs/internals/replay.md gives the reasons for the figures.
+ */
 #include "analyze/replay/what_if.h"
 
 #include <math.h>
@@ -110,7 +111,8 @@ static void change_threads(const struct changing *changing, struct task *task)
     if (after < width) {
         task->time_ns *= pow(width / after, changing->assumed->fewer_threads);
         task->width = (float)after;
-    } else if (after > before && !change->keeps_threads && task->is_model && has_thread_pool(changing->job)) {
+    } else if (after > before && !change->keeps_threads && task->is_model &&
+               has_thread_pool(changing->job)) {
         task->time_ns /= pow(after / before, changing->assumed->more_threads);
         task->width = (float)(width * after / before);
     }
@@ -152,7 +154,8 @@ static void change_task(const struct changing *changing, struct task *task)
  * While the GPU works, the model's code on the host may only be waiting, in a launch that finds the
  * queue full. Then it gets shorter by as much as the GPU's work does.
  */
-static void shorten_hidden_tasks(const struct changing *changing, struct task *first, const struct task *end)
+static void shorten_hidden_tasks(const struct changing *changing, struct task *first,
+                                 const struct task *end)
 {
     double removed_ns = 0, hidden_ns = 0;
 
@@ -179,7 +182,8 @@ static void change_batch_task(const struct changing *changing, struct task *task
             task->width = 1;
             task->time_ns *= changing->outlook == OUTLOOK_BEST ? 1 : workload->unpooled_slowdown;
         }
-        if (removes(changing->change, CATEGORY_INPUT_CPU) && task->category == CATEGORY_CPU_CONTENTION)
+        if (removes(changing->change, CATEGORY_INPUT_CPU) &&
+            task->category == CATEGORY_CPU_CONTENTION)
             task->time_ns = 0;
     }
     if (task->kind == TASK_CPU)

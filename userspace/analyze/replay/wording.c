@@ -37,7 +37,8 @@ char *describe_change(const struct what_if *change)
         vector_push(&parts,
                     format_string("%u worker%s", change->workers, change->workers == 1 ? "" : "s"));
     if (change->cpus > 0)
-        vector_push(&parts, format_string("%.4g CPU%s", change->cpus, change->cpus == 1 ? "" : "s"));
+        vector_push(&parts,
+                    format_string("%.4g CPU%s", change->cpus, change->cpus == 1 ? "" : "s"));
     if (change->model_speed > 0)
         vector_push(&parts, format_string("a model %gx as fast", change->model_speed));
     for (enum category cause = 0; cause < CATEGORY_COUNT; cause++)

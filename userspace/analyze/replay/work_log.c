@@ -54,8 +54,8 @@ static struct writer writer_for(piece_list *pieces, struct period step)
 static bool are_alike(const struct piece *a, const struct piece *b)
 {
     return a->owner == b->owner && a->other == b->other && a->line == b->line &&
-           a->kind == b->kind && a->category == b->category &&
-           a->gpu_category == b->gpu_category && a->flags == b->flags;
+           a->kind == b->kind && a->category == b->category && a->gpu_category == b->gpu_category &&
+           a->flags == b->flags;
 }
 
 static void write_piece(struct writer *writer, uint64_t start_ns, struct piece piece)
@@ -64,7 +64,8 @@ static void write_piece(struct writer *writer, uint64_t start_ns, struct piece p
 
     if (!piece.time_ns && piece.kind != PIECE_DELIVERY)
         return;
-    if (piece.kind == PIECE_DELIVERY || sub_sat(start_ns, writer->slice_start_ns) > writer->slice_ns) {
+    if (piece.kind == PIECE_DELIVERY ||
+        sub_sat(start_ns, writer->slice_start_ns) > writer->slice_ns) {
         writer->slice = pieces->count;
         writer->slice_start_ns = start_ns;
     }
@@ -267,8 +268,8 @@ static void find_deliveries(struct logging *logging, const struct thread *feeder
         vector_push(&logging->deliveries, (struct delivery){feeder->leader, feeder->born_ns});
     for_each_interval (wait, past, period)
         if (wait->state == STATE_BLOCKED && wait->kind == WAIT_SEMAPHORE &&
-            period_length(wait->period) >= BRIEF_NS / 2 &&
-            wait->period.end_ns <= period.end_ns && wait < vector_last(&past->intervals))
+            period_length(wait->period) >= BRIEF_NS / 2 && wait->period.end_ns <= period.end_ns &&
+            wait < vector_last(&past->intervals))
             vector_push(&logging->deliveries,
                         (struct delivery){feeder->leader, wait->period.end_ns});
 }
@@ -401,7 +402,8 @@ static void log_lock_holder(struct logging *logging, struct writer *writer,
     const struct thread_past *past = thread_past_of(logging->context.window, holder);
     const struct thread *awaited;
 
-    for (size_t i = intervals_begun_by(past, wait.end_ns), left = SAMPLES_SEARCHED; i-- && left--;) {
+    for (size_t i = intervals_begun_by(past, wait.end_ns), left = SAMPLES_SEARCHED;
+         i-- && left--;) {
         const struct past_interval *interval = &past->intervals.items[i];
         struct period period = period_clip(interval->period, wait);
 
@@ -452,7 +454,8 @@ static bool is_prompt(const struct logging *logging, const struct thread *thread
 
     /* A process gets its work through the threads of a queue or a pool. */
     return waker && idle->python && stack_activity(idle->python) <= ACTIVITY_HANDOFF &&
-           (thread->pid == step_thread->pid ? waker == step_thread : waker->pid == step_thread->pid);
+           (thread->pid == step_thread->pid ? waker == step_thread
+                                            : waker->pid == step_thread->pid);
 }
 
 static void log_blocked(struct logging *logging, struct writer *writer,
@@ -528,8 +531,9 @@ static void log_owner(struct logging *logging, const struct thread_past *past)
         struct period rest = period_clip(interval->period, logging->step->period);
 
         logging->examined++;
-        for (; next < logging->deliveries.count && logging->deliveries.items[next].worker == thread &&
-               logging->deliveries.items[next].time_ns <= rest.end_ns;
+        for (;
+             next < logging->deliveries.count && logging->deliveries.items[next].worker == thread &&
+             logging->deliveries.items[next].time_ns <= rest.end_ns;
              next++) {
             uint64_t time_ns = max_u64(logging->deliveries.items[next].time_ns, rest.start_ns);
 
@@ -635,7 +639,8 @@ void work_log_add(struct work_log *log, struct log_budget *budget,
     log_path(&logging, detail);
     log_handoffs(&logging, detail);
     log_other_threads(&logging);
-    logged.cost = 1 + logged.path.count + logged.others.count + logging.examined / INTERVALS_PER_COST;
+    logged.cost =
+        1 + logged.path.count + logged.others.count + logging.examined / INTERVALS_PER_COST;
     log->cost += logged.cost;
     budget->kept += logged.cost;
     budget->examined += logging.examined;

@@ -24,14 +24,14 @@ enum piece_kind {
 };
 
 enum piece_flag {
-    PIECE_OF_INPUT = 1 << 0,    /* on the path: the step thread was getting a batch */
-    PIECE_OF_MODEL = 1 << 1,    /* on the path: a faster model would shorten it */
-    PIECE_IN_FETCH = 1 << 2,    /* a library's frame shows that a batch was being made */
-    PIECE_IS_FIRST = 1 << 3,    /* the owner had not yet delivered a batch */
-    PIECE_CONTINUES = 1 << 4,   /* the rest of a wait that began in the previous step */
-    PIECE_OF_HELPER = 1 << 5,   /* the owner waited for a helper, which did this */
-    PIECE_HOLDS_GIL = 1 << 6,   /* the interpreter was running */
-    PIECE_FREES_GIL = 1 << 7,   /* an extension was running, so the GIL was probably free */
+    PIECE_OF_INPUT = 1 << 0,      /* on the path: the step thread was getting a batch */
+    PIECE_OF_MODEL = 1 << 1,      /* on the path: a faster model would shorten it */
+    PIECE_IN_FETCH = 1 << 2,      /* a library's frame shows that a batch was being made */
+    PIECE_IS_FIRST = 1 << 3,      /* the owner had not yet delivered a batch */
+    PIECE_CONTINUES = 1 << 4,     /* the rest of a wait that began in the previous step */
+    PIECE_OF_HELPER = 1 << 5,     /* the owner waited for a helper, which did this */
+    PIECE_HOLDS_GIL = 1 << 6,     /* the interpreter was running */
+    PIECE_FREES_GIL = 1 << 7,     /* an extension was running, so the GIL was probably free */
     PIECE_IN_EVALUATION = 1 << 8, /* off the path: the step thread was evaluating meanwhile */
 };
 
@@ -57,8 +57,8 @@ struct logged_step {
     piece_list path;      /* the critical path, in order */
     piece_list others;    /* the other threads' time; each owner's is in order */
     size_t cost;
-    unsigned fetches;         /* an epoch's first step has more than the others */
-    uint64_t own_running_ns;  /* the step thread's CPU time outside input */
+    unsigned fetches;          /* an epoch's first step has more than the others */
+    uint64_t own_running_ns;   /* the step thread's CPU time outside input */
     uint64_t quick_handoff_ns; /* its waits for workers to pass it shared memory */
     uint64_t slow_handoff_ns;  /* likewise, but long enough for the worker to have been busy */
 };
@@ -66,9 +66,9 @@ struct logged_step {
 /* A zeroed log is empty. */
 struct work_log {
     VECTOR(struct logged_step) steps;
-    size_t offered;   /* how many steps were offered */
-    unsigned halvings; /* one stretch in 2 to this power is kept */
-    size_t cost;       /* of the steps that are kept */
+    size_t offered;           /* how many steps were offered */
+    unsigned halvings;        /* one stretch in 2 to this power is kept */
+    size_t cost;              /* of the steps that are kept */
     uint32_t quota_millicpus; /* the last quota that throttled a thread; 0 if none did */
 };
 

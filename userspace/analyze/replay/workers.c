@@ -51,7 +51,8 @@ static bool could_be_worker(const struct owner *owner, const struct thread_windo
         return owner->on_path_ns[false] <= owner->work_ns / MINOR_DIVISOR;
     return thread_recent_past_of(window, owner->key)->is_loader_worker ||
            (is_worker_process(window, owner->key) &&
-            vector_last(&owner->pieces)->step - owner->pieces.items[0].step + 1 >= MIN_WORKER_STEPS);
+            vector_last(&owner->pieces)->step - owner->pieces.items[0].step + 1 >=
+                MIN_WORKER_STEPS);
 }
 
 static bool is_known_worker(const struct owner *owner, const struct thread_window *window)
@@ -68,7 +69,8 @@ static uint64_t code_id(const struct piece *piece)
     /* Frameworks have threads that only sleep and poll. */
     if (piece->line || piece->category == CATEGORY_SLEEP)
         return piece->line;
-    return (uintptr_t)thread->name + (thread->name == thread->leader->name ? (uintptr_t)thread->creator : 0);
+    return (uintptr_t)thread->name +
+           (thread->name == thread->leader->name ? (uintptr_t)thread->creator : 0);
 }
 
 static bool runs_same_code(const struct owner *owner, const struct id_set *code)
@@ -98,14 +100,15 @@ static bool has_only_prompted_workers(const struct workers *workers, const struc
 }
 
 /* A healthy loop seldom waits, so most of its workers are known only by their code. */
-static void mark_workers(struct workers *workers, const struct work_log *log, const struct thread_window *window,
-                         const struct loop *loop)
+static void mark_workers(struct workers *workers, const struct work_log *log,
+                         const struct thread_window *window, const struct loop *loop)
 {
     CLEANUP(id_set_deinit) struct id_set code = {0};
     bool goes_by_prompts = has_only_prompted_workers(workers, log, window, loop);
 
     hash_for_each (owner, workers->owners) {
-        if (!could_be_worker(owner, window, loop) || !(goes_by_prompts ? owner->prompts > 0 : is_known_worker(owner, window)))
+        if (!could_be_worker(owner, window, loop) ||
+            !(goes_by_prompts ? owner->prompts > 0 : is_known_worker(owner, window)))
             continue;
         owner->role = OWNER_WORKER;
         vector_for_each (each, &owner->pieces)
@@ -182,7 +185,8 @@ static unsigned count_busy(const struct workers *workers, const struct work_log 
     }
     /* Workers that the loop mostly waits for are nearly always all busy. */
     if (awaited_ns > loop_ns / 3)
-        return (unsigned)fmax(1, fmin(ceil(total_ns / loop_ns - SIDE_THREADS), HASH_COUNT(workers->owners)));
+        return (unsigned)fmax(
+            1, fmin(ceil(total_ns / loop_ns - SIDE_THREADS), HASH_COUNT(workers->owners)));
     /* Otherwise they are while they fill the queue. One short step alone shows too little. */
     for (size_t i = 0; i < log->steps.count; i++) {
         uint64_t work_ns = 0, length_ns = 1;

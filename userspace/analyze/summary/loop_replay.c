@@ -28,7 +28,8 @@ static size_t count_ranks_on_host(const struct rank_loop *joined)
 }
 
 /* Ranks that may all run on the same CPUs are given equal shares of them. */
-static double find_cpus(const struct summary *summary, const struct loop_summary *loop, size_t ranks)
+static double find_cpus(const struct summary *summary, const struct loop_summary *loop,
+                        size_t ranks)
 {
     double on_host = summary->model->recording.settings.cpus;
     double allowed = loop->loop->thread->allowed_cpus ?: on_host;
@@ -78,7 +79,8 @@ static other_rank_list describe_other_ranks(const struct rank_loop *joined)
             other.categories_ns[category] = (double)rank->totals.categories_ns[category] / steps;
         for (size_t i = 0; i < ARRAY_LENGTH(shares.items); i++)
             if (shares.items[i].category != CATEGORY_STRAGGLER)
-                other.categories_ns[shares.items[i].category] = (double)shares.items[i].time_ns / steps;
+                other.categories_ns[shares.items[i].category] =
+                    (double)shares.items[i].time_ns / steps;
         if (rank != joined)
             vector_push(&others, other);
     }

@@ -159,7 +159,7 @@ static struct error *analyse_again(struct step_reader *reading, struct capture_r
 }
 
 struct error *read_steps_again(const struct summary *summary, struct capture_reader *reader,
-                           struct reader_sinks sinks)
+                               struct reader_sinks sinks)
 {
     struct step_reader reading = {.sinks = sinks};
     struct error *error;

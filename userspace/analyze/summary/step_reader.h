@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Reads back the steps of a summary with their segments, which come from the summary's temporary file,
- * the spool (step_spool.h). If there is no spool, or it ran out of room, the capture is analysed
- * again.
+ * Reads back the steps of a summary with their segments, which come from the summary's temporary
+ * file, the spool (step_spool.h). If there is no spool, or it ran out of room, the capture is
+ * analysed again.
  */
 #pragma once
 
@@ -20,5 +20,5 @@ struct reader_sinks {
 };
 
 /* Each loop's steps are delivered in order. */
-MUST_CHECK struct error *read_steps_again(const struct summary *summary, struct capture_reader *reader,
-                                      struct reader_sinks sinks);
+MUST_CHECK struct error *read_steps_again(const struct summary *summary,
+                                          struct capture_reader *reader, struct reader_sinks sinks);

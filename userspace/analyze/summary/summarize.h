@@ -8,7 +8,8 @@
 struct summary_options {
     const struct step_numbers *wanted; /* NULL for the steps that were asked for when recording */
     /*
-     * Save the steps in a temporary file, so that read_steps_again need not analyse the capture again.
+     * Save the steps in a temporary file, so that read_steps_again need not analyse the capture
+     * again.
      */
     bool spools_steps;
 

@@ -245,6 +245,7 @@ json_t *html_describe_loop(const struct html_capture *capture, const struct loop
         {"counted", number(loop->totals.steps)}, {"whole_ns", number(loop->totals.whole_ns)},
         {"covered_ns", number(loop_summary_covered_ns(loop))},
         {"between_ns", number(loop->totals.whole_ns - loop->totals.length_ns)},
-        {"compute", describe_compute_time(loop)}, {"workers", html_describe_workers(loop)}, {"causes", causes},
-        {"resources", describe_resources(loop)}, {"steps", html_describe_steps(capture, loop)});
+        {"compute", describe_compute_time(loop)}, {"workers", html_describe_workers(loop)},
+        {"causes", causes}, {"resources", describe_resources(loop)},
+        {"steps", html_describe_steps(capture, loop)});
 }

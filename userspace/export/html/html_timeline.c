@@ -222,7 +222,7 @@ static struct error *add_paths(const struct html_capture *capture, struct timeli
     for (size_t i = 0; i < capture->loops.count; i++)
         plane_add_row(plane, 0, i, NULL);
     return read_steps_again(capture->summary, capture->reader,
-                        (struct reader_sinks){.step = add_path_of_step, .context = &paths});
+                            (struct reader_sinks){.step = add_path_of_step, .context = &paths});
 }
 
 static void add_gpu_rows(struct html_events *events, const struct timeline *timeline, json_t *rows)

@@ -25,7 +25,8 @@ json_t *html_describe_workers(const struct loop_summary *loop)
     if (replay_score(loop->replay, &more) <= 0)
         return json_null();
     struct what_if best = choose_workers(loop->replay);
-    unsigned most = (unsigned)max_u64(2 * max_u64(best.workers, check->workers), MIN_PLOTTED_WORKERS);
+    unsigned most =
+        (unsigned)max_u64(2 * max_u64(best.workers, check->workers), MIN_PLOTTED_WORKERS);
     json_t *points = json_array();
     bool has_recorded = false;
 

@@ -328,7 +328,8 @@ static json_t *describe_hang_finding(const struct summary *summary, const struct
     json_t *steps = json_array();
     json_t *remedies = json_array();
 
-    json_array_append_new(remedies, describe_remedy(&(struct remedy){.change = (char *)hang->info->advice}));
+    json_array_append_new(remedies,
+                          describe_remedy(&(struct remedy){.change = (char *)hang->info->advice}));
     if (hang->has_step)
         json_array_append_new(steps, json_integer(hang->step_number));
     return OBJECT(

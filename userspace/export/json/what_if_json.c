@@ -30,8 +30,8 @@ json_t *describe_prediction(const struct prediction *prediction)
 {
     bool is_known = !prediction->obstacle;
     json_t *assumptions = json_array();
-    json_t *object = with_gain(OBJECT({"predicted_ns", time_or_null(is_known, prediction->step_ns)}),
-                               prediction->gain);
+    json_t *object = with_gain(
+        OBJECT({"predicted_ns", time_or_null(is_known, prediction->step_ns)}), prediction->gain);
 
     for (enum assumption assumption = 0; assumption < ASSUMPTIONS; assumption++)
         if (prediction->assumptions & 1U << assumption)

@@ -240,8 +240,8 @@ static void print_prediction(FILE *out, const struct comparison *comparison)
         print_wrapped(out, "", "AFTER has %s. That cannot be predicted from BEFORE: %s.", change,
                       expected->prediction.obstacle);
     else
-        print_wrapped(out, "", "AFTER has %s. Predicted from BEFORE: %s. Measured: %sx.", change, gain,
-                      format_speedup(comparison_speedup(comparison)).text);
+        print_wrapped(out, "", "AFTER has %s. Predicted from BEFORE: %s. Measured: %sx.", change,
+                      gain, format_speedup(comparison_speedup(comparison)).text);
 }
 
 static void print_startup(FILE *out, const struct comparison *comparison)

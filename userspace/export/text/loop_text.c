@@ -60,8 +60,7 @@ static char *describe_potential(const char *lead_in, double speedup)
 static void print_ok(FILE *out, const struct summary *summary, const struct loop_summary *loop)
 {
     struct short_text lost = format_share(loop->lost_ns, loop->totals.whole_ns);
-    AUTO_FREE char *gain =
-        describe_potential("Without it the loop would be", loop->speedup);
+    AUTO_FREE char *gain = describe_potential("Without it the loop would be", loop->speedup);
     uint64_t run_ns = period_length(summary->model->recording.period);
     bool is_minor_part_of_run =
         reports_whole_run(summary, loop) && summary->loops.count == 1 && summary->phases.count &&
@@ -96,9 +95,8 @@ static void print_verdict(FILE *out, const struct summary *summary, const struct
     const struct loop_totals *totals = &loop->totals;
     const struct finding *first = first_finding(summary, loop);
     uint64_t unknown_ns = unexplained_ns(&summary->model->recording, totals);
-    AUTO_FREE char *gain =
-        describe_potential(detects_anomalies(loop) ? "It could be at least" : "It could be",
-                      loop->speedup);
+    AUTO_FREE char *gain = describe_potential(
+        detects_anomalies(loop) ? "It could be at least" : "It could be", loop->speedup);
     AUTO_FREE char *unsure_reason = describe_unsure_reason(summary, loop);
 
     if (unsure_reason)

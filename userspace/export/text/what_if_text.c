@@ -15,8 +15,8 @@ static void print_recording(FILE *out, const struct what_if_answer *answer)
     const struct rank_loop *loop = answer->loop;
     AUTO_FREE char *rank = is_among_ranks(loop) ? name_rank(loop) : NULL;
     AUTO_FREE char *title = copy_string(loop->title ?: "recording");
-    AUTO_FREE char *setting = describe_change(
-        &(struct what_if){.sets_workers = check->has_input, .workers = check->workers, .cpus = check->cpus});
+    AUTO_FREE char *setting = describe_change(&(struct what_if){
+        .sets_workers = check->has_input, .workers = check->workers, .cpus = check->cpus});
 
     if (rank)
         text_append(&title, ", ", rank);
@@ -53,8 +53,10 @@ void what_if_write_text(const struct what_if_answer *answer, FILE *out)
     print_limit(out, prediction->limit);
     for (enum assumption assumption = 0; assumption < ASSUMPTIONS; assumption++)
         if (prediction->assumptions & 1U << assumption)
-            print_wrapped(out, shown++ ? "         " : "Assumes: ", "%s", assumption_texts[assumption]);
-    print_wrapped(out, "", "With nothing changed, the replay of %s steps is %.1f%% %s than the recording.",
+            print_wrapped(out, shown++ ? "         " : "Assumes: ", "%s",
+                          assumption_texts[assumption]);
+    print_wrapped(out, "",
+                  "With nothing changed, the replay of %s steps is %.1f%% %s than the recording.",
                   format_count(answer->check->steps).text, 100 * fabs(error),
                   error < 0 ? "faster" : "slower");
 }

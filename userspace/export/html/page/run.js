@@ -112,7 +112,8 @@ function causesView(loop, parts) {
   const label = (row) => parts.find(({ key }) => key === row.part).label;
   const time = (row) =>
     row.is_first_batch ? `${formatDuration(row.ns)}, once` : formatDuration(row.ns / loop.counted);
-  const remedies = (row) => row.remedies.map((remedy) => element("li", remedy.change, gainNote(remedy)));
+  const remedies = (row) =>
+    row.remedies.map((remedy) => element("li", remedy.change, gainNote(remedy)));
   const columns = [
     ["cause", "word", (row) => labelled(paintOf(row.part), label(row))],
     ["a step", "figure", time],

@@ -18,7 +18,9 @@ class WorkersGraph extends Graph {
 
   xOf(workers) {
     const { left, margin } = WORKERS_GRAPH;
-    return left + margin + (workers / this.points.at(-1).workers) * (this.width - left - 2 * margin);
+    return (
+      left + margin + (workers / this.points.at(-1).workers) * (this.width - left - 2 * margin)
+    );
   }
 
   yOf(ns) {
@@ -28,7 +30,9 @@ class WorkersGraph extends Graph {
 
   describeAt(x) {
     const distance = (point) => Math.abs(this.xOf(point.workers) - x);
-    const point = this.points.reduce((best, each) => (distance(each) < distance(best) ? each : best));
+    const point = this.points.reduce((best, each) =>
+      distance(each) < distance(best) ? each : best,
+    );
 
     return factSheet(plural(point.workers, "worker"), [
       ["a step", formatDuration(point.predicted_ns)],
@@ -38,7 +42,8 @@ class WorkersGraph extends Graph {
   }
 
   trace(points, timeOf) {
-    for (const point of points) this.context.lineTo(this.xOf(point.workers), this.yOf(timeOf(point)));
+    for (const point of points)
+      this.context.lineTo(this.xOf(point.workers), this.yOf(timeOf(point)));
   }
 
   mark(workers, ns, radius, colour, label) {
