@@ -83,7 +83,9 @@ def test_a_prediction_is_what_the_changed_job_does(write, seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_no_cause_removed_makes_it_slower_and_no_cure_beats_its_bound(tmp_path, seed):
     draw = random.Random(seed)
-    costs = {cause: draw.uniform(8, 40) for cause in draw.sample(CAUSES, 3)}
+    # Times do not add up under a quota, which has a test of its own.
+    causes = draw.sample([cause for cause in CAUSES if cause != "cpu_quota"], 3)
+    costs = {cause: draw.uniform(8, 40) for cause in causes}
     path = write_loop(tmp_path / "run", [{**costs, "compute": 20}] * 30)
     whole = 20 + sum(costs.values())
     bounds = {finding["cause"]: finding["best_speedup"] for finding in report_of(path)["findings"]}
@@ -177,6 +179,14 @@ def test_the_report_advises_cpus_where_workers_alone_would_not_do(write):
     path = write(LoaderJob([{"input_cpu": 90}] * 300, cpus=2))
     remedies = {each["change"]: each for each in report_of(path)["findings"][0]["remedies"]}
     assert remedies["num_workers=5 and 4 more CPUs"]["speedup"] == pytest.approx(4.5, rel=0.05)
+
+
+def test_a_remedy_that_would_gain_nothing_is_left_out(tmp_path):
+    """With a fifth of a CPU, 20 ms of compute take 100 ms, whether or not the loop sleeps."""
+    path = write_loop(tmp_path / "run", [{"compute": 20, "sleep": 20, "cpu_quota": 60}] * 100)
+    quota, sleep = report_of(path)["findings"]
+    assert quota["remedies"][0]["speedup"] == pytest.approx(100 / 40, rel=0.03)
+    assert sleep["remedies"] == [] and "gain nothing: cpu_quota sets the pace" in sleep["advice"]
 
 
 def test_diff_shows_the_prediction_beside_what_happened(write):
