@@ -78,11 +78,11 @@ static inline uint64_t hash_text(uint64_t hash, const char *text)
     ({                                                                                             \
         __typeof__(&*(table)) found_;                                                              \
         __typeof__((table)->key) key_ = (wanted);                                                  \
-        HASH_FIND(hh, table, &key_, sizeof(key_), found_);                                         \
+        HASH_FIND(hh, table, &key_, sizeof(__typeof__(key_)), found_);                             \
         found_;                                                                                    \
     })
 
-#define hash_add(table, entry) HASH_ADD(hh, table, key, sizeof((entry)->key), entry)
+#define hash_add(table, entry) HASH_ADD(hh, table, key, sizeof(__typeof__((entry)->key)), entry)
 
 /* Returns the entry with this key, and first adds a zeroed one if there is none. */
 #define hash_ensure(table, wanted)                                                                 \

@@ -20,7 +20,7 @@ void add_batch(struct task_set *set, const task_list *tasks, double pace_ns);
 /* Whether the step is counted in the workload's sums. */
 static inline bool is_measured(const struct workload *workload, size_t step)
 {
-    return workload->set.steps.items[step].is_measured;
+    return step < workload->set.steps.count && workload->set.steps.items[step].is_measured;
 }
 
 static inline struct task task_of_piece(const struct piece *piece)

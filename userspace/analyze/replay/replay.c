@@ -22,8 +22,8 @@ const char *const assumption_texts[ASSUMPTIONS] = {
     [ASSUMES_STORAGE] = "The storage bears more reads at once. If it is at its limit already, "
                         "more workers gain nothing.",
     [ASSUMES_NO_LOCK] = "The file that the loader locks does not make workers wait for each other.",
-    [ASSUMES_WORKER_COST] = "Starting workers and passing batches cost what they usually do, and "
-                            "the loading can run in another process.",
+    [ASSUMES_WORKER_COST] = "The loading can run in another process, and a batch has only a few "
+                            "tensors. Each tensor takes time to pass on.",
     [ASSUMES_GIL] = "Extension modules mostly release the GIL while they work.",
     [ASSUMES_THREADS] = "The model uses a thread for each CPU, and gains less from each new one.",
     [ASSUMES_ALL_RANKS] = "The change is made on every rank.",

@@ -28,7 +28,7 @@ static const struct assumptions {
                         .assumed_cost = 1, .sensitivity = 1, .extension_gil = 0.1, .spread = 0.85},
     [OUTLOOK_WORST]  = {.network = 0.1, .storage = 0.3, .outside_lock = 1,
                         .more_threads = 0.2, .fewer_threads = 1, .cpu_time = 1.06,
-                        .assumed_cost = 2, .sensitivity = 1.3, .extension_gil = 0.4, .spread = 0.6},
+                        .assumed_cost = 4, .sensitivity = 1.3, .extension_gil = 0.4, .spread = 0.6},
     [OUTLOOK_BEST]   = {.network = 0, .storage = 0, .outside_lock = 0,
                         .more_threads = 0.95, .fewer_threads = 0.6, .cpu_time = 0.93,
                         .assumed_cost = 0.4, .sensitivity = 0.8, .extension_gil = 0, .spread = 1},
@@ -88,7 +88,7 @@ static struct machine changed_machine(const struct changing *changing)
     if (!job->knows_sensitivity)
         machine.sensitivity *= assumed->sensitivity;
     if (!job->knows_handoff)
-        machine.handoff_ns *= assumed->assumed_cost;
+        machine.handoff_ns *= fmin(assumed->assumed_cost, 2);
     if (job->workload.loader == LOADER_THREADS && !job->knows_gil)
         machine.worker_gil += (1 - machine.worker_gil) * assumed->extension_gil;
     if (removes(changing->change, CATEGORY_HANDOFF))

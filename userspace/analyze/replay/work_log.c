@@ -206,7 +206,7 @@ static void log_path(struct logging *logging, const struct step_detail *detail)
 /* The other threads. */
 
 #define for_each_interval(interval, past, within)                                                  \
-    for (const struct past_interval *interval = first_interval_in(past, within); interval;         \
+    for (const struct past_interval *(interval) = first_interval_in(past, within); interval;       \
          (interval) = next_interval_in(past, within, interval))
 
 static const struct past_interval *first_interval_in(const struct thread_past *past,

@@ -12,6 +12,8 @@
 #define MIN_WORKER_STEPS 3
 /* A thread with this many times less work than the busiest only hands the work out. */
 #define DISPATCHER_DIVISOR 8
+/* A process with this many times less belongs to another loader, which has only just begun. */
+#define BYSTANDER_DIVISOR 20
 /* Other stages of a pipeline may keep up to this much of a thread busy. */
 #define SIDE_THREADS 0.35
 
@@ -144,15 +146,16 @@ static unsigned count_alive(const struct workers *workers, const struct work_log
 {
     AUTO_FREE int *changes = allocate(log->steps.count + 1, sizeof(*changes));
     uint64_t busiest_ns = 0;
+    unsigned divisor = workers->kind == LOADER_THREADS ? DISPATCHER_DIVISOR : BYSTANDER_DIVISOR;
     int alive = 0, most = 1;
 
     hash_for_each (owner, workers->owners)
-        if (owner->role == OWNER_WORKER && workers->kind == LOADER_THREADS)
+        if (owner->role == OWNER_WORKER)
             busiest_ns = max_u64(busiest_ns, owner->work_ns);
     hash_for_each (owner, workers->owners) {
         const struct thread *thread = owner->key;
 
-        if (owner->role != OWNER_WORKER || owner->work_ns < busiest_ns / DISPATCHER_DIVISOR)
+        if (owner->role != OWNER_WORKER || owner->work_ns < busiest_ns / divisor)
             continue;
         changes[vector_partition(&log->steps, step, step->period.end_ns <= thread->born_ns)]++;
         if (thread->has_exited)
