@@ -1,5 +1,6 @@
 """`what-if` and the advice that comes from it, on simulated jobs whose answers are known."""
 
+import collections
 import dataclasses
 import json
 import random
@@ -157,6 +158,25 @@ def test_curing_the_straggler_leaves_the_next_slowest_rank(tmp_path):
     assert what_if(tmp_path, "--without", "network")["speedup"] == pytest.approx(82 / 22, rel=0.03)
     finding = report_of(tmp_path)["findings"][0]
     assert finding["remedies"][0]["speedup"] == pytest.approx(82 / 32, rel=0.03)
+
+
+def test_ranks_may_count_steps_differently(tmp_path):
+    """Only rank 0 fetches, for 20 ms of each 42. Rank 1's steps are its optimiser's."""
+    job = Job(lambda rank, _: Work({"loader": 0 if rank else 20, "compute": 20}), steps=80)
+    (path,) = dataclasses.replace(job, on_gpu=True, is_attached=True, per_host=2).write(tmp_path)
+    lines, passes = [], collections.Counter()
+    for line in path.read_text().splitlines():
+        mark, _, kind = line.partition(" kind=")
+        if not ("tid=20" in mark and ("DataLoader" in kind or kind == "pop")):
+            lines.append(line)
+        if kind == "backward":
+            thread = mark.split()[2]
+            passes[thread] += 1
+            if passes[thread] % 4 == 0:
+                lines += [f'{mark} kind=push name="Optimizer.step#SGD.step"', f"{mark} kind=pop"]
+    path.write_text("\n".join([*lines, ""]))
+    assert "straggler" in [finding["cause"] for finding in report_of(path)["findings"]]
+    assert what_if(path, "--without", "network")["speedup"] == pytest.approx(42 / 22, rel=0.05)
 
 
 # Advice.

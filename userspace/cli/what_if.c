@@ -166,6 +166,7 @@ static struct error *produce_answer(FILE *out, void *context)
     vector_for_each (loop, &summary.loops) {
         if (!answer.loop || loop->loop->index != answer.loop->index)
             continue;
+        answer.steps = loop->totals.steps;
         answer.check = replay_check(loop->replay);
         answer.prediction = replay_predict(loop->replay, answer.change);
         if (options->is_json)

@@ -11,6 +11,7 @@
 
 struct what_if_answer {
     const struct rank_loop *loop; /* the loop that was replayed */
+    size_t steps;                 /* its counted steps */
     const struct what_if *change;
     const struct replay_check *check;
     struct prediction prediction;

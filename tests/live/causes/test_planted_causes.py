@@ -3,6 +3,7 @@
 `make exam` checks every case. This file runs those that pass by a wide margin.
 """
 
+import json
 import re
 import sys
 
@@ -80,7 +81,11 @@ def test_the_fixed_jpeg_job_has_its_input_measured_and_no_finding(record_case):
 def test_more_workers_are_not_advised_when_workers_wait_for_a_lock(record_case):
     recorded = record_case("torch_flock")
     assert "held by pt_data_worker" in recorded.evidence
-    assert not any("Use more workers" in finding["advice"] for finding in recorded.findings)
+    logs = recorded.recording.logdir
+    answer = json.loads(run(STALLPLANE, "what-if", logs, "--workers", 16, "--json").stdout)
+    assert answer["limit"] == "lock" and answer["low"] < 1.1
+    advised = re.findall(r"num_workers=(\d+)", " ".join(f["advice"] for f in recorded.findings))
+    assert all(int(number) <= answer["recorded"]["workers"] for number in advised)
 
 
 @pytest.mark.thorough

@@ -100,7 +100,7 @@ static void run_unchanged(struct replay *replay)
     check->error = replayed_ns / fmax(workload->total_ns, 1) - 1;
     check->loader = workload->loader;
     check->workers = workload->workers;
-    if (replay->source.sees_threads)
+    if (replay->source.sees_threads && (replay->source.knows_cpus || replay->source.quota_cpus > 0))
         check->cpus = usable_cpus(
             &(struct machine){.cpus = recorded->cpus, .quota_cpus = replay->source.quota_cpus});
     check->steps = workload->steps;

@@ -21,6 +21,7 @@ struct replay_source {
     struct recorded_loop recorded;
     const char *obstacle; /* why the recording cannot be replayed, or NULL */
     bool sees_threads;    /* false for an imported profile */
+    bool knows_cpus;      /* if not, `recorded` has ample CPUs */
     double quota_cpus;
     /* The means of all the counted steps, with their gaps, of which the log may hold only some. */
     double mean_ns;
@@ -36,7 +37,7 @@ struct replay_check {
     double error;         /* the replay's step time relative to the recording's, minus 1 */
     enum loader_kind loader;
     unsigned workers;
-    double cpus; /* the affinity or the quota, whichever is lower */
+    double cpus; /* the affinity or the quota, whichever is lower; 0 if unknown */
     size_t steps;
     bool has_input;
     bool restarts_workers;

@@ -58,7 +58,7 @@ struct what_if choose_cpus(struct replay *replay)
     struct what_if change = {.cpus = MAX_WORKERS, .keeps_threads = true};
     double best = search_workers(replay, &change);
 
-    if (best <= 0)
+    if (best <= 0 || replay_check(replay)->cpus <= 0)
         return (struct what_if){0};
     unsigned too_few = (unsigned)replay_check(replay)->cpus, enough = MAX_WORKERS;
 

@@ -57,7 +57,11 @@ static const struct rank_loop *find_straggler(const struct rank_job *job)
     return straggler;
 }
 
-static other_rank_list describe_other_ranks(const struct rank_loop *joined)
+/*
+ * Ranks may count steps differently, as when one fetches each micro-batch. So each rank's times are
+ * scaled to a step of `step_ns`.
+ */
+static other_rank_list describe_other_ranks(const struct rank_loop *joined, double step_ns)
 {
     other_rank_list others = {0};
 
@@ -67,9 +71,9 @@ static other_rank_list describe_other_ranks(const struct rank_loop *joined)
 
     vector_for_each (each, &joined->job->ranks) {
         const struct rank_loop *rank = *each;
-        double steps = (double)rank->totals.steps;
+        double steps = fmax((double)rank->totals.whole_ns, 1) / fmax(step_ns, 1);
         struct other_rank other = {
-            .own_ns = own_step_ns(rank),
+            .own_ns = own_step_ns(rank) * (double)rank->totals.steps / steps,
             .input_ns = (double)rank->totals.input_ns / steps,
             .is_straggler = rank == straggler,
         };
@@ -108,11 +112,12 @@ void attach_replay(const struct summary *summary, struct loop_summary *loop)
                 .cpus = find_cpus(summary, loop, ranks),
             },
         .obstacle = find_obstacle(recording, loop),
+        .knows_cpus = loop->loop->thread->allowed_cpus || recording->settings.cpus,
         .sees_threads = !recording->settings.imported_from,
         .quota_cpus = (loop->work_log->quota_millicpus ?: recording->settings.quota_millicpus) /
                       1e3 / (double)ranks,
         .mean_ns = (double)loop->totals.whole_ns / steps,
-        .other_ranks = describe_other_ranks(joined),
+        .other_ranks = describe_other_ranks(joined, (double)loop->totals.whole_ns / steps),
     };
 
     for (enum category category = 0; category < CATEGORY_COUNT; category++)

@@ -47,11 +47,10 @@ static json_t *describe_recorded(const struct what_if_answer *answer)
     const struct replay_check *check = answer->check;
     const struct rank_loop *loop = answer->loop;
 
-    return OBJECT({"loop", number(loop->position)},
-                  {"rank", measured(loop->has_rank, loop->rank.rank)},
-                  {"steps", number(loop->totals.steps)},
-                  {"workers", measured(check->has_input, check->workers)},
-                  {"cpus", real_or_null(check->cpus > 0, check->cpus)});
+    return OBJECT(
+        {"loop", number(loop->position)}, {"rank", measured(loop->has_rank, loop->rank.rank)},
+        {"steps", number(answer->steps)}, {"workers", measured(check->has_input, check->workers)},
+        {"cpus", real_or_null(check->cpus > 0, check->cpus)});
 }
 
 void what_if_write_json(const struct what_if_answer *answer, FILE *out)

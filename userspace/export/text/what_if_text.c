@@ -20,8 +20,8 @@ static void print_recording(FILE *out, const struct what_if_answer *answer)
 
     if (rank)
         text_append(&title, ", ", rank);
-    print_wrapped(out, "", "%s: %s step%s of %s%s%s.", title, format_count(loop->totals.steps).text,
-                  loop->totals.steps == 1 ? "" : "s", format_step(check->mean_ns).text,
+    print_wrapped(out, "", "%s: %s step%s of %s%s%s.", title, format_count(answer->steps).text,
+                  answer->steps == 1 ? "" : "s", format_step(check->mean_ns).text,
                   setting ? ", with " : "", setting ?: "");
 }
 
