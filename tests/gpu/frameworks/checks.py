@@ -35,7 +35,7 @@ def expect(is_right, name, detail):
 def has_probes():
     job = [TRACER, "record", "--no-sudo", "--no-daemon", "-o", "scratch-probes", "--", "true"]
     subprocess.run(job, capture_output=True)
-    return bool(json.loads(report_on("scratch-probes", "--json"))["threads"])
+    return json.loads(report_on("scratch-probes", "--json"))["recording"]["probes"]
 
 
 def torch_job(name, case, probes=True, **options):

@@ -223,7 +223,7 @@ def test_a_kernel_like_rhel_8s_is_enough(tmp_path, way):
 def test_without_gvisors_missing_files_stacks_remain_and_the_rest_is_null(tmp_path, way):
     prefix = without_gvisors_missing_files(tmp_path)
     recording = follow_family(tmp_path, way, prefix, syscall=None)
-    assert not any("syscall" in cycle for cycle in recording.records("cycle"))
+    assert {cycle.get("syscall") for cycle in recording.records("cycle")} == {None, "unknown"}
     assert all(thread["runnable_ns"] is None for thread in recording.report["threads"])
     assert "files, locks, waits for a CPU" in " ".join(recording.report["warnings"])
     source, sampler = doctor(*prefix)
