@@ -15,13 +15,11 @@ from attaching import attach, running
 from harness import (
     BUILD,
     IN_GUEST,
-    MS,
     ROOT,
     STALLPLANE,
     TIMEOUT_S,
     UNSANITIZED,
     Recording,
-    fields_of,
     has_begun,
     needs_root,
     python,
@@ -280,30 +278,24 @@ def test_a_start_ends_with_its_caller_though_a_child_keeps_the_socket(tmp_path):
 @pytest.mark.skipif(
     not may_log_switches(), reason="needs perf_event_paranoid 2 or less, and no seccomp filter"
 )
+@needs_root
 @pytest.mark.serial
 @pytest.mark.thorough
-def test_perfs_switch_records_place_waits_that_are_shorter_than_a_sweep(tmp_path):
+def test_perfs_switch_records_separate_the_waits_between_two_sweeps(tmp_path):
     source = (
         "import time\n"
         "def spin(until):\n"
         "    while time.monotonic() < until: pass\n"
         "spin(time.monotonic() + 2.5)\n"  # the log is opened at a tick
-        "for _ in range(100):\n"
-        "    began = time.monotonic_ns(); time.sleep(0.003); print(began, time.monotonic_ns())\n"
-        "    spin(time.monotonic() + 0.014)"
+        "for _ in range(1000): time.sleep(0.0003); spin(time.monotonic() + 0.0003)"
     )
-    recording = record_unprivileged(tmp_path, *python(source))
-    blocked = [
-        (int(line.split()[0]), fields_of(line))
-        for line in recording.lines.splitlines()
-        if " cycle " in line and "blocked_ns" in line
-    ]
-    # A cycle ends with the wait for a CPU that follows its block.
-    starts = [
-        end - int(cycle.get("runnable_ns", 0)) - int(cycle["blocked_ns"]) for end, cycle in blocked
-    ]
-    began = [int(line.split()[0]) for line in recording.stdout.splitlines()]
-    assert sum(any(abs(found - true) < MS / 2 for found in starts) for true in began) >= 90
+
+    def waits(name, *prefix):
+        recording = record_unprivileged(tmp_path / name, *python(source), prefix=prefix)
+        return sum("blocked_ns" in cycle for cycle in recording.records("cycle"))
+
+    refused, allowed = waits("refused", filtering(tmp_path, "perf_event_open")), waits("allowed")
+    assert refused < 500 < allowed
 
 
 @needs_root
