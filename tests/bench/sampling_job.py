@@ -16,8 +16,8 @@ def beat():
         time.sleep(0.1)
 
 
-def train_step():
-    hashlib.pbkdf2_hmac("sha256", b"batch", b"weights", 100_000)
+def train_step(weights):
+    return hashlib.pbkdf2_hmac("sha256", b"batch", weights, 100_000)
 
 
 def main():
@@ -27,8 +27,9 @@ def main():
         threading.Thread(target=target, daemon=True).start()
     print("ready", flush=True)
     end = time.monotonic() + float(sys.argv[2])
+    weights = b""
     while time.monotonic() < end:
-        train_step()
+        weights = train_step(weights)
 
 
 if __name__ == "__main__":

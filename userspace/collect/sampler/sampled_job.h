@@ -22,11 +22,12 @@ struct waker_tally {
 
 struct sampled_thread {
     uint32_t key; /* tid */
+    bool is_blocked;
+    bool has_exited;
+    bool is_importing; /* at its last stack */
     struct sampled_process *process;
     uint64_t polled_ns; /* the start of the latest sweep that read the thread */
     uint64_t active_ns; /* the start of the latest sweep that found that it had run, or could */
-    bool is_blocked;
-    bool has_exited;
     struct task_counters counters;
     struct task_files files;
 
@@ -41,13 +42,14 @@ struct sampled_thread {
     uint64_t stat_ns; /* the sweep that read `stat` */
 
     uint32_t inner_tid;
+    uint32_t allowed_cpus;
     char name[16];
     uint64_t born_ns;
     struct task_counters first; /* `counters` at born_ns */
-    uint32_t allowed_cpus;
-    uint64_t reported_ns; /* when its sums were last written */
+    uint64_t reported_ns;       /* when its sums were last written */
     uint64_t exited_ns;
     uint32_t exit_signal;
+    uint32_t last_holder; /* the latest holder of a file lock that was looked up */
 
     struct cycle_builder cycles;
     struct switch_log switches;
@@ -56,9 +58,8 @@ struct sampled_thread {
     struct sampled_wait short_wait; /* the latest wait that only one sweep saw; it has no stack */
     struct period long_wait;        /* the latest finished wait that was long enough for a hang */
     const char *long_wait_syscall;
-    char *last_peer;      /* the latest peer that was looked up */
-    uint32_t last_holder; /* likewise, the holder of a file lock */
-    uint64_t requests;    /* its seen waits for a peer that did not continue a download */
+    char *last_peer;   /* the latest peer that was looked up */
+    uint64_t requests; /* its seen waits for a peer that did not continue a download */
     uint64_t throttled_seen_ns;
 
     uint32_t active_sweeps;
@@ -67,12 +68,11 @@ struct sampled_thread {
 
     uint64_t python_state; /* the address of its PyThreadState; 0 if unknown */
     uint64_t python_id;    /* its pthread_t */
-    bool is_importing;     /* at its last stack */
     uint64_t stack_ns;     /* when its stack was last taken */
     uint64_t stack_run_ns; /* counters.run_ns at its last CPU sample */
     struct kernel_work {
-        uint64_t system_ns, faults, dirtied_bytes,
-            read_bytes;                         /* the totals at the last CPU sample */
+        uint64_t system_ns, faults;             /* the totals at the last CPU sample */
+        uint64_t dirtied_bytes, read_bytes;     /* the totals at the last sample in the kernel */
         int64_t unassigned_ns;                  /* system time that no sample stands for yet */
         double recent_system_ns, recent_faults; /* decaying sums */
         uint64_t major_faults, written_bytes;   /* the totals at the last wait that read them */
