@@ -32,6 +32,7 @@
 #define UNFINISHED_WAIT_NS (500 * MILLISECOND)
 #define PERMIT_TIMEOUT_NS SECOND
 #define MAX_SWITCH_LOGS 32
+#define MAX_INFERRED_WAKERS 64 /* in a sweep, besides those of main threads */
 #define MAX_HINTS 4096
 #define DATALOADER_RANGE "enumerate(DataLoader)#"
 
@@ -446,6 +447,16 @@ static void attach_if_permitted(struct sampler *sampler)
     error_destroy(attach(sampler));
 }
 
+/* Each inference looks at all the threads, so there is a limit for when thousands wake at once. */
+static void infer_wakers(struct sampler *sampler)
+{
+    size_t count = 0;
+
+    vector_for_each (thread, &sampler->job.active)
+        if ((*thread)->was_blocked && (is_main_thread(*thread) || count++ < MAX_INFERRED_WAKERS))
+            infer_waker(*thread, &sampler->channel_budget);
+}
+
 static bool only_imports(const struct sampled_job *job)
 {
     bool is_importing = false;
@@ -482,9 +493,7 @@ void sampler_sweep(struct sampler *sampler)
         check_programs(job);
     }
     read_thread_states(&sampler->states, job);
-    vector_for_each (thread, &job->active)
-        if ((*thread)->was_blocked)
-            infer_waker(*thread, &sampler->channel_budget);
+    infer_wakers(sampler);
     for (size_t i = 0; i < job->active.count; i++)
         if (!job->active.items[i]->has_exited)
             add_reading(sampler, job->active.items[i], &sampler->states.calls.items[i]);
@@ -495,6 +504,7 @@ void sampler_sweep(struct sampler *sampler)
 
     sampler->rate.is_dense =
         sampler->settings.samples_densely || sampler->marked_ns + MARK_TIMEOUT_NS < job->sweep_ns;
+    sampler->rate.threads = HASH_COUNT(job->threads);
     sampler->rate.is_importing = sampler->rate.is_dense && only_imports(job);
     sweep_rate_adjust(&sampler->rate, job->sweep_ns, began_cpu_ns, budget_clock_ns());
     /* Vary the period, or the sweeps could keep in step with the job's loop. */

@@ -11,6 +11,8 @@
 #define FULL_BUDGET 0.026
 #define LONG_RUN_BUDGET 0.015 /* once marked steps have had LONG_RUN_SWEEPS */
 #define LIGHT_BUDGET 0.005
+#define THREADS_PER_BUDGET 500 /* a job with more threads gets proportionally more */
+#define MAX_BUDGET_SCALE 2.5
 
 /* Parts of the budget. */
 #define DENSE_STACKS_PART 0.2 /* this leaves out the main thread's, which each sweep takes */
@@ -48,16 +50,19 @@ void sweep_rate_init(struct sweep_rate *rate, enum level level, uint64_t now_ns,
     };
 }
 
-static double budget_of(const struct sweep_rate *rate)
-{
-    if (rate->is_light)
-        return LIGHT_BUDGET;
-    return rate->is_dense || rate->sparse_sweeps < LONG_RUN_SWEEPS ? FULL_BUDGET : LONG_RUN_BUDGET;
-}
-
 static double clamp(double value, double low, double high)
 {
     return fmin(fmax(value, low), high);
+}
+
+static double budget_of(const struct sweep_rate *rate)
+{
+    double scale = clamp((double)rate->threads / THREADS_PER_BUDGET, 1, MAX_BUDGET_SCALE);
+
+    if (rate->is_light)
+        return LIGHT_BUDGET;
+    return scale * (rate->is_dense || rate->sparse_sweeps < LONG_RUN_SWEEPS ? FULL_BUDGET
+                                                                            : LONG_RUN_BUDGET);
 }
 
 static void adjust_stack_spacing(struct sweep_rate *rate, uint64_t now_ns)

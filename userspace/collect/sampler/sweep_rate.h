@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "base/clock.h"
 #include "formats/vocabulary.h"
@@ -13,8 +14,10 @@
 
 struct sweep_rate {
     bool is_light;
-    bool is_dense; /* the caller sets these two */
+    bool is_dense; /* the caller sets these three */
     bool is_importing;
+    size_t threads;
+
     uint64_t sparse_sweeps;
     uint64_t period_ns;
     uint64_t stack_spacing_ns; /* the least time between two stacks of one thread */

@@ -161,8 +161,8 @@ static void list_choices(struct sampled_thread *waiter, struct time_budget *budg
         vector_for_each (each, &process->threads) {
             const struct sampled_thread *thread = *each;
 
-            if (thread != waiter && thread->active_ns > since_ns + MILLISECOND &&
-                can_end_wait(thread, waiter, budget))
+            if (choices->count < MAX_TALLIES && thread != waiter &&
+                thread->active_ns > since_ns + MILLISECOND && can_end_wait(thread, waiter, budget))
                 vector_push(choices, (struct choice){.thread = thread,
                                                      .score = count_and_score(waiter, thread),
                                                      .rank = rank_as_producer(thread, waiter)});
