@@ -170,10 +170,11 @@ def test_ranks_may_count_steps_differently(tmp_path):
         if not ("tid=20" in mark and ("DataLoader" in kind or kind == "pop")):
             lines.append(line)
         if kind == "backward":
-            thread = mark.split()[2]
-            passes[thread] += 1
-            if passes[thread] % 4 == 0:
-                lines += [f'{mark} kind=push name="Optimizer.step#SGD.step"', f"{mark} kind=pop"]
+            time, mark = mark.split(" ", 1)
+            passes[mark] += 1
+            if passes[mark] % 4 == 0:
+                lines.append(f'{time} {mark} kind=push name="Optimizer.step#SGD.step"')
+                lines.append(f"{int(time) + 1000} {mark} kind=pop")
     path.write_text("\n".join([*lines, ""]))
     assert "straggler" in [finding["cause"] for finding in report_of(path)["findings"]]
     assert what_if(path, "--without", "network")["speedup"] == pytest.approx(42 / 22, rel=0.05)
