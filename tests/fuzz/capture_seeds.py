@@ -5,6 +5,7 @@ import struct
 import zlib
 
 from harness import ROOT
+from loader_captures import LoaderJob
 from loop_captures import CAUSES, write_loop
 from profiles import varint
 from rank_captures import Job, Work
@@ -21,6 +22,7 @@ def texts(scratch):
     yield from sorted(ROOT.glob("tests/scenarios/**/*.txt"))
     for cause in CAUSES:
         yield write_loop(scratch / "loop.txt", [{cause: 30, "compute": 10}] * 6)
+    yield LoaderJob([{"network": 50, "input_cpu": 20}] * 8, workers=2).write(scratch / "loader.txt")
     for on_gpu in False, True:
         yield from Job(late_rank, per_host=2, steps=6, on_gpu=on_gpu).write(scratch)
 

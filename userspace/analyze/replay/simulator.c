@@ -11,7 +11,8 @@
 
 #define BATCHES_PER_WORKER 2 /* PyTorch's default prefetch_factor */
 #define QUOTA_PERIOD_NS 100e6
-#define MAX_QUOTA_PERIODS 20000
+/* Each event costs about as much as ten workers do, and one more for each worker. */
+#define MAX_QUOTA_PERIODS(workers) (200000.0 / (10 + (workers)))
 /* Even code that mostly runs without the GIL has to get it back between calls. */
 #define MIN_TRAINER_GIL 0.3
 #define SATURATED 0.85 /* a lock that is held for this share of the time sets the pace */
@@ -466,7 +467,9 @@ static double choose_quota_period(const struct task_set *set, const struct machi
 
     vector_for_each (task, &set->tasks)
         total_ns += task->time_ns * fmax(1, task->width / fmin(1, machine->quota_cpus));
-    return fmax(QUOTA_PERIOD_NS, total_ns / MAX_QUOTA_PERIODS);
+    if (set->has_more_batches)
+        total_ns *= 1 + (double)BATCHES_PER_WORKER * machine->workers / (double)set->batches.count;
+    return fmax(QUOTA_PERIOD_NS, total_ns / MAX_QUOTA_PERIODS(machine->workers));
 }
 
 static enum category largest_of(const double times_ns[CATEGORY_COUNT])

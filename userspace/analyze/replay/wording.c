@@ -12,7 +12,10 @@ struct short_text format_speedup(double speedup)
     struct short_text out;
     int decimals = speedup < 9.95 ? 1 : 0;
 
-    snprintf(out.text, sizeof(out.text), "%.*f", speedup < 1.2 ? 2 : decimals, speedup);
+    if (speedup < 0.01)
+        snprintf(out.text, sizeof(out.text), "%.1g", speedup);
+    else
+        snprintf(out.text, sizeof(out.text), "%.*f", speedup < 1.2 ? 2 : decimals, speedup);
     return out;
 }
 
