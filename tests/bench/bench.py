@@ -15,6 +15,7 @@ from busy_host import print_busy_host
 from daemon import print_daemon
 from importing import print_importing
 from marks import print_marks
+from predicting import print_predicting
 from reading import print_reading
 from sampling import print_sampling
 from scaling import print_scaling
@@ -31,6 +32,7 @@ SUBJECTS = {
     "sampling": print_sampling,
     "daemon": print_daemon,
     "reading": print_reading,
+    "predicting": print_predicting,
     "waiting": print_waiting,
     "scaling": print_scaling,
     "busy-host": print_busy_host,

@@ -9,7 +9,7 @@ import pytest
 
 import exam
 from attaching import evidence_of
-from harness import needs_root, record
+from harness import ROOT, needs_root, record
 
 pytestmark = [needs_root, pytest.mark.serial]
 UNPRIVILEGED = "setpriv", "--no-new-privs", "--inh-caps=-all", "--bounding-set=-all"
@@ -60,6 +60,12 @@ def check_case(directory, name):
 )
 def test_the_steps_the_cause_and_its_evidence_are_right(tmp_path, name):
     check_case(tmp_path, name)
+
+
+def test_a_thread_keeps_its_stacks_after_it_starts_many_others(tmp_path):
+    recording = record_sampled(tmp_path, ROOT / "tests/bench/sampling_job.py", 300, 1.5)
+    (loop,) = recording.report["loops"]
+    assert loop["top"][0]["function"] == "train_step"
 
 
 def test_a_hang_names_the_lock_its_holder_and_the_line(tmp_path):

@@ -97,10 +97,11 @@ struct sampled_process {
     uint64_t mappings_due_ns; /* when to look for Python again; 0 for never */
     uint64_t searched_ns;     /* the sweep that last looked for new threads */
     uint32_t exited_threads;
-    uint64_t python_listed_ns; /* the sweep that last read its list of Python threads */
-    VECTOR(uint64_t) channels; /* the inodes of its pipes and sockets, sorted */
-    uint64_t channels_ns;      /* when those were listed */
-    struct cpu_quota *quota;   /* NULL if it has none */
+    uint64_t python_listed_ns;   /* the sweep that last read its list of Python threads */
+    uint64_t python_read_all_ns; /* likewise, all of that list */
+    VECTOR(uint64_t) channels;   /* the inodes of its pipes and sockets, sorted */
+    uint64_t channels_ns;        /* when those were listed */
+    struct cpu_quota *quota;     /* NULL if it has none */
     uint64_t quota_checked_ns;
     UT_hash_handle hh;
 };

@@ -9,6 +9,7 @@
 
 #define MAX_PYTHON_THREADS 4096
 #define NEWEST_STATES 4 /* stop listing thread states after this many that were already known */
+#define READ_ALL_PERIOD_NS (500 * MILLISECOND)
 #define WALK_TRIES 2
 #define PTHREAD_BYTES 768
 #define MAX_UNASSIGNED_NS (20 * MILLISECOND) /* /proc gives system time in steps of 10 ms */
@@ -74,18 +75,28 @@ static struct sampled_thread *thread_with_state(const struct sampled_process *pr
     return NULL;
 }
 
-/* New states are first in Python's list, so the rest need not be read again. */
-static void match_python_threads(struct sampled_process *process,
+/*
+ * New states are first in Python's list, so usually the rest need not be read again. A thread
+ * that is known to run Python is looked for in the whole list now and then, until it is found.
+ */
+static void match_python_threads(const struct sampled_thread *wanted,
                                  const struct python_memory *memory)
 {
+    struct sampled_process *process = wanted->process;
+    uint64_t sweep_ns = process->job->sweep_ns;
+    bool reads_all = (is_main_thread(wanted) || wanted->python_id) &&
+                     process->python_read_all_ns + READ_ALL_PERIOD_NS < sweep_ns;
     size_t known = 0;
 
-    if (process->python_listed_ns == process->job->sweep_ns)
+    if (process->python_listed_ns == sweep_ns && !reads_all)
         return;
-    process->python_listed_ns = process->job->sweep_ns;
+    process->python_listed_ns = sweep_ns;
+    if (reads_all)
+        process->python_read_all_ns = sweep_ns;
     uint64_t state = python_first_thread(memory);
 
-    for (size_t i = 0; state && i < MAX_PYTHON_THREADS && known < NEWEST_STATES; i++) {
+    for (size_t i = 0; state && i < MAX_PYTHON_THREADS && (reads_all || known < NEWEST_STATES);
+         i++) {
         struct python_thread each = python_thread_read(memory, &state);
 
         if (thread_with_state(process, each)) {
@@ -94,7 +105,8 @@ static void match_python_threads(struct sampled_process *process,
         }
         struct sampled_thread *thread = thread_of_pthread(process, each.id);
 
-        if (thread) {
+        /* Until a new thread runs, its state has the id of the thread that created it. */
+        if (thread && !thread->python_state) {
             thread->python_state = each.state;
             thread->python_id = each.id;
         }
@@ -123,7 +135,7 @@ static size_t walk_python(struct sampled_stacks *stacks, struct sampled_thread *
 
     for (int i = 0; i < WALK_TRIES; i++) {
         if (!thread->python_state)
-            match_python_threads(thread->process, &memory);
+            match_python_threads(thread, &memory);
         if (!thread->python_state)
             return 0;
         enum python_walk_result result = python_thread_sample(
@@ -134,7 +146,7 @@ static size_t walk_python(struct sampled_stacks *stacks, struct sampled_thread *
             are_frames_valid(stacks, reader, memory.pid, depth))
             return depth;
         /* A thread that Python did not create gets a new state for each call into Python. */
-        if (result == PYTHON_WALK_NO_THREAD || !depth)
+        if (result == PYTHON_WALK_NO_THREAD || (!depth && !is_main_thread(thread)))
             thread->python_state = 0;
     }
     return 0;
