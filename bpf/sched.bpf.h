@@ -240,6 +240,8 @@ static __always_inline void begin_sleep(struct task_struct *task, struct task_st
         state->cycle_flags = CYCLE_UNINTERRUPTIBLE;
     if (BPF_CORE_READ_BITFIELD(task, in_iowait))
         state->cycle_flags |= CYCLE_IOWAIT;
+    if (run_state & TASK_STOPPED_OR_TRACED)
+        state->cycle_flags |= CYCLE_STOPPED;
     if (number < 0 || state->is_kernel_thread)
         return;
     __u32 syscall = syscall_index(task, number);

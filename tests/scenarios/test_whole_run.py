@@ -7,6 +7,7 @@ import random
 import pytest
 
 from harness import MS, SANITIZED, report_of, run
+from loop_captures import write_loop
 
 MAIN = "main (/job/train.py:{})"
 CALL = "_call_impl (<lib>/torch/nn/modules/module.py:1790)"
@@ -369,3 +370,25 @@ def test_a_loop_that_waits_in_each_iteration_needs_few_samples(
         lap = int(laps_in_each_sample or not is_sampled)
         job.add(f'stack tid=7 trigger=syscall duration_ns=30ms lap={lap} python="{stack}"')
     assert [len(loop["steps"]) for loop in report_of(job.save(tmp_path))["loops"]] == steps
+
+
+@pytest.mark.parametrize(
+    ("worker_signal", "trainer_signal", "verdict"),
+    [(9, 0, "unsure"), (11, 0, "unsure"), (15, 0, "ok"), (0, 0, "ok"), (9, 9, "ok")],
+)
+def test_a_loop_that_a_workers_death_ended_is_not_ok(
+    tmp_path, worker_signal, trainer_signal, verdict
+):
+    worker = 'thread tid=900 pid=900 born_ns=1ms name="pt_data_worker"'
+    in_worker = "_worker_loop (<lib>/torch/utils/data/_utils/worker.py:1)"
+    more = f"""
+        1ms {worker} event=fork parent_tid={{tid}}
+        20ms stack tid=900 python="load (/job/data.py:3);{in_worker}"
+        {{end}} {worker} event=exit exit_signal={worker_signal}
+        {{later}} thread tid={{tid}} pid={{tid}} event=exit exit_signal={trainer_signal}
+    """
+    more = "\n".join(line.strip() for line in more.strip().splitlines())
+    capture = write_loop(tmp_path / "run.txt", [{"compute": 40}] * 20, more=more)
+    assert report_of(capture)["verdict"] == verdict
+    text = " ".join(run(SANITIZED, "report", capture).stdout.split())
+    assert (f"(pid 900) was killed by signal {worker_signal}" in text) == (verdict == "unsure")

@@ -13,7 +13,7 @@ DEFINE_GUARD(struct metrics *, metrics_destroy)
 
 #define ABSENT (-1.0)
 #define MAX_SERIES 64
-#define LINES_OF_A_JOB 72 /* the maximum that docs/reference/fleet.md gives */
+#define LINES_OF_A_JOB 73 /* the maximum that docs/reference/fleet.md gives */
 #define OTHER_LINES 128
 
 static time_t now_s = 1;

@@ -18,6 +18,7 @@ from harness import (
     interpreter,
     needs_root,
     python,
+    record,
     record_command,
     run,
     wait_until,
@@ -258,3 +259,29 @@ def test_a_wait_that_ends_during_the_recording_has_its_stack_and_is_no_hang(tmp_
     (stack,) = recording.records("stack", trigger="syscall", syscall="flock")
     assert stack["resource"] == file.name and stack["python"].startswith("take_guard")
     assert not recording.report["findings"]
+
+
+STOPPED_LOOP = """
+import hashlib, os, signal, time
+def train_step(weights):
+    return hashlib.pbkdf2_hmac("sha256", b"batch", weights, 100_000)
+trainer, weights = os.getpid(), b""
+if not (limiter := os.fork()):
+    open("/proc/self/comm", "w").write("limiter")
+    for _ in range(8):
+        time.sleep(0.1)
+        os.kill(trainer, signal.SIGSTOP)
+        time.sleep(0.15)
+        os.kill(trainer, signal.SIGCONT)
+    os._exit(0)
+while not os.waitpid(limiter, os.WNOHANG)[0]:
+    weights = train_step(weights)
+"""
+
+
+def test_brief_stops_are_a_cause_and_not_a_hang(tmp_path):
+    options = "--step-function", "train_step"
+    report = record(tmp_path, *python(STOPPED_LOOP), options=options).report
+    findings = {finding["cause"]: finding for finding in report["findings"]}
+    assert "page_faults" not in findings and not any(f["hang"] for f in findings.values())
+    assert "resumed by limiter" in evidence_of(findings["stopped"])

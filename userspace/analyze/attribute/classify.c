@@ -446,6 +446,11 @@ static const struct thread *classify_wait(const struct path_position *position,
     case WAIT_SLEEP:
         segment->state = PATH_SLEEP;
         return NULL;
+    case WAIT_STOPPED:
+        segment->state = PATH_STOPPED;
+        segment->resource = NULL;
+        segment->holder = reason->other;
+        return NULL;
     case WAIT_PEER:
         segment->state = PATH_PEER;
         return NULL;

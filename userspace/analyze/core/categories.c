@@ -124,6 +124,16 @@ const struct category_info category_info[CATEGORY_COUNT] = {
         .data_sources = DATA_THREADS,
         .could_use_workers = true,
     },
+    [CATEGORY_STOPPED] = {
+        .key = "stopped",
+        .label = "stopped",
+        .phrase = "is stopped by a signal or a debugger",
+        .evidence = "stopped by a signal or a debugger",
+        .remedy = "Find what stops the job, such as a CPU limiter, gang scheduling or a profiler "
+                  "that pauses it, and turn that off.",
+        .paint = {"#e0c2a8", "M2 2v4M5 2v4"},
+        .data_sources = DATA_THREADS,
+    },
     [CATEGORY_WORKER_STARTUP] = {
         .key = "worker_startup",
         .label = "starting workers",
@@ -393,6 +403,7 @@ static const struct {
     [PATH_LOCK] = {CATEGORY_LOCK},
     [PATH_GIL] = {CATEGORY_GIL, .overrides_activity = true},
     [PATH_SLEEP] = {CATEGORY_SLEEP},
+    [PATH_STOPPED] = {CATEGORY_STOPPED, .overrides_activity = true},
     [PATH_PAGE_FAULTS] = {CATEGORY_PAGE_FAULTS},
     [PATH_THROTTLED] = {CATEGORY_CPU_QUOTA, .overrides_activity = true},
     [PATH_PREEMPTED] = {CATEGORY_CPU_CONTENTION, .overrides_activity = true},

@@ -23,6 +23,7 @@ enum category {
     CATEGORY_CPU_QUOTA,
     CATEGORY_CPU_CONTENTION,
     CATEGORY_SLEEP,
+    CATEGORY_STOPPED,
     CATEGORY_WORKER_STARTUP,
     CATEGORY_CHECKPOINT,
     CATEGORY_GC,
@@ -108,6 +109,7 @@ enum path_state {
     PATH_LOCK,
     PATH_GIL,
     PATH_SLEEP,
+    PATH_STOPPED, /* by a signal or a debugger */
     PATH_PAGE_FAULTS,
     PATH_THROTTLED, /* a CPU quota kept the thread from running */
     PATH_PREEMPTED,

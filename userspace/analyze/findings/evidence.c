@@ -279,6 +279,15 @@ static void add_holder(struct finding *finding, const struct cause_totals *total
     add_top_site(finding, "  in ", &totals->views[BY_HOLDER_STACK]);
 }
 
+/* The sender of the stop is not recorded, but it is usually the one that ends the stop. */
+static void add_resumer(struct finding *finding, const struct cause_totals *totals)
+{
+    AUTO_FREE char *who = name_threads(&totals->views[BY_HOLDER], finding->loop->loop->thread);
+
+    if (who)
+        add_line(finding, "resumed by %s", who);
+}
+
 /* Whether the thread belongs to a program that was started after the loop began. */
 static bool is_helper(const struct finding *finding, const struct thread *thread)
 {
@@ -434,6 +443,8 @@ void gather_evidence(const struct model *model, struct finding *finding, bool na
     }
     if (cause == CATEGORY_LOCK)
         add_holder(finding, totals);
+    if (cause == CATEGORY_STOPPED)
+        add_resumer(finding, totals);
     if (finding->is_guess)
         add_line(finding, "counting this as input is a guess from a function's name");
     if (names_steps && cause != CATEGORY_GROWTH && cause != CATEGORY_OUTSIDE_MODEL)

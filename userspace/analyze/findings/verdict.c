@@ -2,12 +2,18 @@
 /* Applies the verdict's thresholds, and sorts a loop's causes into findings and minor causes. */
 #include "analyze/findings/verdict.h"
 
+#include <signal.h>
+
 #include "analyze/findings/evidence.h"
+#include "analyze/findings/names.h"
 #include "analyze/findings/loop_gpus.h"
 #include "analyze/findings/predicted_remedies.h"
 #include "analyze/findings/thin_sample.h"
 #include "analyze/findings/timed_steps.h"
 #include "analyze/window/thread_window.h"
+#include "base/text.h"
+
+#define KILL_MARGIN_NS (2 * SECOND) /* a large process takes a while to exit */
 
 /*
  * The time that a loop's losses are measured against. For an evaluation loop, this includes the
@@ -192,6 +198,42 @@ static finding_list list_causes(const struct verdict_context *run, const struct 
     return causes;
 }
 
+/*
+ * Returns a DataLoader's worker that crashed or was killed as the loop ended, or NULL. A loader ends
+ * its own workers with SIGTERM, and a signal that also ended the trainer was meant for the whole job.
+ */
+static const struct thread *find_killed_worker(const struct verdict_context *run,
+                                               const struct loop_summary *loop)
+{
+    const struct thread *trainer = loop->loop->thread->leader;
+    uint64_t end_ns = loop_summary_period(loop).end_ns;
+    uint64_t margin_ns = KILL_MARGIN_NS + 2 * loop->totals.whole_median_ns;
+
+    vector_for_each (each, &run->window->loaders) {
+        const struct thread *worker = *each;
+
+        if (worker->exit_signal && worker->exit_signal != SIGTERM &&
+            worker->exit_signal != trainer->exit_signal &&
+            thread_descends_from(worker, trainer->pid) &&
+            worker->known_until_ns + margin_ns > end_ns &&
+            worker->known_until_ns < end_ns + margin_ns)
+            return worker;
+    }
+    return NULL;
+}
+
+char *describe_killed_worker(const struct loop_summary *loop)
+{
+    AUTO_FREE char *who = name_thread(loop->killed_worker);
+    uint32_t signal = loop->killed_worker->exit_signal;
+
+    return format_string("the loop ended as %s was killed by signal %u. %s", who, signal,
+                         signal == SIGKILL
+                             ? "The usual cause is a lack of memory: see its peak below, and the "
+                               "job's memory limit."
+                             : "Run with num_workers=0 to see the error.");
+}
+
 void decide_loop_verdict(const struct verdict_context *run, struct loop_summary *loop,
                          const struct finding *straggler, finding_list *findings,
                          finding_list *minor)
@@ -201,6 +243,7 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
     finding_list causes = list_causes(run, loop, straggler);
     struct finding first_batch;
 
+    loop->killed_worker = find_killed_worker(run, loop);
     loop->lost_ns = 0;
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
         loop->lost_ns +=
@@ -244,6 +287,8 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
         unexplained_ns(&run->model->recording, &loop->totals) >= reference_ns / MINOR_DIVISOR)
         loop->verdict = VERDICT_UNSURE;
     if (loop->verdict == VERDICT_OK && is_slow_without_detail(loop))
+        loop->verdict = VERDICT_UNSURE;
+    if (loop->verdict == VERDICT_OK && loop->killed_worker)
         loop->verdict = VERDICT_UNSURE;
     loop->has_unseen_gpu = needs_missing_gpu_timeline(run->model, loop);
     if (loop->has_unseen_gpu)

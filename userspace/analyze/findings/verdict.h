@@ -7,6 +7,7 @@
 /* The data of the whole run that a loop's verdict depends on. */
 struct verdict_context {
     const struct model *model;
+    const struct thread_window *window;
     const cpu_load_list *loads;
     const loop_list *loops;
 };
@@ -33,3 +34,6 @@ bool describe_long_warm_up(const struct verdict_context *run, const struct loop_
 
 /* Time whose cause is not known. */
 uint64_t unexplained_ns(const struct recording *recording, const struct loop_totals *totals);
+
+/* Returns a new sentence, without its capital. The loop must have a `killed_worker`. */
+char *describe_killed_worker(const struct loop_summary *loop);

@@ -102,6 +102,7 @@ struct loop_summary {
     struct replay *replay;     /* see attach_replay */
 
     enum verdict_kind verdict;
+    const struct thread *killed_worker; /* a worker whose death ended the loop; may be NULL */
     bool has_unseen_gpu; /* the verdict is UNSURE because the GPU's work was not recorded */
     uint64_t lost_ns;    /* the total of all the causes */
     double speedup;      /* how many times as fast it would be without them; 0 if unknown */

@@ -154,7 +154,7 @@ static const struct cached_wait *classify_wait_cached(struct thread_window *wind
                                                       struct cached_wait *known,
                                                       const struct cycle_record *cycle)
 {
-    uint32_t flags = cycle->flags & (CYCLE_ON_STREAM | CYCLE_IOWAIT);
+    uint32_t flags = cycle->flags & (CYCLE_ON_STREAM | CYCLE_IOWAIT | CYCLE_STOPPED);
 
     if (known->syscall && flags == known->flags && is_same_text(cycle->syscall, known->syscall) &&
         is_same_text(cycle->resource, known->resource))
@@ -168,6 +168,8 @@ static const struct cached_wait *classify_wait_cached(struct thread_window *wind
     known->flags = cycle->resource && !known->resource ? UINT32_MAX : flags;
     known->kind = wait_kind_of(cycle->syscall, cycle->resource, flags & CYCLE_ON_STREAM,
                                flags & CYCLE_IOWAIT);
+    if (flags & CYCLE_STOPPED)
+        known->kind = WAIT_STOPPED;
     known->is_delivery = (known->kind == WAIT_PIPE || known->kind == WAIT_LOCAL_SOCKET) &&
                          !strstr(known->syscall ?: "", "write");
     return known;

@@ -18,6 +18,7 @@ enum wait_kind {
     WAIT_FAULT,
     WAIT_MEMORY, /* in a syscall that maps or unmaps memory */
     WAIT_SLEEP,
+    WAIT_STOPPED, /* from CYCLE_STOPPED, whatever the syscall; wait_kind_of never returns it */
 };
 
 /*

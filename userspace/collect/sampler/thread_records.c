@@ -97,6 +97,7 @@ static void describe_wait(const struct sampled_wait *wait, struct cycle_record *
     cycle->resource = wait->resource;
     cycle->flags |= wait->is_on_stream ? CYCLE_ON_STREAM : 0;
     cycle->flags |= wait->is_io ? CYCLE_IOWAIT : 0;
+    cycle->flags |= wait->is_stopped ? CYCLE_STOPPED : 0;
     if (cycle->flags & CYCLE_OPEN)
         return;
     cycle->waker_tid = wait->waker_tid;

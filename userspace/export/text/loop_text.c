@@ -81,6 +81,8 @@ static void print_ok(FILE *out, const struct summary *summary, const struct loop
  */
 static char *describe_unsure_reason(const struct summary *summary, const struct loop_summary *loop)
 {
+    if (loop->verdict == VERDICT_UNSURE && loop->killed_worker)
+        return describe_killed_worker(loop);
     if (is_sample_too_thin(&summary->model->recording, loop))
         return describe_thin_sample(&summary->model->recording, loop);
     if (loop->has_unseen_gpu)
