@@ -64,7 +64,7 @@ enum cycle_flag {
     CYCLE_IOWAIT = 1 << 2,
     CYCLE_ESTIMATED = 1 << 3, /* the switch-in was not seen; its time comes from the CPU clock */
     CYCLE_ON_STREAM = 1 << 4, /* the path names a FIFO, a device or the like, not a file */
-    CYCLE_STOPPED = 1 << 5, /* a signal or a debugger stopped the thread */
+    CYCLE_STOPPED = 1 << 5,   /* a signal or a debugger stopped the thread */
 };
 
 /* Why a stack was taken. */

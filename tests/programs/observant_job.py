@@ -100,7 +100,7 @@ def compiled():
             for _ in range(2):
                 losses = torch.compile(epoch, backend="aot_eager")(train, loader)
                 print([loss.item() for loss in losses])
-            print(torch.compile(lambda: next(Eager(loader)) + 1, backend="eager")())
+            print(torch.compile(lambda: next(Eager(loader)) + 1, backend="eager")())  # noqa: B023
         breaks = sorted(counters["graph_break"].values())
         print(dict(counters["frames"]), dict(counters["stats"]), breaks)
 

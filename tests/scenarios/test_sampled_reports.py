@@ -1,4 +1,4 @@
-"""Reports on sampled captures, written by hand: thin samples, and loops with gaps in the samples."""
+"""Reports on simulated captures of the sampler: thin samples, and loops with gaps."""
 
 import pytest
 
@@ -50,7 +50,7 @@ def test_sampled_figures_are_marked_and_unseen_ones_are_null(tmp_path):
 
 
 def write_samples(path, samples):
-    """Writes a thread that runs throughout. Each sample is a stack, and whether main jumped back."""
+    """Writes a thread that always runs. Each sample is a stack, and whether main jumped back."""
     lines, now = list(HEADER), 0
     for python, has_jumped in samples:
         now += 10 * MS

@@ -28,20 +28,20 @@ def restore_path(here):
     getattr(sys.modules.get("zipimport"), "_zip_directory_cache", {}).pop(archive, None)
     # If PYTHONPATH was empty, a script's `PYTHONPATH=$PYTHONPATH:lib` would have added the current
     # directory. A more careful script would not, so it goes last, where it hides nothing.
-    if here.endswith("-only") and os.environ.get("PYTHONPATH", here) != here:
-        if os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())
+    was_extended = here.endswith("-only") and os.environ.get("PYTHONPATH", here) != here
+    if was_extended and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
 
 
 def main():
     # type: () -> None
     here = os.path.dirname(__file__)
     try:
-        if sys.version_info >= (3, 8):
+        if sys.version_info >= (3, 8):  # noqa: UP036 - any Python runs this
             start_hooks(here)
     except Exception:
         pass
-    try:
+    try:  # noqa: SIM105 - importing contextlib would slow every start
         restore_path(here)
     except OSError:  # the current directory has been deleted
         pass

@@ -16,6 +16,7 @@ from harness import (
     Recording,
     ask_xprof,
     interpreter,
+    needs_probes,
     needs_root,
     python,
     record,
@@ -279,6 +280,7 @@ while not os.waitpid(limiter, os.WNOHANG)[0]:
 """
 
 
+@needs_probes
 def test_brief_stops_are_a_cause_and_not_a_hang(tmp_path):
     options = "--step-function", "train_step"
     report = record(tmp_path, *python(STOPPED_LOOP), options=options).report

@@ -1,4 +1,4 @@
-"""The deb, and then the README's commands for a checkout, on a Debian that has nothing installed."""
+"""The deb, and the README's commands for a checkout, on a Debian that has nothing installed."""
 
 import pathlib
 import re

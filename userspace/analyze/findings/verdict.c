@@ -5,8 +5,8 @@
 #include <signal.h>
 
 #include "analyze/findings/evidence.h"
-#include "analyze/findings/names.h"
 #include "analyze/findings/loop_gpus.h"
+#include "analyze/findings/names.h"
 #include "analyze/findings/predicted_remedies.h"
 #include "analyze/findings/thin_sample.h"
 #include "analyze/findings/timed_steps.h"
@@ -199,8 +199,9 @@ static finding_list list_causes(const struct verdict_context *run, const struct 
 }
 
 /*
- * Returns a DataLoader's worker that crashed or was killed as the loop ended, or NULL. A loader ends
- * its own workers with SIGTERM, and a signal that also ended the trainer was meant for the whole job.
+ * Returns a DataLoader's worker that crashed or was killed as the loop ended, or NULL. A loader
+ * ends its own workers with SIGTERM, and a signal that also ended the trainer was meant for the
+ * whole job.
  */
 static const struct thread *find_killed_worker(const struct verdict_context *run,
                                                const struct loop_summary *loop)

@@ -67,6 +67,8 @@ enum verdict_kind summary_verdict(const struct summary *summary);
 
 static inline struct verdict_context summary_verdict_context(const struct summary *summary)
 {
-    return (struct verdict_context){
-        .model = summary->model, .window = analysis_window(summary->analysis), .loads = &summary->loads, .loops = &summary->loops};
+    return (struct verdict_context){.model = summary->model,
+                                    .window = analysis_window(summary->analysis),
+                                    .loads = &summary->loads,
+                                    .loops = &summary->loops};
 }

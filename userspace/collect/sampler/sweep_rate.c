@@ -89,7 +89,8 @@ void sweep_rate_adjust(struct sweep_rate *rate, uint64_t now_ns, uint64_t began_
         SWEEP_WEIGHT * (fmin(sweep_ns, MAX_SWEEP_RATIO * rate->sweep_cpu_ns) - rate->sweep_cpu_ns);
     rate->excess_ns =
         clamp(rate->excess_ns + spent_ns - earned_ns, -(double)MAX_SAVED_NS, budget * REPAYMENT_NS);
-    double correction = rate->excess_ns / (rate->excess_ns > 0 ? REPAYMENT_NS : SPENDING_NS);
+    double correction =
+        rate->excess_ns / (double)(rate->excess_ns > 0 ? REPAYMENT_NS : SPENDING_NS);
     double share = fmax(budget - correction, budget * MIN_SWEEPS_PART);
 
     rate->period_ns =

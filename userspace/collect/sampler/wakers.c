@@ -108,7 +108,7 @@ static double count_and_score(struct sampled_thread *waiter, const struct sample
     tally->last_wake = waiter->wakes;
     return (is_sibling ? SIBLING_WEIGHT : 1.0) * tally->together /
            (waiter->wakes - tally->first_wake + 1) * tally->together /
-           (max_u64(thread->active_sweeps, tally->together) + 1.0);
+           (double)(max_u64(thread->active_sweeps, tally->together) + 1);
 }
 
 /* Whether the thread wanted a CPU for a good part of the time between its last two readings. */
