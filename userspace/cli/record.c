@@ -102,9 +102,9 @@ static struct error *prepare(struct record_state *state)
     if (reply.notice[0])
         print_line(stderr, "stallplane: %s", reply.notice);
     if (options->command && reply.is_sampled && python_hooks_are_allowed())
-        complain(
-            error_context(python_hooks_publish(recording->agent_address, state->job.hooks_entry),
-                          "the framework's steps will not be marked"));
+        complain(error_context(python_hooks_publish(options->command, recording->agent_address,
+                                                    state->job.hooks_entry),
+                               "the framework's steps will not be marked"));
     if (options->command) {
         error = signal_relay_start(&state->relay, &state->job);
         if (error)

@@ -11,11 +11,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <regex.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <zlib.h>
 
+#include "base/clock.h"
 #include "base/embed.h"
 #include "base/files.h"
 #include "base/os/local_socket.h"
@@ -25,6 +27,7 @@
 #include "recording/agent_environment.h"
 
 #define RANDOM_NAME_BYTES 16
+#define MAX_SCRIPT_BYTES (256 << 10)
 #define ZIP_VERSION 10
 #define ZIP_FIRST_DAY 0x21 /* 1 January 1980 */
 
@@ -98,8 +101,46 @@ bool python_hooks_are_allowed(void)
     return !*(getenv("STALLPLANE_NO_HOOKS") ?: "");
 }
 
-struct error *python_hooks_publish(const char *agent_address, char entry[PYTHON_HOOKS_ENTRY_BYTES])
+/* Returns a new string with the start of a regular file, or NULL. It never reads from a pipe. */
+static char *read_script(const char *path)
 {
+    struct stat file;
+
+    if (stat(path, &file) < 0 || !S_ISREG(file.st_mode))
+        return NULL;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    size_t size_bytes = min_u64((uint64_t)file.st_size, MAX_SCRIPT_BYTES);
+    AUTO_FREE char *text = allocate(size_bytes + 1, 1);
+
+    return read_all_at(fd, 0, size_bytes, text) ? take(text) : NULL;
+}
+
+/* Whether an argument, or a script that it names, sets PYTHONPATH only if that is not yet set. */
+static bool has_default_path(char *const *command)
+{
+    static const char pattern[] = "\\$\\{PYTHONPATH:?[-=][^}]|-z +\"?\\$\\{?PYTHONPATH|"
+                                  "setdefault\\([\"']PYTHONPATH";
+    bool is_found = false;
+    regex_t regex;
+
+    if (regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+        return true;
+    for (; *command && !is_found; command++) {
+        AUTO_FREE char *script = read_script(*command);
+
+        is_found = regexec(&regex, script ?: *command, 0, NULL, 0) == 0;
+    }
+    regfree(&regex);
+    return is_found;
+}
+
+struct error *python_hooks_publish(char *const *command, const char *agent_address,
+                                   char entry[PYTHON_HOOKS_ENTRY_BYTES])
+{
+    if (!*users_path() && has_default_path(command))
+        return error_remedy(
+            error_new("the command has a default for PYTHONPATH, which the hooks would override"),
+            "set PYTHONPATH before `stallplane record`");
     AUTO_FREE char *library = agent_find_library();
     char pid[16] = "", name[RANDOM_NAME_BYTES + 1] = "";
 

@@ -13,9 +13,9 @@ bool python_hooks_are_allowed(void);
 
 /*
  * Writes the entry that the job needs at the front of PYTHONPATH. It is valid until this process
- * exits, and leaves nothing behind.
+ * exits, and leaves nothing behind. Fails if setting PYTHONPATH would change what the command does.
  */
-MUST_CHECK struct error *python_hooks_publish(const char *agent_address,
+MUST_CHECK struct error *python_hooks_publish(char *const *command, const char *agent_address,
                                               char entry[PYTHON_HOOKS_ENTRY_BYTES]);
 
 /* Adds the entry to this process's PYTHONPATH. Does nothing if the entry is empty. */

@@ -257,6 +257,27 @@ def test_a_python_that_outlives_the_recording_starts_as_usual(tmp_path):
     assert (done.stdout, done.stderr) == ("False\n", "")
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "PYTHONPATH=${PYTHONPATH:-src}",
+        ": ${PYTHONPATH=src}",
+        '[ -z "$PYTHONPATH" ] && PYTHONPATH=src',
+    ],
+)
+@pytest.mark.parametrize("is_in_file", [False, True])
+def test_a_scripts_default_for_the_path_still_applies(tmp_path, line, is_in_file):
+    source = f"{line}; echo $PYTHONPATH"
+    job = [write(tmp_path / "train.sh", source)] if is_in_file else ["-c", source]
+    plain, recording = assert_unchanged(tmp_path, "sh", *job)
+    assert plain.stdout == "src\n" and "default for PYTHONPATH" in recording.stderr
+
+
+def test_a_script_that_only_adds_to_the_path_keeps_the_hooks(tmp_path):
+    source = f'PYTHONPATH=src:${{PYTHONPATH:-}} exec {sys.executable} -c "{HAS_HOOKS}"'
+    assert record_unprivileged(tmp_path, "sh", "-c", source, env=PLAIN).stdout == "True\n"
+
+
 def test_the_hooks_can_be_turned_off(tmp_path):
     job = "sh", "-c", "echo ${PYTHONPATH-unset}"
     assert_unchanged(tmp_path, *job, env={**PLAIN, "STALLPLANE_NO_HOOKS": "1"})

@@ -62,7 +62,11 @@ static void detect_model_work(struct labelling *labelling, const segment_list *s
 static bool is_worker_startup(const struct labelling *labelling, const struct segment *segment)
 {
     const struct activity_context *context = labelling->context;
-    bool has_later_batches = context->steps > labelling->state->workers_started;
+    size_t workers = labelling->state->workers_started;
+    /* The sampler may miss a worker, and needs several later batches to see the lines they run. */
+    bool has_later_batches =
+        context->steps >
+        workers + (recording_is_sampled(context->window->recording) ? workers / 2 : 0);
 
     /* Ending the old workers and forking the new ones is part of starting them. */
     if (segment->period.start_ns < labelling->forked_ns && segment->is_input &&

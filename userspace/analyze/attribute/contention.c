@@ -75,8 +75,13 @@ static void attribute_to_competitor(const struct wait_reason *reason, const char
 static const char *pool_spun_by(const struct thread_window *window, const struct thread *thread,
                                 uint64_t time_ns)
 {
-    const struct stack_sample *sample = cpu_sample_near(thread_past_of(window, thread), time_ns);
+    const struct thread_past *past = thread_past_of(window, thread);
+    const struct stack_sample *sample = cpu_sample_near(past, time_ns);
 
+    /* The sampler cannot see spinning, but a pool in each worker is too many threads either way. */
+    if (recording_is_sampled(window->recording) && past->is_in_pool && !past->runs_python &&
+        thread_past_of(window, thread->leader)->is_loader_worker)
+        return OPENMP_VARIABLE;
     return sample ? spinning_pool(sample->native, sample->syscall) : NULL;
 }
 
