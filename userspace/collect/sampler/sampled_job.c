@@ -102,6 +102,7 @@ const struct task_stat *sampled_thread_stat(struct sampled_thread *thread)
     if (thread->has_exited || !task_read_stat(&thread->files, &thread->stat))
         return NULL;
     thread->stat_ns = sweep_ns;
+    thread->exit_signal = thread->stat.exit_signal ?: thread->exit_signal;
     memcpy(thread->name, thread->stat.name, sizeof(thread->name));
     return &thread->stat;
 }

@@ -49,7 +49,6 @@ struct sampled_thread {
     uint64_t reported_ns;       /* when its sums were last written */
     uint64_t exited_ns;
     uint32_t exit_signal;
-    uint32_t last_holder; /* the latest holder of a file lock that was looked up */
 
     struct cycle_builder cycles;
     struct switch_log switches;

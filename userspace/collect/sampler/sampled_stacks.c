@@ -10,6 +10,7 @@
 #define MAX_PYTHON_THREADS 4096
 #define NEWEST_STATES 4 /* stop listing thread states after this many that were already known */
 #define READ_ALL_PERIOD_NS (500 * MILLISECOND)
+#define LOCKS_PERIOD_NS (500 * MILLISECOND)
 #define WALK_TRIES 2
 #define PTHREAD_BYTES 768
 #define MAX_UNASSIGNED_NS (20 * MILLISECOND) /* /proc gives system time in steps of 10 ms */
@@ -326,30 +327,53 @@ static uint32_t holder_of_lock(const struct sampled_thread *thread)
 
     if (wait->resource && starts_with(wait->resource, RESOURCE_PREFIX_MUTEX))
         return holder_of_mutex(thread->process->key, wait->first_argument);
-    if (wait->ender == ENDED_BY_HOLDER && wait->inode)
+    if (is_for_file_lock(wait))
         return holder_of_file_lock(thread->process->key, (uint32_t)wait->inode);
     return 0;
 }
 
-void find_wait_holder(struct sampled_stacks *stacks, struct sampled_thread *thread)
+void find_gil_holder(struct sampled_stacks *stacks, struct sampled_thread *thread)
 {
-    struct sampled_wait *wait = &thread->wait;
+    if (!waits_for_gil(&thread->wait))
+        return;
+    const struct sampled_thread *holder = gil_holder(stacks, thread->process);
 
-    if (waits_for_gil(wait)) {
-        const struct sampled_thread *holder = gil_holder(stacks, thread->process);
+    thread->wait.waker_tid = holder && holder != thread ? holder->key : 0;
+}
 
-        wait->waker_tid = holder && holder != thread ? holder->key : 0;
-    } else if (wait->ender == ENDED_BY_HOLDER) {
-        /* Reading /proc/locks briefly holds up all locking on the host, so it has a budget. */
-        if (budget_allows(&stacks->holder_budget, thread->read_ns)) {
-            uint64_t began_ns = budget_clock_ns();
+static struct known_holder *known_holder_of(struct sampled_stacks *stacks, uint64_t inode)
+{
+    struct known_holder *known = &stacks->holders[inode % ARRAY_LENGTH(stacks->holders)];
 
-            thread->last_holder =
-                acquirer_of_file_lock(thread->process->key, (uint32_t)wait->inode);
-            budget_charge(&stacks->holder_budget, began_ns);
-        }
-        wait->waker_tid = thread->last_holder;
-    }
+    if (known->inode != inode)
+        *known = (struct known_holder){.inode = inode};
+    return known;
+}
+
+void note_lock_acquired(struct sampled_stacks *stacks, const struct sampled_thread *thread,
+                        uint64_t inode)
+{
+    *known_holder_of(stacks, inode) =
+        (struct known_holder){.inode = inode, .tid = thread->key, .seen_ns = thread->read_ns};
+}
+
+void assign_lock_holder(struct sampled_stacks *stacks, struct sampled_thread *thread)
+{
+    uint32_t holder_tid = known_holder_of(stacks, thread->wait.inode)->tid;
+
+    thread->wait.waker_tid = holder_tid == thread->key ? 0 : holder_tid;
+}
+
+/* Reading /proc/locks holds up the sampler, and all locking on the host, for some milliseconds. */
+void look_up_lock_holder(struct sampled_stacks *stacks, const struct sampled_thread *thread)
+{
+    struct known_holder *known = known_holder_of(stacks, thread->wait.inode);
+
+    if (thread->read_ns < stacks->locks_read_ns + LOCKS_PERIOD_NS ||
+        (known->tid != thread->key && thread->read_ns < known->seen_ns + LOCKS_PERIOD_NS))
+        return;
+    stacks->locks_read_ns = known->seen_ns = thread->read_ns;
+    known->tid = acquirer_of_file_lock(thread->process->key, (uint32_t)thread->wait.inode);
 }
 
 static bool copy_native_stack(const struct sampled_thread *thread, struct stack_copy *copy)

@@ -46,3 +46,8 @@ struct sampled_wait {
     bool has_timed_out;
     bool was_killed; /* a signal ended the wait, and the thread with it */
 };
+
+static inline bool is_for_file_lock(const struct sampled_wait *wait)
+{
+    return wait->ender == ENDED_BY_HOLDER && wait->inode;
+}

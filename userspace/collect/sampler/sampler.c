@@ -413,11 +413,16 @@ static void add_reading(struct sampler *sampler, struct sampled_thread *thread,
 
     switch_log_drain(&thread->switches, &thread->cycles);
     cycle_builder_add(&thread->cycles, &reading);
-    if (!thread->is_blocked)
-        return;
-    sampled_wait_clear(&thread->wait);
-    describe_sampled_wait(thread, call, &sampler->peers);
-    find_wait_holder(&sampler->stacks, thread);
+    uint64_t lock = thread->was_blocked && is_for_file_lock(&thread->wait) ? thread->wait.inode : 0;
+
+    if (thread->is_blocked) {
+        sampled_wait_clear(&thread->wait);
+        describe_sampled_wait(thread, call, &sampler->peers);
+        find_gil_holder(&sampler->stacks, thread);
+    }
+    /* A release may wake all the waiters, and those that lose wait again. */
+    if (lock && !(thread->is_blocked && is_for_file_lock(&thread->wait)))
+        note_lock_acquired(&sampler->stacks, thread, lock);
 }
 
 static void check_programs(struct sampled_job *job)
@@ -452,9 +457,14 @@ static void infer_wakers(struct sampler *sampler)
 {
     size_t count = 0;
 
-    vector_for_each (thread, &sampler->job.active)
-        if ((*thread)->was_blocked && (is_main_thread(*thread) || count++ < MAX_INFERRED_WAKERS))
+    vector_for_each (thread, &sampler->job.active) {
+        if (!(*thread)->was_blocked)
+            continue;
+        if (is_for_file_lock(&(*thread)->wait))
+            assign_lock_holder(&sampler->stacks, *thread);
+        else if (is_main_thread(*thread) || count++ < MAX_INFERRED_WAKERS)
             infer_waker(*thread, &sampler->channel_budget);
+    }
 }
 
 static bool only_imports(const struct sampled_job *job)
@@ -498,9 +508,13 @@ void sampler_sweep(struct sampler *sampler)
         if (!job->active.items[i]->has_exited)
             add_reading(sampler, job->active.items[i], &sampler->states.calls.items[i]);
     take_stacks(sampler);
-    vector_for_each (thread, &job->active)
+    /* A lookup is slow, so it comes last, when it cannot make a stack late. */
+    vector_for_each (thread, &job->active) {
         if ((*thread)->has_exited)
             handle_exit(sampler, *thread);
+        else if ((*thread)->is_blocked && is_for_file_lock(&(*thread)->wait))
+            look_up_lock_holder(&sampler->stacks, *thread);
+    }
 
     sampler->rate.is_dense =
         sampler->settings.samples_densely || sampler->marked_ns + MARK_TIMEOUT_NS < job->sweep_ns;

@@ -100,7 +100,8 @@ bool task_read_stat(struct task_files *files, struct task_stat *stat)
         .major_faults = fields[MAJOR_FAULTS],
         .system_ns = fields[SYSTEM_TICKS] * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK)),
         .image_id = fields[STACK_START] ? fields[STACK_START] + fields[CODE_END] : 0,
-        .exit_signal = fields[EXIT_CODE] & EXIT_SIGNAL_MASK,
+        /* A stopped thread has the signal that stopped it there. */
+        .exit_signal = strchr("Tt", name_end[2]) ? 0 : fields[EXIT_CODE] & EXIT_SIGNAL_MASK,
     };
     snprintf(stat->name, sizeof(stat->name), "%.*s", (int)(name_end - name - 1), name + 1);
     return true;

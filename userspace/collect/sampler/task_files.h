@@ -48,7 +48,7 @@ struct task_stat {
     uint64_t major_faults;
     uint64_t system_ns;
     uint64_t image_id;    /* from the addresses of its code and stack, so each exec changes it */
-    uint32_t exit_signal; /* for a zombie, the signal that ended it */
+    uint32_t exit_signal; /* the signal that has ended it, or is ending it */
 };
 
 bool task_read_stat(struct task_files *files, struct task_stat *stat);

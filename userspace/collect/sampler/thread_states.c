@@ -122,7 +122,6 @@ static void settle_state(struct sampled_thread *thread, const struct blocked_cal
         const struct task_stat *stat = sampled_thread_stat(thread);
 
         thread->has_exited = !stat || stat->state == 'Z' || stat->state == 'X';
-        thread->exit_signal = stat && thread->has_exited ? stat->exit_signal : 0;
         thread->is_blocked = thread->has_exited ? thread->was_blocked : stat->state != 'R';
     }
     /* The thread may have blocked since its totals were read, and even have been woken again. */
