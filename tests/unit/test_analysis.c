@@ -256,8 +256,9 @@ static struct record draw_record(uint64_t *seed, uint64_t time_ns, uint64_t *kno
     return (struct record){
         RECORD_CYCLE, time_ns,
         .cycle = {tid, 0, running_ns, blocked_ns, span_ns - running_ns - blocked_ns,
-                  draw_below(seed, 32), draw_below(seed, 6) ?: WAKE_TASK, other, syscall, resource,
-                  NULL, draw_below(seed, 2) * running_ns, .rival = resource, .rival_tid = other}};
+                  draw_below(seed, 2 * (uint64_t)CYCLE_STOPPED), draw_below(seed, 6) ?: WAKE_TASK,
+                  other, syscall, resource, NULL, draw_below(seed, 2) * running_ns,
+                  .rival = resource, .rival_tid = other}};
 }
 
 static void categories_sum_along_any_critical_path(void **state)

@@ -1,5 +1,6 @@
 """Simulates kernels and machines unlike this one. Every mount is in the test's own namespace."""
 
+import contextlib
 import os
 import pathlib
 import platform
@@ -54,9 +55,10 @@ def test_each_program_stays_within_its_budget_of_verified_instructions(tmp_path)
     budget = 15_000 if int(platform.release().split(".")[0]) >= 7 else 1_000_000 / 4.2
     with running(*record_command(tmp_path, *IDLER, options=["--level", "full"])) as tracer:
         (broker,) = brokers_of(collector_of(tracer))
-        text = "".join(
-            path.read_text() for path in pathlib.Path(f"/proc/{broker}/fdinfo").iterdir()
-        )
+        text = ""
+        for path in pathlib.Path(f"/proc/{broker}/fdinfo").iterdir():
+            with contextlib.suppress(FileNotFoundError):  # the broker also opens files briefly
+                text += path.read_text()
         tracer.communicate(timeout=TIMEOUT_S)
     counts = [int(count) for count in re.findall(r"verified_insns:\s+(\d+)", text)]
     if not counts:
