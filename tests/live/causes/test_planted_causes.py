@@ -81,11 +81,17 @@ def test_the_fixed_jpeg_job_has_its_input_measured_and_no_finding(record_case):
 def test_more_workers_are_not_advised_when_workers_wait_for_a_lock(record_case):
     recorded = record_case("torch_flock")
     assert "held by pt_data_worker" in recorded.evidence
-    logs = recorded.recording.logdir
+    advice = " ".join(finding["advice"] for finding in recorded.findings)
+    assert "Use more workers" not in advice
+    assert all(int(number) <= 6 for number in re.findall(r"num_workers=(\d+)", advice))
+
+
+@pytest.mark.thorough
+def test_the_lock_still_sets_the_pace_with_more_workers(record_case):
+    """The lock is unfair, so the replay of a short run can miss by too much to predict."""
+    logs = record_case("torch_flock --steps 120").recording.logdir
     answer = json.loads(run(STALLPLANE, "what-if", logs, "--workers", 16, "--json").stdout)
     assert answer["limit"] == "lock" and answer["low"] < 1.1
-    advised = re.findall(r"num_workers=(\d+)", " ".join(f["advice"] for f in recorded.findings))
-    assert all(int(number) <= answer["recorded"]["workers"] for number in advised)
 
 
 @pytest.mark.thorough

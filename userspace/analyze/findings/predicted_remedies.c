@@ -74,15 +74,21 @@ static char *name_sizes(const struct loop_summary *loop, const struct what_if *c
 }
 
 /* Adds the change if it gains at least this much. Returns the gain that a dearer one must beat. */
-static double add_sizes(remedy_list *remedies, const struct loop_summary *loop,
-                        struct what_if change, double least_gain)
+static double add_sizes(remedy_list *remedies, const struct finding *finding, struct what_if change,
+                        double least_gain)
 {
+    const struct loop_summary *loop = finding->loop;
+
     if (!change.sets_workers && change.cpus <= 0)
         return 1;
     struct prediction prediction = replay_predict(loop->replay, &change);
     struct remedy remedy = {.is_setting = true, .gain = prediction.gain};
 
-    if (prediction.gain.speedup < least_gain)
+    /* Behind a lock, more workers gain only what they prefetch during a short run's warm-up. */
+    bool only_queues = finding->cause == CATEGORY_LOCK && prediction.limit == CATEGORY_LOCK &&
+                       change.sets_workers && change.workers > replay_check(loop->replay)->workers;
+
+    if (prediction.gain.speedup < least_gain || only_queues)
         return 1;
     if (prediction.assumptions & 1U << ASSUMES_SERVER)
         remedy.assumption = "the server bears the load";
@@ -151,9 +157,10 @@ bool predict_remedies(struct finding *finding)
     if (cure.obstacle)
         return false;
     if (advises_sizes(finding)) {
-        double gain = add_sizes(&remedies, loop, choose_workers(loop->replay), MIN_GAIN_OF_WORKERS);
+        double gain =
+            add_sizes(&remedies, finding, choose_workers(loop->replay), MIN_GAIN_OF_WORKERS);
 
-        add_sizes(&remedies, loop, choose_cpus(loop->replay), gain * MIN_GAIN_OF_CPUS);
+        add_sizes(&remedies, finding, choose_cpus(loop->replay), gain * MIN_GAIN_OF_CPUS);
     }
     if (cure.gain.speedup >= MIN_GAIN)
         add_cures(&remedies, finding, cure.gain);
