@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, IN_GUEST, STALLPLANE, Recording, needs_root, record, run, wait_until
+from unprivileged import NO_PRIVILEGES
 
 pytestmark = [needs_root, pytest.mark.serial]
 PERIOD_US = 100_000
@@ -71,9 +72,8 @@ def test_a_quota_is_known_before_it_throttles(tmp_path, pod):
 
 def test_the_sampler_names_a_quota_too(tmp_path, pod):
     job = f"echo $$ > {pod}/trainer/cgroup.procs; exec {BUILD}/demo"
-    unprivileged = "setpriv", "--no-new-privs", "--inh-caps=-all", "--bounding-set=-all"
     options = "--no-sudo", "--no-daemon"
-    report = record(tmp_path, "sh", "-c", job, options=options, prefix=unprivileged).report
+    report = record(tmp_path, "sh", "-c", job, options=options, prefix=NO_PRIVILEGES).report
     findings = {finding["cause"]: finding for finding in report["findings"]}
     assert report["recording"]["source"] == "sampled"
     assert f"/{pod.name} allows 0.3 CPUs" in findings["cpu_quota"]["evidence"][0]

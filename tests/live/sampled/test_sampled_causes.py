@@ -10,9 +10,9 @@ import pytest
 import exam
 from attaching import evidence_of
 from harness import ROOT, needs_root, record
+from unprivileged import NO_PRIVILEGES
 
 pytestmark = [needs_root, pytest.mark.serial]
-UNPRIVILEGED = "setpriv", "--no-new-privs", "--inh-caps=-all", "--bounding-set=-all"
 THOROUGH_CAUSES = "input_cpu", "gil", "sleep", "worker_startup", "gc", "page_faults"
 FRAMEWORK_CASES = "torch_flock", "torch_respawn", "torch_http_store", "jax_generator"
 
@@ -31,7 +31,7 @@ finally:
 
 def record_sampled(logdir, *job, options=()):
     options = "--no-sudo", "--no-daemon", *options
-    recording = record(logdir, sys.executable, *job, options=options, prefix=UNPRIVILEGED)
+    recording = record(logdir, sys.executable, *job, options=options, prefix=NO_PRIVILEGES)
     assert recording.report["recording"]["source"] == "sampled"
     return recording
 

@@ -97,8 +97,7 @@ PyObject *torch_range_end(const struct hooked_call *call)
 {
     if (thread.is_in_operator)
         return call_original(call);
-    /* The operator releases the GIL. Getting it back from a loader's thread is part of the fetch.
-     */
+    /* The operator releases the GIL, and the wait to get it back is part of the fetch. */
     PyObject *result = call_operator(call);
 
     end_range(identity_of(item_of(call->arguments, 0)));

@@ -72,14 +72,21 @@ static void attribute_to_competitor(const struct wait_reason *reason, const char
     segment->holder = reason->other;
 }
 
+/* Whether the sampler's data suggests that the thread is in a pool; see is_pool_sample. */
+static bool is_presumed_pool_thread(const struct thread_window *window, const struct thread *thread)
+{
+    const struct thread_past *past = thread_past_of(window, thread);
+
+    return recording_is_sampled(window->recording) && past->is_in_pool && !past->runs_python;
+}
+
 static const char *pool_spun_by(const struct thread_window *window, const struct thread *thread,
                                 uint64_t time_ns)
 {
-    const struct thread_past *past = thread_past_of(window, thread);
-    const struct stack_sample *sample = cpu_sample_near(past, time_ns);
+    const struct stack_sample *sample = cpu_sample_near(thread_past_of(window, thread), time_ns);
 
     /* The sampler cannot see spinning, but a pool in each worker is too many threads either way. */
-    if (recording_is_sampled(window->recording) && past->is_in_pool && !past->runs_python &&
+    if (is_presumed_pool_thread(window, thread) &&
         thread_past_of(window, thread->leader)->is_loader_worker)
         return OPENMP_VARIABLE;
     return sample ? spinning_pool(sample->native, sample->syscall) : NULL;
@@ -209,14 +216,11 @@ static bool is_loader_thread(const struct path_context *context, const struct th
     return thread != context->thread && on_path_ns[true] / MINOR_DIVISOR > on_path_ns[false];
 }
 
-static bool is_sampled_pool_thread(const struct path_position *position,
-                                   const struct thread *thread)
+static bool is_presumed_model_thread(const struct path_position *position,
+                                     const struct thread *thread)
 {
-    const struct thread_window *window = position->context->window;
-    const struct thread_past *past = thread_past_of(window, thread);
-
-    return recording_is_sampled(window->recording) && is_on_step_thread(position) &&
-           !position->is_input && past->is_in_pool && !past->runs_python &&
+    return is_presumed_pool_thread(position->context->window, thread) &&
+           is_on_step_thread(position) && !position->is_input &&
            !is_loader_thread(position->context, thread);
 }
 
@@ -225,7 +229,7 @@ bool attribute_to_preemptor(const struct path_position *position, const struct w
 {
     if (!reason->other || reason->other->pid != position->thread->pid)
         return attribute_to_other_process(position, reason, segment);
-    if (is_sampled_pool_thread(position, reason->other))
+    if (is_presumed_model_thread(position, reason->other))
         return attribute_to_crowded_pool(position, OPENMP_VARIABLE, segment->period.end_ns,
                                          segment);
     if (!position->is_input && is_loader_thread(position->context, reason->other)) {
@@ -266,7 +270,7 @@ void attribute_unseen_spinning(const struct path_position *position, struct segm
 
     vector_for_each (member, &thread_past_of(window, position->thread->leader)->pool) {
         const struct past_interval *wait =
-            is_sampled_pool_thread(position, *member)
+            is_presumed_model_thread(position, *member)
                 ? last_preemption(thread_past_of(window, *member), segment->period)
                 : NULL;
 

@@ -279,7 +279,7 @@ static void add_holder(struct finding *finding, const struct cause_totals *total
     add_top_site(finding, "  in ", &totals->views[BY_HOLDER_STACK]);
 }
 
-/* The sender of the stop is not recorded, but it is usually the one that ends the stop. */
+/* Who sent SIGSTOP is not recorded, but the same process usually sends SIGCONT. */
 static void add_resumer(struct finding *finding, const struct cause_totals *totals)
 {
     AUTO_FREE char *who = name_threads(&totals->views[BY_HOLDER], finding->loop->loop->thread);

@@ -73,7 +73,8 @@ static char *name_sizes(const struct loop_summary *loop, const struct what_if *c
     return name;
 }
 
-/* Adds the change if it gains at least this much. Returns the gain that a dearer one must beat. */
+/* Adds the change if it gains at least this much. Returns the gain that a costlier one must beat.
+ */
 static double add_sizes(remedy_list *remedies, const struct finding *finding, struct what_if change,
                         double least_gain)
 {

@@ -156,7 +156,7 @@ static bool is_task(const struct cutting *cutting, const struct piece *piece)
                                               piece->other)) != OWNER_WORKER;
 }
 
-static bool is_held_back(const struct piece *piece)
+static bool is_cpu_wait(const struct piece *piece)
 {
     return piece->kind == PIECE_PREEMPTED || piece->kind == PIECE_THROTTLED;
 }
@@ -226,8 +226,8 @@ static void add_worker(struct cutting *cutting, const struct owner *worker)
             set_up_pieces = 0;
             batch.shows_fetch = false;
         }
-        /* A stream's data arrives at the same pace while its reader is held back. */
-        if (cutting->recorded->reads_stream && is_held_back(piece))
+        /* A stream's data arrives at the same pace while its reader waits for a CPU. */
+        if (cutting->recorded->reads_stream && is_cpu_wait(piece))
             task.category = CATEGORY_NETWORK;
         else if (!is_task(cutting, piece))
             continue;

@@ -349,8 +349,7 @@ static void allow_for_unseen_work(struct candidate *candidate, const struct loop
                                                     : candidate->samples - candidate->fetch_samples;
     struct candidate recounted = *candidate;
 
-    if (candidate->loop.ends_at_every_jump ||
-        work_samples > MAX_BRIEF_WORK_SAMPLES * candidate->iterations)
+    if (work_samples > MAX_BRIEF_WORK_SAMPLES * candidate->iterations)
         return;
     recounted.loop.ends_at_every_jump = true;
     count_iterations(&recounted, samples, count);
@@ -377,18 +376,18 @@ static void measure_iterations(struct candidate *candidate, const struct loop_sa
     /* A call that is seldom seen, such as a progress bar's update, is not the step's work. */
     if (candidate->step_samples < candidate->jumps.count / MINOR_DIVISOR)
         candidate->loop.work_line = 0;
-    if (samples->is_from_sampler) {
+    if (samples->is_from_sampler && !candidate->loop.ends_at_every_jump) {
         count_iterations(candidate, samples, count);
         allow_for_unseen_work(candidate, samples, count);
     }
-    uint64_t short_ns = count_iterations(candidate, samples, count);
+    uint64_t lower_quartile_ns = count_iterations(candidate, samples, count);
 
     /*
      * A call that is just returning can look like a new, very short iteration, so set a minimum
      * length. JAX is exempt: its dispatch is asynchronous, so its iterations really are short.
      */
     if (candidate->iterations > candidate->jitted_calls)
-        candidate->loop.shortest_ns = min_u64(short_ns / 4, 3 * BRIEF_NS);
+        candidate->loop.shortest_ns = min_u64(lower_quartile_ns / 4, 3 * BRIEF_NS);
 }
 
 static bool calls_compiled_code(const struct candidate *candidate)

@@ -13,9 +13,8 @@
 #define MIN_EXPLAINED_NS (300 * MICROSECOND) /* waking up takes a moment even on an idle CPU */
 #define QUOTA_CHECK_NS SECOND
 #define MIN_THROTTLE_NS (10 * MILLISECOND) /* a wait this long may show a new quota */
-#define MIN_SCAN_WAIT_NS                                                                           \
-    (20 * MILLISECOND) /* of waits, before other processes are scanned again                       \
-                        */
+/* Other processes are scanned again only once the job has waited this long for CPUs. */
+#define MIN_SCAN_WAIT_NS (20 * MILLISECOND)
 #define SCAN_PERIOD_NS (250 * MILLISECOND)
 #define MIN_OUTSIDER_SHARE 0.05 /* of a CPU */
 #define MAX_NAME_BYTES (1 << 20)
@@ -97,7 +96,6 @@ static void explain_by_quota(struct cpu_delays *delays, struct sampled_thread *t
 {
     struct sampled_process *process = thread->process;
     uint64_t sweep_ns = process->job->sweep_ns;
-
     uint64_t check_ns = queued_ns >= MIN_THROTTLE_NS ? QUOTA_CHECK_NS / 4 : QUOTA_CHECK_NS;
 
     if (sweep_ns > process->quota_checked_ns + check_ns &&

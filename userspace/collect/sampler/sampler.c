@@ -321,7 +321,7 @@ static void find_new_tasks(struct sampler *sampler)
     }
 }
 
-static bool has_new_stack(const struct sampled_thread *thread)
+static bool can_take_stack(const struct sampled_thread *thread)
 {
     return thread->polled_ns == thread->process->job->sweep_ns && !thread->has_exited &&
            !(thread->is_blocked && thread->wait.has_stack);
@@ -350,11 +350,12 @@ static void take_stacks(struct sampler *sampler)
     uint64_t began_ns = 0;
 
     vector_for_each (thread, &job->active)
-        if (has_new_stack(*thread) && needs_every_stack(sampler, *thread))
+        if (can_take_stack(*thread) && needs_every_stack(sampler, *thread))
             take_stack(sampler, *thread);
-    for (struct sampled_thread *thread = sampler->quick_sweeps ? NULL : job->threads; thread;
-         thread = thread->hh.next) {
-        if (!has_new_stack(thread) ||
+    if (sampler->quick_sweeps)
+        return;
+    hash_for_each (thread, job->threads) {
+        if (!can_take_stack(thread) ||
             job->sweep_ns <= thread->stack_ns + sampler->rate.stack_spacing_ns)
             continue;
         began_ns = began_ns ?: budget_clock_ns();

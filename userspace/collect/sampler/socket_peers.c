@@ -108,6 +108,19 @@ char *only_tcp_peer(uint32_t pid, const uint64_t *sorted_inodes, size_t count)
     return take(peer);
 }
 
+/* Returns the size of the reply, or -1 if the kernel has no answer. */
+static ssize_t query_sock_diag(int netlink_fd, const struct nlmsghdr *request, size_t reply_bytes,
+                               void *reply)
+{
+    if (send(netlink_fd, request, request->nlmsg_len, 0) < 0)
+        return -1;
+    ssize_t size = recv(netlink_fd, reply, reply_bytes, MSG_DONTWAIT);
+    const struct nlmsghdr *header = reply;
+
+    return size >= (ssize_t)sizeof(*header) && header->nlmsg_type == SOCK_DIAG_BY_FAMILY ? size
+                                                                                         : -1;
+}
+
 /* Gets a Unix socket's peer and its own name, if it has them. An abstract name begins with @. */
 static void query_unix_socket(int netlink_fd, uint64_t inode, struct socket_end *socket)
 {
@@ -128,12 +141,10 @@ static void query_unix_socket(int netlink_fd, uint64_t inode, struct socket_end 
         struct unix_diag_msg body;
         struct rtattr attributes[128];
     } reply;
-    ssize_t size = send(netlink_fd, &request, sizeof(request), 0) < 0
-                       ? -1
-                       : recv(netlink_fd, &reply, sizeof(reply), MSG_DONTWAIT);
+    ssize_t size = query_sock_diag(netlink_fd, &request.header, sizeof(reply), &reply);
 
     size -= (ssize_t)offsetof(__typeof__(reply), attributes);
-    if (size < 0 || reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
+    if (size < 0)
         return;
     for (struct rtattr *each = reply.attributes; RTA_OK(each, size); each = RTA_NEXT(each, size)) {
         size_t length = RTA_PAYLOAD(each);
@@ -168,14 +179,11 @@ static uint64_t query_sent_bytes(const struct socket_end *own)
         struct inet_diag_msg body;
         struct rtattr attributes[256];
     } reply;
-    ssize_t size = send(fd, &request, sizeof(request), 0) < 0
-                       ? -1
-                       : recv(fd, &reply, sizeof(reply), MSG_DONTWAIT);
+    ssize_t size = query_sock_diag(fd, &request.header, sizeof(reply), &reply);
     struct tcp_info info = {0};
 
     size -= (ssize_t)offsetof(__typeof__(reply), attributes);
-    if (size < 0 || reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY ||
-        reply.body.idiag_inode != own->inode)
+    if (size < 0 || reply.body.idiag_inode != own->inode)
         return 0;
     for (struct rtattr *each = reply.attributes; RTA_OK(each, size); each = RTA_NEXT(each, size)) {
         if (each->rta_type == INET_DIAG_INFO) {

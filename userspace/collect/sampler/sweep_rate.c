@@ -22,13 +22,13 @@
 #define LONG_RUN_SWEEPS 1000
 #define IMPORT_SWEEP_NS (40 * MILLISECOND)   /* this saves time for the loop's first seconds */
 #define BRIEF_IMPORTS_NS (150 * MILLISECOND) /* as of a script that needs no framework */
-#define REPAYMENT_NS (8 * SECOND)
-#define SPENDING_NS (2 * SECOND) /* over which time that was saved is used */
+#define OVERRUN_SPREAD_NS (8 * SECOND)       /* over which time beyond the budget is made up for */
+#define SAVINGS_SPREAD_NS (2 * SECOND)       /* over which time that was saved is used */
 #define MAX_SAVED_NS (60 * MILLISECOND)
 #define SWEEP_WEIGHT 0.05   /* of each sweep in the usual cost */
 #define MAX_SWEEP_RATIO 2.5 /* of a sweep's cost to the usual; the rest is occasional work */
 /* A job may last under a second, so the sweeps are dense until they have taken this much. */
-#define ADVANCE_NS (30 * MILLISECOND)
+#define START_BURST_NS (30 * MILLISECOND)
 #define MAX_WAKE_UP_NS (100 * MICROSECOND)
 #define FIRST_SWEEP_CPU_NS (100 * MICROSECOND)
 #define SPACING_PERIOD_NS (200 * MILLISECOND)
@@ -46,7 +46,7 @@ void sweep_rate_init(struct sweep_rate *rate, enum level level, uint64_t now_ns,
         .swept_cpu_ns = cpu_ns,
         .spaced_ns = now_ns,
         .began_ns = now_ns,
-        .advance_end_ns = level == LEVEL_LIGHT ? 0 : cpu_ns + ADVANCE_NS,
+        .burst_end_cpu_ns = level == LEVEL_LIGHT ? 0 : cpu_ns + START_BURST_NS,
     };
 }
 
@@ -87,10 +87,10 @@ void sweep_rate_adjust(struct sweep_rate *rate, uint64_t now_ns, uint64_t began_
 
     rate->sweep_cpu_ns +=
         SWEEP_WEIGHT * (fmin(sweep_ns, MAX_SWEEP_RATIO * rate->sweep_cpu_ns) - rate->sweep_cpu_ns);
-    rate->excess_ns =
-        clamp(rate->excess_ns + spent_ns - earned_ns, -(double)MAX_SAVED_NS, budget * REPAYMENT_NS);
+    rate->excess_ns = clamp(rate->excess_ns + spent_ns - earned_ns, -(double)MAX_SAVED_NS,
+                            budget * OVERRUN_SPREAD_NS);
     double correction =
-        rate->excess_ns / (double)(rate->excess_ns > 0 ? REPAYMENT_NS : SPENDING_NS);
+        rate->excess_ns / (double)(rate->excess_ns > 0 ? OVERRUN_SPREAD_NS : SAVINGS_SPREAD_NS);
     double share = fmax(budget - correction, budget * MIN_SWEEPS_PART);
 
     rate->period_ns =
@@ -98,7 +98,7 @@ void sweep_rate_adjust(struct sweep_rate *rate, uint64_t now_ns, uint64_t began_
                         rate->is_dense ? DENSE_SWEEP_NS : SPARSE_SWEEP_NS, MAX_INTERVAL_NS);
     if (rate->is_importing && now_ns > rate->began_ns + BRIEF_IMPORTS_NS)
         rate->period_ns = max_u64(rate->period_ns, IMPORT_SWEEP_NS);
-    else if (cpu_ns < rate->advance_end_ns)
+    else if (cpu_ns < rate->burst_end_cpu_ns)
         rate->period_ns = DENSE_SWEEP_NS;
     rate->sparse_sweeps += !rate->is_dense;
     rate->swept_ns = now_ns;

@@ -27,8 +27,8 @@ struct sweep_rate {
     double excess_ns;    /* CPU time beyond the budget, which later sweeps must make up for */
     uint64_t swept_ns, swept_cpu_ns; /* the totals at the previous sweep */
     uint64_t began_ns;
-    uint64_t advance_end_ns; /* a CPU time */
-    uint64_t spaced_ns;      /* when stack_spacing_ns was last set */
+    uint64_t burst_end_cpu_ns; /* sweeps are dense until this CPU time */
+    uint64_t spaced_ns;        /* when stack_spacing_ns was last set */
 };
 
 void sweep_rate_init(struct sweep_rate *rate, enum level level, uint64_t now_ns, uint64_t cpu_ns);
